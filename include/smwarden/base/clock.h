@@ -1,0 +1,14 @@
+/* Time in milliseconds. Decisions use the monotonic clock; the wall clock only labels events. */
+#pragma once
+
+#include "smwarden/base/text.h"
+
+/* Counts through suspend, and is always above zero, so that zero can mean "never". */
+int64_t clock_ms(void);
+int64_t clock_us(void);
+int64_t clock_wall_ms(void);
+/* The wall time of a moment on the monotonic clock. */
+int64_t clock_to_wall(int64_t monotonic_ms);
+/* "2026-01-31T03:07:14.250Z" */
+struct short_text clock_format(int64_t wall_ms);
+void clock_sleep_ms(int64_t ms);

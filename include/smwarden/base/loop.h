@@ -1,0 +1,37 @@
+/* Timers and background work on an sd-event loop. Callbacks run on the loop's thread. */
+#pragma once
+
+#include "smwarden/base/mem.h"
+
+#include <pthread.h>
+#include <systemd/sd-event.h>
+
+typedef void callback_fn(void *context);
+
+/* A one-shot timer, accurate to a millisecond. It may be started, stopped or freed from its own
+ * callback. */
+struct timer;
+struct timer *timer_new(sd_event *loop, callback_fn *expired, void *context);
+/* Replaces any earlier deadline. */
+void timer_start(struct timer *timer, int64_t delay_ms);
+/* Keeps an earlier deadline, if there is one. */
+void timer_start_by(struct timer *timer, int64_t delay_ms);
+void timer_stop(struct timer *timer);
+bool timer_running(const struct timer *timer);
+void timer_free(struct timer *timer);
+
+/* Lets any thread have the loop call `woken`. Signals that arrive together are merged. */
+struct wakeup;
+struct wakeup *wakeup_new(sd_event *loop, callback_fn *woken, void *context);
+void wakeup_signal(struct wakeup *wakeup);
+void wakeup_free(struct wakeup *wakeup);
+
+/* Runs `work` on a thread of its own and then `done` on the loop. Until then `work` alone may
+ * touch `context`. Work that is under way when the process exits is abandoned. */
+void loop_offload(sd_event *loop, callback_fn *work, callback_fn *done, void *context);
+
+/* Starts a thread that receives no signals. */
+pthread_t thread_start(void *(*run)(void *), void *context);
+/* A condition variable for cond_wait_until, whose deadline is on clock_ms(). */
+void cond_init(pthread_cond_t *cond);
+void cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ms);

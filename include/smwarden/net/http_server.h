@@ -1,0 +1,41 @@
+/* An HTTP server on the event loop, at a lower priority than everything else there. */
+#pragma once
+
+#include "smwarden/base/json.h"
+#include "smwarden/base/loop.h"
+
+struct http_server;
+struct http_request;
+
+/* Called once the whole body is in. The request must be answered exactly once, at once or
+ * later; it stays valid until then, even if the client has gone. */
+typedef void http_handler_fn(struct http_request *request, void *context);
+
+struct http_server_options {
+    int listen_fd; /* from address_bind or address_listen_unix; the server closes it */
+    size_t body_limit;
+    unsigned connection_limit;
+    const char *tls_certificate, *tls_key; /* PEM text, kept by the caller; NULL for plain HTTP */
+    http_handler_fn *handle;
+    void *context;
+};
+
+struct http_server *http_server_new(sd_event *loop, const struct http_server_options *options,
+                                    struct error *error);
+/* Drops unanswered requests, which must not be touched afterwards. */
+void http_server_free(struct http_server *server);
+
+const char *http_method(const struct http_request *request);
+const char *http_path(const struct http_request *request); /* decoded, without the query */
+const struct buf *http_body(const struct http_request *request);
+/* NULL where absent. */
+const char *http_query(const struct http_request *request, const char *name);
+const char *http_header(const struct http_request *request, const char *name);
+
+void http_reply(struct http_request *request, unsigned status, const char *content_type,
+                const void *data, size_t size);
+/* Takes over the reference to `body`. */
+void http_reply_json(struct http_request *request, unsigned status, json_t *body);
+/* Answers {"error": "..."}. */
+void http_reply_error(struct http_request *request, unsigned status, const char *format, ...)
+    PRINTF_LIKE(3);

@@ -1,0 +1,214 @@
+#include "smwarden/net/http_client.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <sys/queue.h>
+
+enum {
+    DEFAULT_REPLY_LIMIT = 16 << 20,
+    KEPT_CONNECTIONS = 16
+};
+
+struct transfer {
+    CURL *easy;
+    struct curl_slist *headers;
+    size_t reply_limit;
+    struct http_result result;
+    http_done_fn *done;
+    void *context;
+    TAILQ_ENTRY(transfer) link;
+};
+
+struct http_client {
+    sd_event *loop;
+    CURLM *multi;
+    struct timer *timer;
+    TAILQ_HEAD(, transfer) transfers;
+};
+
+static size_t on_data(char *data, size_t unit, size_t size, void *context)
+{
+    struct transfer *transfer = context;
+    if (transfer->result.body.size + size > transfer->reply_limit)
+        return 0;
+    buf_add(&transfer->result.body, data, size);
+    return size;
+}
+
+static void add_header(struct transfer *transfer, const char *name, const char *value)
+{
+    AUTO_FREE char *line = xasprintf("%s%s", name, value);
+    transfer->headers = curl_slist_append(transfer->headers, line);
+}
+
+static struct transfer *transfer_new(const struct http_call *call)
+{
+    struct transfer *transfer = xcalloc(1, sizeof *transfer);
+    CURL *easy = transfer->easy = curl_easy_init();
+    transfer->reply_limit = call->reply_limit ? call->reply_limit : DEFAULT_REPLY_LIMIT;
+    curl_easy_setopt(easy, CURLOPT_URL, call->url);
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(easy, CURLOPT_PROXY, "");
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    /* Else a timeout waits for a name look-up that hangs. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call->method);
+    curl_easy_setopt(easy, CURLOPT_UNIX_SOCKET_PATH, call->unix_socket);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)call->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)call->connect_timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)call->close);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    if (call->ca_file)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, call->ca_file);
+    if (call->bearer_token)
+        add_header(transfer, "Authorization: Bearer ", call->bearer_token);
+    if (call->body) {
+        add_header(transfer,
+                   "Content-Type: ", call->content_type ? call->content_type : "application/json");
+        add_header(transfer, "Expect:", "");
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)call->body_size);
+        curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, call->body);
+    }
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
+    return transfer;
+}
+
+static void transfer_conclude(struct transfer *transfer, CURLcode code)
+{
+    struct http_result *result = &transfer->result;
+    long cause = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &cause);
+    if (code == CURLE_OK)
+        curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &result->status);
+    else if (code == CURLE_WRITE_ERROR)
+        error_set(&result->error, "the reply is larger than %zu bytes", transfer->reply_limit);
+    else
+        error_set(&result->error, "%s",
+                  code == CURLE_COULDNT_CONNECT && cause ? strerror((int)cause)
+                                                         : curl_easy_strerror(code));
+}
+
+static void transfer_free(struct transfer *transfer)
+{
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    buf_free(&transfer->result.body);
+    free(transfer);
+}
+
+static void detach(struct http_client *client, struct transfer *transfer)
+{
+    curl_multi_remove_handle(client->multi, transfer->easy);
+    TAILQ_REMOVE(&client->transfers, transfer, link);
+}
+
+static void advance(struct http_client *client, curl_socket_t fd, int events)
+{
+    int count;
+    curl_multi_socket_action(client->multi, fd, events, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
+        struct transfer *transfer;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, (char **)&transfer);
+        transfer_conclude(transfer, message->data.result);
+        detach(client, transfer);
+        transfer->done(&transfer->result, transfer->context);
+        transfer_free(transfer);
+    }
+}
+
+static int on_ready(sd_event_source *source, int fd, uint32_t events, void *client)
+{
+    advance(client, fd,
+            (events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+                (events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
+                (events & EPOLLERR ? CURL_CSELECT_ERR : 0));
+    return 0;
+}
+
+static void on_timeout(void *client)
+{
+    advance(client, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *watch)
+{
+    struct http_client *client = context;
+    sd_event_source *source = watch;
+    uint32_t events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
+    if (what == CURL_POLL_REMOVE) {
+        sd_event_source_disable_unref(source);
+    } else if (source) {
+        sd_event_source_set_io_events(source, events);
+    } else if (sd_event_add_io(client->loop, &source, fd, events, on_ready, client) >= 0) {
+        sd_event_source_set_priority(source, SD_EVENT_PRIORITY_IDLE);
+        curl_multi_assign(client->multi, fd, source);
+    }
+    return 0;
+}
+
+static int set_timeout(CURLM *multi, long ms, void *context)
+{
+    struct http_client *client = context;
+    if (ms < 0)
+        timer_stop(client->timer);
+    else
+        timer_start(client->timer, ms);
+    return 0;
+}
+
+struct http_client *http_client_new(sd_event *loop)
+{
+    struct http_client *client = xcalloc(1, sizeof *client);
+    client->loop = loop;
+    client->multi = curl_multi_init();
+    client->timer = timer_new(loop, on_timeout, client);
+    TAILQ_INIT(&client->transfers);
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, set_timeout);
+    curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    curl_multi_setopt(client->multi, CURLMOPT_MAXCONNECTS, (long)KEPT_CONNECTIONS);
+    return client;
+}
+
+void http_client_send(struct http_client *client, const struct http_call *call, http_done_fn *done,
+                      void *context)
+{
+    struct transfer *transfer = transfer_new(call);
+    transfer->done = done;
+    transfer->context = context;
+    TAILQ_INSERT_TAIL(&client->transfers, transfer, link);
+    curl_multi_add_handle(client->multi, transfer->easy);
+}
+
+void http_client_free(struct http_client *client)
+{
+    if (!client)
+        return;
+    for (struct transfer *transfer; (transfer = TAILQ_FIRST(&client->transfers));) {
+        detach(client, transfer);
+        transfer_free(transfer);
+    }
+    curl_multi_cleanup(client->multi);
+    timer_free(client->timer);
+    free(client);
+}
+
+void http_call_wait(const struct http_call *call, struct http_result *result)
+{
+    struct transfer *transfer = transfer_new(call);
+    transfer_conclude(transfer, curl_easy_perform(transfer->easy));
+    *result = transfer->result;
+    transfer->result.body = (struct buf){0};
+    transfer_free(transfer);
+}
+
+void url_encode(struct buf *out, const char *text)
+{
+    for (; *text; text++) {
+        unsigned char byte = *text;
+        buf_printf(out, isalnum(byte) || strchr("-._~", byte) ? "%c" : "%%%02X", byte);
+    }
+}
