@@ -1,0 +1,13 @@
+"""A simulated InfiniBand fabric for tests, benchmarks and the demo. See docs/testing.md."""
+
+from .case import FabricTest
+from .fabric import Fabric
+from .mad import MASTER, NOT_ACTIVE, STANDBY
+from .member import Member
+from .opensm import PlainOpenSM
+from .scratch import BUILD, ROOT, Scratch, free_port
+from .topology import fat_tree
+from .waiting import holds_for, wait_until
+
+__all__ = ["BUILD", "MASTER", "NOT_ACTIVE", "ROOT", "STANDBY", "Fabric", "FabricTest", "Member",
+           "PlainOpenSM", "Scratch", "fat_tree", "free_port", "holds_for", "wait_until"]

@@ -1,0 +1,66 @@
+"""The base class of scenarios."""
+
+import contextlib
+import time
+import unittest
+from typing import Any, Iterator
+
+from .fabric import Fabric
+from .member import Member
+from .opensm import SmHost
+from .waiting import holds_for
+
+# Promise P1: where two masters meet, one of them ends within this time.
+DUAL_MASTER_LIMIT = 2.0
+
+
+class FabricTest(unittest.TestCase):
+    """Closes each fabric after the test, and fails it if two masters shared one for too long."""
+
+    dual_master_limit = DUAL_MASTER_LIMIT
+    fabric: Fabric
+
+    def build(self, **arguments: Any) -> Fabric:
+        """A fabric, also kept as self.fabric, with nothing running on it. See Fabric."""
+        fabric = self.fabric = Fabric(**arguments)
+        self.addCleanup(fabric.close)
+        self.addCleanup(self._check_dual_masters, fabric)
+        return fabric
+
+    def start(self, **arguments: Any) -> list[Member]:
+        """The members of a new fabric, once sm1 is master and the others are ready."""
+        return self.build(**arguments).start()
+
+    def _check_dual_masters(self, fabric: Fabric) -> None:
+        self.assertLessEqual(fabric.observer.longest_dual_master, self.dual_master_limit,
+                             "seconds with two masters on one fabric")
+
+    def failure_logs(self) -> str:
+        """What the test runner prints under a failure."""
+        if not hasattr(self, "fabric"):
+            return ""
+        statuses = [f"--- status of {member}\n{member.cli('status', check=False).stdout}"
+                    for member in self.fabric.members if member.status()]
+        return "\n".join([self.fabric.logs(), *statuses])
+
+    @contextlib.contextmanager
+    def undisturbed(self, master: SmHost, seconds: float = 3, may_sweep: bool = False
+                    ) -> Iterator[None]:
+        """Checks that, in the block and for `seconds` after it, the same process stays the only
+        master, nobody else is elected, and nothing is routed anew."""
+        def facts() -> dict[str, Any]:
+            return {"pid": master.opensm_pid(), "sweeps": None if may_sweep else master.sweeps(),
+                    "elections": [member.elections() for member in self.fabric.members]}
+
+        before = facts()
+        yield
+        holds_for(lambda: set(self.fabric.observer.masters()) <= {master.host},
+                  f"{master} is the only master", seconds)
+        self.assertEqual(facts(), before)
+        self.fabric.await_master(master)
+
+    def await_quiet(self, master: SmHost, seconds: float = 1) -> None:
+        """Waits out the sweeps that earlier events have caused."""
+        sweeps = -1
+        while sweeps != (sweeps := master.sweeps()):
+            time.sleep(seconds)

@@ -1,0 +1,144 @@
+/* One command a line on stdin, each answered by one line on stdout:
+ *
+ *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
+ *   m_key KEY       drop every SMP that carries another
+ *   release TOKEN   see training_begin()
+ *   pause           move no MAD until the next command
+ *   restore_is_sm   ibsim forgets the bit when a link comes up
+ *   counters        answers HOST PROGRAM REQUESTS CHANGES, repeated
+ *
+ * Words are separated by tabs, since node names may hold spaces. */
+#include "mad.h"
+
+#include <endian.h>
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_COUNTERS = 1024,
+    PHYSICAL_POLLING = 2,
+    PHYSICAL_DISABLED = 3,
+};
+
+static struct counters counters[MAX_COUNTERS];
+static size_t counter_count;
+static int events_fd;
+
+void control_open_events(int fd)
+{
+    events_fd = fd;
+}
+
+struct counters *control_counters(const char *host, const char *program)
+{
+    for (struct counters *known = counters; known < counters + counter_count; known++)
+        if (strcmp(known->host, host) == 0 && strcmp(known->program, program) == 0)
+            return known;
+    if (counter_count == MAX_COUNTERS)
+        errx(1, "more than %d pairs of host and program", MAX_COUNTERS);
+    struct counters *added = &counters[counter_count++];
+    snprintf(added->host, sizeof added->host, "%s", host);
+    snprintf(added->program, sizeof added->program, "%s", program);
+    return added;
+}
+
+static bool sets_physical_state(const struct packet *request, int state)
+{
+    return smp_is(request->mad, UMAD_METHOD_SET, UMAD_SM_ATTR_PORT_INFO) &&
+           request->mad[PORT_INFO_PHYSICAL_STATE] >> 4 == state;
+}
+
+/* Writes WHAT TOKEN HOST PORT LID, then each hop of a directed route. */
+static void report(const char *what, uint64_t token, const struct host *host,
+                   const struct packet *request)
+{
+    const uint8_t *mad = request->mad;
+    dprintf(events_fd, "%s\t%" PRIu64 "\t%s\t%u\t%u", what, token, host->name,
+            mad[MAD_MODIFIER + 3], be16toh(request->dlid));
+    for (int hop = 1; mad_is_directed(mad) && hop <= mad[MAD_HOP_COUNT] % 64; hop++)
+        dprintf(events_fd, "\t%u", mad[SMP_PATH + hop]);
+    dprintf(events_fd, "\n");
+}
+
+bool training_begin(const struct host *host, const struct packet *request, uint64_t token)
+{
+    if (!sets_physical_state(request, PHYSICAL_DISABLED))
+        return false;
+    report("disable", token, host, request);
+    return true;
+}
+
+void training_finish(const struct host *host, const struct packet *request)
+{
+    if (sets_physical_state(request, PHYSICAL_POLLING))
+        report("enable", 0, host, request);
+}
+
+static const char *word(char **rest)
+{
+    const char *next = strsep(rest, "\t\n");
+    if (!next)
+        errx(1, "a command is too short");
+    return next;
+}
+
+static uint64_t number(char **rest)
+{
+    return strtoull(word(rest), NULL, 0);
+}
+
+static void set_fault(char *rest)
+{
+    struct fault fault = {0};
+    snprintf(fault.host, sizeof fault.host, "%s", word(&rest));
+    fault.pid = (pid_t)number(&rest);
+    fault.loss = strtod(word(&rest), NULL);
+    fault.delay_us = (int64_t)number(&rest);
+    fault.hop_delay_us = (int64_t)number(&rest);
+    fault.drop_sa = number(&rest);
+    fault.neglect_ports = number(&rest);
+    faults_set(&fault);
+}
+
+static void restore_is_sm(void)
+{
+    for (struct host *host = hosts; host < hosts + MAX_HOSTS; host++)
+        if (host->name[0] && host->is_sm)
+            ibsim_set_is_sm(host, true);
+}
+
+static void print_counters(void)
+{
+    for (const struct counters *each = counters; each < counters + counter_count; each++)
+        printf("%s\t%s\t%" PRIu64 "\t%" PRIu64 "\t", each->host, each->program, each->requests,
+               each->changes);
+}
+
+void control_read(void)
+{
+    bool paused;
+    do {
+        char line[256], *rest = line;
+        if (!fgets(line, sizeof line, stdin))
+            exit(0);
+        const char *command = word(&rest);
+        paused = strcmp(command, "pause") == 0;
+        if (strcmp(command, "fault") == 0)
+            set_fault(rest);
+        else if (strcmp(command, "m_key") == 0)
+            faults_require_m_key(number(&rest));
+        else if (strcmp(command, "release") == 0)
+            transport_release(number(&rest));
+        else if (strcmp(command, "restore_is_sm") == 0)
+            restore_is_sm();
+        else if (strcmp(command, "counters") == 0)
+            print_counters();
+        else if (!paused)
+            errx(1, "unknown command %s", command);
+        putchar('\n');
+        fflush(stdout);
+    } while (paused);
+}

@@ -1,0 +1,85 @@
+#include "mad.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_FAULTS = 4096,
+    LID_ROUTED_HOPS = 4,
+    STATE_CHANGE_BIT = 0x04,
+};
+
+static struct fault faults[MAX_FAULTS];
+static size_t fault_count;
+static uint64_t required_m_key;
+
+void faults_set(const struct fault *fault)
+{
+    size_t i = 0;
+    while (i < fault_count &&
+           (faults[i].pid != fault->pid || strcmp(faults[i].host, fault->host) != 0))
+        i++;
+    if (i == MAX_FAULTS)
+        errx(1, "more than %d faults", MAX_FAULTS);
+    faults[i] = *fault;
+    if (i == fault_count)
+        fault_count++;
+}
+
+void faults_require_m_key(uint64_t key)
+{
+    required_m_key = key;
+}
+
+/* The faults of a process, of its host and of the whole fabric add up. */
+static struct fault faults_of(const struct client *client)
+{
+    struct fault sum = {0};
+    if (client->device == WIRE_OBSERVER)
+        return sum;
+    for (const struct fault *fault = faults; fault < faults + fault_count; fault++) {
+        if ((fault->pid && fault->pid != client->pid) ||
+            (strcmp(fault->host, "*") != 0 && strcmp(fault->host, client->host->name) != 0))
+            continue;
+        sum.loss += fault->loss;
+        sum.delay_us += fault->delay_us;
+        sum.hop_delay_us += fault->hop_delay_us;
+        sum.drop_sa |= fault->drop_sa;
+        sum.neglect_ports |= fault->neglect_ports;
+    }
+    return sum;
+}
+
+static bool lacks_m_key(const struct client *client, const uint8_t *mad)
+{
+    return required_m_key && client->device != WIRE_OBSERVER && mad_is_smp(mad) &&
+           (mad[MAD_METHOD] == UMAD_METHOD_GET || mad[MAD_METHOD] == UMAD_METHOD_SET) &&
+           big_endian(mad + SMP_M_KEY, 8) != required_m_key;
+}
+
+bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us)
+{
+    if (lacks_m_key(client, mad))
+        return false;
+    if (mad_is_local(mad))
+        return true;
+    struct fault fault = faults_of(client);
+    if (fault.neglect_ports && smp_is(mad, UMAD_METHOD_SET, UMAD_SM_ATTR_PORT_INFO))
+        mad[PORT_INFO_STATE] &= 0xf0;
+    int hops = mad_is_directed(mad) ? mad[MAD_HOP_COUNT] : LID_ROUTED_HOPS;
+    *delay_us = fault.delay_us + hops * fault.hop_delay_us;
+    return drand48() >= fault.loss;
+}
+
+bool faults_on_receive(const struct client *client, uint8_t *mad)
+{
+    struct fault fault = faults_of(client);
+    if (fault.drop_sa && mad[MAD_CLASS] == UMAD_CLASS_SUBN_ADM && !mad_is_answer(mad))
+        return false;
+    if (!fault.neglect_ports)
+        return true;
+    if (smp_is(mad, UMAD_METHOD_GET_RESP, UMAD_SM_ATTR_SWITCH_INFO))
+        mad[SWITCH_INFO_STATE_CHANGE] &= ~STATE_CHANGE_BIT;
+    return !smp_is(mad, UMAD_METHOD_TRAP, UMAD_ATTR_NOTICE);
+}

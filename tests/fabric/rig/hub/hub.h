@@ -1,0 +1,119 @@
+/* The hub stands between ibsim and every process on the simulated fabric, and does there what the
+ * kernel's MAD layer does on a real host. It is ibsim's only client, with one slot for each host.
+ */
+#ifndef RIG_HUB_H
+#define RIG_HUB_H
+
+#include "../wire.h"
+
+#include <infiniband/umad.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum {
+    MAX_HOSTS = 10, /* ibsim's limit */
+    MAX_CLIENTS = 256,
+    MAD_SIZE = 256,
+};
+
+/* Offsets in a MAD. */
+enum {
+    MAD_CLASS = 1,
+    MAD_METHOD = 3,
+    MAD_HOP_COUNT = 7,
+    MAD_TID = 8,
+    MAD_ATTRIBUTE = 16,
+    MAD_MODIFIER = 20,
+    MAD_HEADER_SIZE = 24,
+    SMP_M_KEY = 24,
+    SMP_DATA = 64,
+    SMP_PATH = 128,
+};
+
+/* A datagram to or from ibsim. LIDs are 16 bits in network order, widened. */
+struct packet {
+    uint32_t dlid, slid, dqp, sqp, status;
+    uint64_t length;
+    uint8_t mad[MAD_SIZE];
+};
+
+struct host {
+    char name[WIRE_NAME_SIZE]; /* empty while unused */
+    int fd;
+    uint32_t slot;
+    int users;
+    bool is_sm;
+};
+
+struct counters {
+    char host[WIRE_NAME_SIZE], program[WIRE_NAME_SIZE];
+    uint64_t requests; /* sent */
+    uint64_t changes;  /* SMP Sets that another node answered */
+};
+
+struct client {
+    struct host *host; /* NULL until it has said hello */
+    int fd;            /* 0 while unused */
+    enum wire_device device;
+    pid_t pid;
+    uint16_t serial;
+    struct wire_agent agents[WIRE_MAX_AGENTS];
+    struct counters *counters;
+};
+
+extern struct host hosts[MAX_HOSTS];
+extern struct client clients[MAX_CLIENTS];
+
+/* ibsim.c: the simulator's client protocol. */
+void ibsim_connect(const char *socket_name);
+/* Returns NULL if there is no such node, or ten other hosts are in use. */
+struct host *ibsim_attach(const char *name);
+void ibsim_set_is_sm(struct host *host, bool is_sm);
+void ibsim_port_info(struct host *host, uint8_t info[WIRE_PORT_INFO_SIZE]);
+
+/* transport.c: transaction ids, retries, timeouts and delivery. */
+void transport_read_client(struct client *client);
+/* Takes in what ibsim has sent; transport_run() delivers it. */
+void transport_read_host(struct host *host);
+/* Does what is due. Returns the microseconds until there is more, or -1. */
+int64_t transport_run(void);
+/* Sends on the request that training_begin() held back. */
+void transport_release(uint64_t token);
+void transport_forget(const struct client *client);
+
+/* faults.c: what the test has asked to go wrong. */
+struct fault {
+    char host[WIRE_NAME_SIZE]; /* "*" for all */
+    pid_t pid;                 /* 0 for all on the host */
+    double loss;
+    int64_t delay_us, hop_delay_us;
+    bool drop_sa, neglect_ports;
+};
+void faults_set(const struct fault *fault);
+void faults_require_m_key(uint64_t key);
+/* Both may edit the MAD, and return false if it is lost. */
+bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us);
+bool faults_on_receive(const struct client *client, uint8_t *mad);
+
+/* control.c: commands from the rig on stdin, and events for it. */
+void control_open_events(int fd);
+void control_read(void);
+struct counters *control_counters(const char *host, const char *program);
+/* Tells the rig of a request that disables a port. True if it must wait for the rig's release. */
+bool training_begin(const struct host *host, const struct packet *request, uint64_t token);
+/* Tells the rig of an answered request, if it enabled a port. */
+void training_finish(const struct host *host, const struct packet *request);
+
+/* main.c */
+void client_close(struct client *client);
+
+static inline uint64_t big_endian(const uint8_t *bytes, size_t size)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < size; i++)
+        value = value << 8 | bytes[i];
+    return value;
+}
+
+#endif

@@ -1,0 +1,162 @@
+"""What is true on the fabric, learnt without asking smwarden."""
+
+import contextlib
+import itertools
+import select
+import struct
+import threading
+import time
+from datetime import datetime
+from typing import Optional
+
+from . import mad
+from .simulator import Simulator
+from .tables import Tables
+from .waiting import PATIENCE
+
+SAMPLE_SECONDS = 0.05
+SILENCE_SECONDS = 0.5
+
+
+class _Watch:
+    def __init__(self, port: mad.Port) -> None:
+        self.port = port
+        self.state: Optional[str] = None
+        self.priority = 0
+        self.asked_at = self.true_at = 0.0
+        self.waiting = False
+
+
+class Observer:
+    """Samples SMInfo on the own port of every watched host, so it sees cut-off SMs too."""
+
+    def __init__(self, simulator: Simulator, host: str) -> None:
+        self.host = host
+        self.history: list[str] = []
+        # The longest time for which two masters that could reach each other both answered.
+        self.longest_dual_master = 0.0
+        self._simulator = simulator
+        self._watches: dict[str, _Watch] = {}
+        self._dual_since: dict[tuple[str, str], float] = {}
+        self._closed = False
+        self._thread = threading.Thread(target=self._sample, daemon=True)
+        self._thread.start()
+
+    def watch(self, host: str) -> None:
+        if host not in self._watches:
+            self._watches = {**self._watches, host: _Watch(self._simulator.port(host))}
+
+    def note(self, text: str) -> None:
+        self.history.append(f"{datetime.now():%H:%M:%S.%f} {text}")
+
+    def state(self, host: str) -> Optional[str]:
+        """The state of the host's SM, or None if none answers."""
+        return self._watches[host].state
+
+    def priority(self, host: str) -> int:
+        return self._watches[host].priority
+
+    def masters(self) -> list[str]:
+        """The hosts whose SM says that it is master, whether or not anyone can reach them."""
+        return sorted(host for host, watch in self._watches.items() if watch.state == mad.MASTER)
+
+    def _sample(self) -> None:
+        with contextlib.suppress(OSError):
+            while not self._closed:
+                time.sleep(SAMPLE_SECONDS)
+                watches = self._watches
+                poller = select.poll()
+                for watch in watches.values():
+                    poller.register(watch.port, select.POLLIN)
+                ready = {fd for fd, _ in poller.poll(0)}
+                for host, watch in watches.items():
+                    if watch.port.fileno() in ready:
+                        self._record(host, watch)
+                    if not watch.waiting:
+                        watch.asked_at, watch.waiting = time.monotonic(), True
+                        watch.port.send(mad.directed((), mad.SM_INFO), SILENCE_SECONDS)
+                self._look_for_dual_masters()
+
+    def _record(self, host: str, watch: _Watch) -> None:
+        _, info = watch.port.receive()
+        state = mad.SM_STATES[info[20] & 3] if info else None
+        if state != watch.state:
+            self.note(f"{host} is {state or 'silent'}")
+        watch.priority = info[20] >> 4 if info else 0
+        watch.state, watch.true_at, watch.waiting = state, watch.asked_at, False
+
+    def _look_for_dual_masters(self) -> None:
+        routes_from = self._simulator.cabling.routes_from
+        self._dual_since = {
+            pair: self._dual_since.get(pair, time.monotonic())
+            for pair in itertools.combinations(self.masters(), 2) if pair[1] in routes_from(pair[0])
+        }
+        for pair, since in self._dual_since.items():
+            until = min(self._watches[host].true_at for host in pair)
+            self.longest_dual_master = max(self.longest_dual_master, until - since)
+
+    def await_sa(self, timeout: float = PATIENCE, interval: float = 0.02,
+                 other_than: Optional[int] = None, host: Optional[str] = None) -> float:
+        """Asks for a path every `interval`, as a host would; returns when the first answer came.
+
+        Nothing is asked while the host's SM LID is `other_than`.
+        """
+        deadline = time.monotonic() + timeout
+        with self._simulator.port(host or self.host) as local, \
+                self._simulator.port(host or self.host) as queries:
+            poller = select.poll()
+            poller.register(queries, select.POLLIN)
+            while time.monotonic() < deadline:
+                info = local.info()
+                if info.sm_lid not in (0, other_than):
+                    record = struct.pack(">40xHH", info.lid, info.lid)
+                    queries.send(mad.sa_request(info.sm_lid, mad.GET, mad.PATH_RECORD, (4, 5),
+                                                record), 1)
+                pause = interval
+                while poller.poll(pause * 1000):
+                    pause = 0
+                    if queries.receive()[1]:
+                        return time.monotonic()
+        raise AssertionError(f"the SA did not answer within {timeout:g} s")
+
+    def port_info(self, node: str, port: int = 0) -> mad.PortInfo:
+        """Read from the observer's host if it has a route, otherwise on the node itself."""
+        route = self._simulator.cabling.routes_from(self.host).get(node)
+        with self._simulator.port(node if route is None else self.host) as local:
+            return local.info(route or (), port)
+
+    def tables(self) -> Tables:
+        with self._simulator.port(self.host) as port:
+            return Tables(port, self._simulator.cabling, self.host)
+
+    def join_group(self, host: str, group: int) -> int:
+        """Joins a multicast group, creating it if need be. Returns its LID."""
+        guid = self._simulator.cabling.nodes[host].guid
+        record = struct.pack(">QQQQI4xH6xB", 0xff12601bffff0000, group, 0xfe80 << 48, guid, 0xb1b,
+                             0xffff, 0x21)
+        lid = self._ask_about_group(host, mad.SET, (0, 1, 2, 6, 7, 12, 13, 16), record)
+        assert lid, f"{host} could not join multicast group {group}"
+        return lid
+
+    def group_lid(self, group: int) -> Optional[int]:
+        record = struct.pack(">QQ", 0xff12601bffff0000, group)
+        return self._ask_about_group(self.host, mad.GET, (0,), record)
+
+    def _ask_about_group(self, host: str, method: int, components: tuple[int, ...],
+                         record: bytes) -> Optional[int]:
+        with self._simulator.port(host) as port:
+            answer = port.ask(mad.sa_request(port.info().sm_lid, method, mad.MULTICAST_RECORD,
+                                             components, record))
+        return int.from_bytes(answer[36:38], "big") if answer else None
+
+    def order_discovery(self, host: str, sm_key: int = 1) -> None:
+        """Tells a standby to look for a master now."""
+        info = struct.pack(">8xQ4xB", sm_key, mad.SM_STATES.index(mad.MASTER))
+        with self._simulator.port(host) as port:
+            port.require(mad.directed((), mad.SM_INFO, 5, mad.SET, info))
+
+    def close(self) -> None:
+        self._closed = True
+        self._thread.join()
+        for watch in self._watches.values():
+            watch.port.close()

@@ -1,0 +1,81 @@
+"""The LIDs, partition keys and forwarding tables that the fabric really holds."""
+
+import struct
+
+from . import mad
+from .topology import Cabling
+
+_BLOCK = 64
+_NO_PORT = 0xff
+
+
+class Tables:
+    """A reading of everything that is connected to one host."""
+
+    def __init__(self, port: mad.Port, cabling: Cabling, origin: str) -> None:
+        routes = cabling.routes_from(origin)
+        self._links = {name: {number: far for number, far in cabling.nodes[name].cables.items()
+                              if (name, number) not in cabling.down} for name in routes}
+        self.hosts = [name for name in routes if not cabling.nodes[name].is_switch]
+
+        def read(requests: list[mad.Request]) -> list[bytes]:
+            answers = [answer for answer in port.ask_all(requests) if answer]
+            assert len(answers) == len(requests), "the fabric changed while it was being read"
+            return answers
+
+        infos = read([mad.directed(route, mad.PORT_INFO) for route in routes.values()])
+        self.ports = dict(zip(routes, map(mad.PortInfo.parse, infos)))
+        self.lids = {name: info.lid for name, info in self.ports.items()}
+        keys = read([mad.directed(routes[host], mad.PKEY_TABLE) for host in self.hosts])
+        self.pkeys = {host: {key for key in struct.unpack(">32H", block) if key & 0x7fff}
+                      for host, block in zip(self.hosts, keys)}
+        self.forwarding: dict[str, bytes] = {}
+        for switch in routes.keys() - self.hosts:
+            top, = struct.unpack_from(">H", port.require(
+                mad.directed(routes[switch], mad.SWITCH_INFO)), 6)
+            blocks = read([mad.directed(routes[switch], mad.FORWARDING_TABLE, block)
+                           for block in range(top // _BLOCK + 1)])
+            self.forwarding[switch] = b"".join(blocks)[:top + 1]
+
+    def _exit(self, switch: str, lid: int) -> int:
+        table = self.forwarding.get(switch, b"")
+        return table[lid] if lid < len(table) else _NO_PORT
+
+    def _lids_of(self, node: str) -> range:
+        info = self.ports[node]
+        return range(info.lid, info.lid + (1 << info.lmc))
+
+    def _delivers(self, tables: "Tables", switch: str, lid: int, target: str) -> bool:
+        """Whether `tables`, over this reading's links, lead from a switch to the target."""
+        for _ in range(64):
+            exit_port = tables._exit(switch, lid)
+            if switch == target:
+                return exit_port == 0
+            if exit_port not in self._links.get(switch, {}):
+                return False
+            switch = self._links[switch][exit_port][0]
+            if switch not in self.forwarding:
+                return switch == target
+        return False
+
+    def faults(self) -> list[str]:
+        """Why some host cannot reach another. Empty when every host reaches every LID of all."""
+        problems = [f"{host} is {self.ports[host].state}" for host in self.hosts
+                    if self.ports[host].state != "active"]
+        leaves = sorted({self._links[host][1][0] for host in self.hosts})
+        return problems + [f"{leaf} does not reach {host} (LID {lid})"
+                           for host in self.hosts for lid in self._lids_of(host) for leaf in leaves
+                           if not self._delivers(self, leaf, lid, host)]
+
+    def moved_since(self, before: "Tables") -> list[str]:
+        """Each LID, set of partition keys, and route that would still work, that has changed."""
+        nodes = [node for node in self.ports if node in before.ports]
+        moved = [f"LID of {node}" for node in nodes if self.lids[node] != before.lids[node]]
+        moved += [f"partitions of {host}" for host in self.hosts
+                  if before.pkeys.get(host, self.pkeys[host]) != self.pkeys[host]]
+        switches = [switch for switch, table in self.forwarding.items()
+                    if table != before.forwarding.get(switch, table)]
+        return moved + [f"route from {switch} to {node}" for switch in switches for node in nodes
+                        for lid in before._lids_of(node)
+                        if self._exit(switch, lid) != before._exit(switch, lid)
+                        and self._delivers(before, switch, lid, node)]

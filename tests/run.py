@@ -1,0 +1,208 @@
+#!/usr/bin/env python3
+"""Runs tests/fabric/test_*.py and tests/integration/test_*.py, several at a time.
+
+Each test runs in a process of its own, so setUpClass would gain nothing: the tests of a class
+that defines it, or of a module with setUpModule, run together instead. A class with `alone = True`
+runs with nothing beside it.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Iterator, NamedTuple, TextIO
+
+TESTS = Path(__file__).resolve().parent
+SUITES = ("integration", "fabric")
+JOB_TIMEOUT = 600
+
+
+class Job(NamedTuple):
+    file: Path
+    tests: list[str]  # each as Class.method
+    alone: bool = False
+
+    def label(self, test: str) -> str:
+        return f"{self.file.parent.name}/{self.file.stem}.{test}"
+
+
+class Outcome(NamedTuple):
+    test: str
+    verdict: str  # ok, FAIL or skip
+    seconds: float
+    detail: str
+
+
+def load(file: Path) -> ModuleType:
+    for directory in map(str, (TESTS / "fabric", file.parent)):
+        if directory not in sys.path:
+            sys.path.insert(0, directory)
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    assert spec and spec.loader
+    module = sys.modules[file.stem] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def cases(suite: unittest.TestSuite) -> Iterator[unittest.TestCase]:
+    for item in suite:
+        yield from cases(item) if isinstance(item, unittest.TestSuite) else [item]
+
+
+def find_jobs(file: Path, names: list[str]) -> list[Job]:
+    try:
+        module = load(file)
+    except Exception:
+        broken = Job(file, ["import"])  # its own process will report why
+        return [broken] if not names or any(file.stem in name or name in broken.label("")
+                                            for name in names) else []
+    jobs: dict[object, Job] = {}
+    for case in cases(unittest.defaultTestLoader.loadTestsFromModule(module)):
+        kind, test = type(case), case.id().split(".", 1)[1]
+        job = Job(file, [], getattr(kind, "alone", False))
+        if names and not any(name in job.label(test) for name in names):
+            continue
+        shares_class = any("setUpClass" in vars(base) for base in kind.__mro__
+                           if base is not unittest.TestCase)
+        key = module if hasattr(module, "setUpModule") else kind if shares_class else test
+        jobs.setdefault(key, job).tests.append(test)
+    return list(jobs.values())
+
+
+class Recorder(unittest.TestResult):
+    """Writes a line of JSON for each test as it ends."""
+
+    def __init__(self, output: TextIO) -> None:
+        super().__init__()
+        self._output = output
+        self._started = 0.0
+        self._running = False
+        self._problems: list[tuple[str, str]] = []
+
+    def _problem(self, test: Any, verdict: str, detail: str) -> None:
+        if verdict == "FAIL" and not self._problems and hasattr(test, "failure_logs"):
+            try:
+                detail += test.failure_logs()
+            except Exception as error:
+                detail += f"(no logs: {error})"
+        self._problems.append((verdict, detail))
+        if not self._running:  # in the set-up of a class or module
+            self._write(str(test), 0)
+
+    def _write(self, name: str, seconds: float) -> None:
+        verdicts = {verdict for verdict, _ in self._problems}
+        verdict = "FAIL" if "FAIL" in verdicts else "skip" if verdicts else "ok"
+        detail = "\n".join(text for _, text in self._problems)
+        print(json.dumps(Outcome(name, verdict, seconds, detail)), file=self._output, flush=True)
+        self._problems = []
+
+    def startTest(self, test: unittest.TestCase) -> None:
+        self._started, self._running = time.monotonic(), True
+
+    def stopTest(self, test: unittest.TestCase) -> None:
+        self._running = False
+        self._write(test.id().split(".", 1)[1], time.monotonic() - self._started)
+
+    def addFailure(self, test: unittest.TestCase, err: Any) -> None:
+        super().addFailure(test, err)
+        self._problem(test, "FAIL", self.failures[-1][1])
+
+    def addError(self, test: unittest.TestCase, err: Any) -> None:
+        self.addFailure(test, err)
+
+    def addSubTest(self, test: unittest.TestCase, subtest: unittest.TestCase, err: Any) -> None:
+        if err:
+            super().addFailure(test, err)
+            self._problem(test, "FAIL", f"{subtest}\n{self.failures[-1][1]}")
+
+    def addSkip(self, test: unittest.TestCase, reason: str) -> None:
+        self._problem(test, "skip", reason)
+
+    def addExpectedFailure(self, test: unittest.TestCase, err: Any) -> None:
+        self._problem(test, "skip", "expected to fail")
+
+
+def work(file: str, results: str, *tests: str) -> None:
+    suite = unittest.defaultTestLoader.loadTestsFromNames(tests, load(Path(file)))
+    with open(results, "w") as output:
+        suite.run(Recorder(output))
+
+
+def run_job(job: Job) -> list[Outcome]:
+    with tempfile.NamedTemporaryFile("r") as results, \
+            tempfile.TemporaryFile("w+", errors="replace") as output:
+        try:
+            ending = "exited with %d" % subprocess.call(
+                [sys.executable, __file__, "--worker", job.file, results.name, *job.tests],
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output, timeout=JOB_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            ending = f"was stopped after {JOB_TIMEOUT} s"
+        outcomes = [Outcome(*json.loads(line)) for line in results]
+        output.seek(0)
+        printed = output.read()
+    if ending != "exited with 0" or not outcomes:
+        reported = {outcome.test for outcome in outcomes}
+        missing = [test for test in job.tests if test not in reported] or ["exit"]
+        outcomes += [Outcome(test, "FAIL", 0, f"The test's process {ending}.") for test in missing]
+    return [outcome._replace(test=job.label(outcome.test),
+                             detail=f"{outcome.detail}\n{printed}".strip()) for outcome in outcomes]
+
+
+def run_jobs(jobs: list[Job], width: int) -> Iterator[Outcome]:
+    pool = ThreadPoolExecutor(width)
+    try:
+        for future in as_completed([pool.submit(run_job, job) for job in jobs]):
+            yield from future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def report(outcome: Outcome) -> str:
+    verdict = outcome.verdict
+    if verdict == "skip" and os.environ.get("CI") == "true":
+        verdict = "FAIL"
+        outcome = outcome._replace(detail=f"Skipped, which CI does not allow: {outcome.detail}")
+    print(f"{verdict:4} {outcome.seconds:5.1f} s  {outcome.test}", flush=True)
+    if verdict != "ok":
+        print("".join(f"    {line}\n" for line in outcome.detail.splitlines()), end="", flush=True)
+    return verdict
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="run the tests whose name contains one of these")
+    parser.add_argument("-j", "--jobs", type=int, default=min(16, 3 * len(os.sched_getaffinity(0))),
+                        help="tests at a time (default: %(default)s, since most of them wait)")
+    parser.add_argument("--repeat", type=int, default=1, help="run each test so many times")
+    parser.add_argument("--list", action="store_true", help="only name the tests")
+    arguments = parser.parse_args()
+
+    names = [name.removeprefix("tests/").removesuffix(".py") for name in arguments.names]
+    jobs = [job for suite in SUITES for file in sorted((TESTS / suite).glob("test_*.py"))
+            for job in find_jobs(file, names)] * arguments.repeat
+    if not jobs:
+        parser.error("no test has such a name")
+    if arguments.list:
+        print("\n".join(job.label(test) for job in jobs for test in job.tests))
+        return 0
+    verdicts = [report(outcome) for alone, width in ((False, arguments.jobs), (True, 1))
+                for outcome in run_jobs([job for job in jobs if job.alone == alone], width)]
+    if "skip" in verdicts:
+        print(f"{verdicts.count('skip')} skipped")
+    print(f"{verdicts.count('ok')} passed, {verdicts.count('FAIL')} failed")
+    return int("FAIL" in verdicts)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--worker"]:
+        work(*sys.argv[2:])
+    else:
+        sys.exit(main())
