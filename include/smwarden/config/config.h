@@ -1,0 +1,90 @@
+/* smwarden.yaml, read and checked. Errors name the file, the line and the cause. */
+#pragma once
+
+#include "smwarden/base/text.h"
+#include "smwarden/config/option.h"
+#include "smwarden/config/qos.h"
+#include "smwarden/config/topology.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/smwarden/smwarden.yaml"
+
+enum config_mode {
+    CONFIG_MANAGE,
+    CONFIG_OBSERVE,
+    CONFIG_PACEMAKER
+};
+enum fence_method {
+    FENCE_SWITCH_PORT,
+    FENCE_AGENT
+};
+
+extern const char *const config_mode_names[], *const fence_method_names[];
+
+struct member_config {
+    int line;
+    const char *name, *address;
+    uint64_t port_guid;
+    int priority;
+    struct pairs fence_options;
+};
+
+struct fence_config {
+    int line;
+    enum fence_method method;
+    const char *agent, *secrets_file;
+    struct pairs options;
+    int64_t timeout;
+};
+
+struct config {
+    const char *path; /* absolute */
+    int self;         /* the index into `members`; -1 until config_select */
+
+    const char *cluster, *key_file, *state_dir, *run_dir;
+    LIST(struct member_config) members;
+    enum config_mode mode;
+    int master_priority;
+    int64_t hold_timeout;
+    struct {
+        const char *binary, *config, *log;
+        int log_limit_mb;
+        bool replay_routes;
+    } opensm;
+    struct {
+        int64_t freeze_timeout, hang_timeout, busy_timeout, init_timeout, flap_window;
+        int flap_limit, min_free_mb;
+    } health;
+    LIST(struct fence_config) fencing;
+    struct {
+        const char *role_change;
+        int64_t timeout;
+    } hooks;
+    struct {
+        const char *listen, *token_file, *job_token_file;
+        const char *tls_listen, *tls_certificate, *tls_key;
+    } api;
+    struct qos_config qos;
+    struct topology_config topology;
+
+    LIST(void *) allocations;
+    LIST(const char **) paths;
+};
+
+struct config *config_load(const char *path, struct error *error);
+/* As config_load, with the file's text given. */
+struct config *config_parse(const char *path, const char *text, struct error *error);
+/* Makes the member called `name` this one, and fills in {node} and {cluster} in every path. */
+bool config_select(struct config *config, const char *name, struct error *error);
+/* The member's index, or -1 with an error that lists the names. */
+int config_member(const struct config *config, const char *name, struct error *error);
+/* The index of the member with that port GUID, or -1. */
+int config_member_by_guid(const struct config *config, uint64_t guid);
+/* Gives `memory` to the configuration, which frees it with itself. */
+void *config_own(struct config *config, void *memory);
+void config_free(struct config *config);
+
+#define AUTO_CONFIG CLEANUP(config_free_indirect)
+static inline void config_free_indirect(struct config **config)
+{
+    config_free(*config);
+}

@@ -1,0 +1,86 @@
+/* Management datagrams on one local port. One thread receives; any thread may send and wait.
+ * Every call here blocks, so none belongs on the event loop. */
+#pragma once
+
+#include "smwarden/base/error.h"
+
+#include <infiniband/mad.h>
+
+enum {
+    ROUTE_MAX_HOPS = 63,
+    SMP_DATA_SIZE = 64
+};
+
+/* A directed route: the port to leave by at each hop. No hops is the local port itself. */
+struct route {
+    uint8_t hops;
+    uint8_t ports[ROUTE_MAX_HOPS];
+};
+
+/* `route` with one more hop. At the hop limit it comes back unchanged. */
+struct route route_extend(const struct route *route, int port);
+
+enum mad_outcome {
+    MAD_IDLE, /* not sent */
+    MAD_PENDING,
+    MAD_ANSWERED,
+    MAD_REFUSED, /* answered with an error status */
+    MAD_LOST,
+};
+
+/* One directed-route SMP. Read and write `data` with libibmad's mad_get_field(data, 0, ...). */
+struct smp {
+    struct route route;
+    bool set;
+    uint16_t attribute; /* IB_ATTR_* */
+    uint32_t modifier;
+    uint8_t data[SMP_DATA_SIZE]; /* sent with a Set; replaced by the answer */
+    enum mad_outcome outcome;    /* valid once smp_wait, smp_call or smp_batch has returned */
+    uint32_t ticket;
+};
+
+static inline struct smp smp_get(struct route route, uint16_t attribute, uint32_t modifier)
+{
+    return (struct smp){.route = route, .attribute = attribute, .modifier = modifier};
+}
+
+static inline uint32_t smp_field(const struct smp *smp, enum MAD_FIELDS field)
+{
+    return mad_get_field((void *)smp->data, 0, field);
+}
+
+static inline uint64_t smp_field64(const struct smp *smp, enum MAD_FIELDS field)
+{
+    return mad_get_field64((void *)smp->data, 0, field);
+}
+
+struct mad_port;
+
+/* Whether this host has a port with that GUID. */
+bool mad_port_is_local(uint64_t guid);
+/* Refuses a GUID that is not on this host, and a port that is not InfiniBand. */
+struct mad_port *mad_port_open(uint64_t guid, struct error *error);
+/* No other thread may be using the port. */
+void mad_port_close(struct mad_port *port);
+uint64_t mad_port_guid(const struct mad_port *port);
+const char *mad_port_device(const struct mad_port *port); /* such as "mlx5_0" */
+int mad_port_number(const struct mad_port *port);
+/* The M_Key that every SMP carries from now on. */
+void mad_port_set_m_key(struct mad_port *port, uint64_t m_key);
+
+/* Sends `smp` once. An answer counts if it comes within `timeout_ms`. */
+void smp_start(struct mad_port *port, struct smp *smp, int timeout_ms);
+/* Waits up to `wait_ms` and updates smp->outcome. An SMP that is still pending may be waited
+ * for again, or simply forgotten. True if it was answered. */
+bool smp_wait(struct mad_port *port, struct smp *smp, int wait_ms);
+/* Sends `smp` up to `tries` times, `patience_ms` apart; a late answer to any copy counts. */
+bool smp_try(struct mad_port *port, struct smp *smp, int tries, int patience_ms);
+/* smp_try with the patience that a busy switch needs. */
+bool smp_call(struct mad_port *port, struct smp *smp);
+/* Sends all, a few at a time so that no switch's management queue overflows, and tries lost
+ * ones again. Returns how many were answered. */
+size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count);
+
+/* Asks the SA at `sm_lid` for the path from `lid` to itself. True if it answers at all: a
+ * refusal also shows that it took the subnet lock. */
+bool sa_answers(struct mad_port *port, uint16_t sm_lid, int sm_sl, uint16_t lid, int timeout_ms);

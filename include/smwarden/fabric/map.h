@@ -1,0 +1,77 @@
+/* The fabric as one port sees it by directed routes, which need no SM: every switch, link and
+ * end port, and the way to each. A map never changes once made, so threads may share it. */
+#pragma once
+
+#include "smwarden/fabric/mad.h"
+
+#include <stdatomic.h>
+
+/* PortInfo's PortState, PortPhysicalState and IsSM. */
+enum {
+    PORT_DOWN = 1,
+    PORT_INIT,
+    PORT_ARMED,
+    PORT_ACTIVE
+};
+enum {
+    PHYS_POLLING = 2,
+    PHYS_DISABLED = 3
+};
+enum {
+    CAPABILITY_IS_SM = 1 << 1
+};
+
+/* What is cabled to one switch port. */
+struct map_link {
+    int to_switch; /* an index into `switches`, or -1 */
+    int to_port;   /* an index into `ports`, or -1 */
+    uint8_t far_port, state;
+};
+
+struct map_switch {
+    uint64_t guid;
+    struct route route;
+    char description[SMP_DATA_SIZE + 1]; /* printable */
+    int port_count;
+    struct map_link *links; /* by port number, 1 to port_count */
+    uint16_t top_lid;       /* of its linear forwarding table */
+};
+
+/* A port with a LID: an adapter's or router's, or a switch's port 0. */
+struct map_port {
+    uint64_t guid;
+    int at_switch;       /* an index into `switches`; -1 on a subnet without switches */
+    uint8_t switch_port; /* 0 for the switch itself */
+    uint8_t number;      /* on its own node */
+    uint8_t node_type;   /* IB_NODE_* */
+    uint8_t lmc, state;
+    uint16_t lid;
+    bool is_sm;
+};
+
+struct fabric_map {
+    LIST(struct map_switch) switches; /* nearest first */
+    LIST(struct map_port) ports;      /* the local port first */
+    int mute_links;                   /* up, but nothing answered beyond them */
+    bool whole;                       /* every switch that was found answered throughout */
+    int64_t started, finished;        /* on clock_ms() */
+    atomic_int references;
+};
+
+/* Walks the fabric: about three MADs per adapter. Gives up early, with `whole` false, once
+ * `*abort` (which may be NULL) is set. With the link down, the map holds the local port alone;
+ * it is NULL if even that does not answer. */
+struct fabric_map *map_walk(struct mad_port *port, const atomic_bool *abort);
+struct fabric_map *map_ref(struct fabric_map *map);
+void map_unref(struct fabric_map *map);
+
+const struct map_port *map_find_port(const struct fabric_map *map, uint64_t guid);
+/* The switch's index, or -1. */
+int map_find_switch(const struct fabric_map *map, uint64_t guid);
+struct route map_route_to(const struct fabric_map *map, const struct map_port *port);
+/* Equal for two maps with the same switches, links between them, and SM ports. */
+uint32_t map_outline(const struct fabric_map *map);
+
+/* Reads a node's description, made printable; empty if it does not answer. */
+void read_description(struct mad_port *port, struct route route,
+                      char description[SMP_DATA_SIZE + 1]);

@@ -1,0 +1,53 @@
+/* What an SM has programmed, read back from the fabric: forwarding tables, LIDs and P_Keys. */
+#pragma once
+
+#include "smwarden/base/buf.h"
+#include "smwarden/fabric/map.h"
+
+enum {
+    NO_ROUTE = 0xff,
+    LFT_BLOCK = 64,
+    UNICAST_LIDS = 0xc000
+};
+
+struct table_port {
+    uint64_t guid, switch_guid;
+    uint32_t partitions; /* a hash of the P_Keys in its first block, in any order */
+    uint16_t lid;
+    uint8_t lmc, switch_port;
+};
+
+struct fabric_tables {
+    size_t switch_count, port_count;
+    size_t lid_count;         /* entries per switch */
+    uint64_t *switch_guids;   /* ascending */
+    uint8_t *routes;          /* switch i sends LID n to port routes[i * lid_count + n] */
+    struct table_port *ports; /* ascending by GUID */
+};
+
+/* Reads everything, or fails: a part is worse than nothing. `abort` may be NULL. */
+bool tables_read(struct mad_port *port, const struct fabric_map *map, const atomic_bool *abort,
+                 struct fabric_tables *tables, struct error *error);
+void tables_free(struct fabric_tables *tables);
+/* The switch's `lid_count` entries, or NULL. */
+const uint8_t *tables_routes(const struct fabric_tables *tables, uint64_t switch_guid);
+const struct table_port *tables_port(const struct fabric_tables *tables, uint64_t guid);
+
+/* The same tables always give the same bytes, and a small change moves few of them. */
+void tables_encode(const struct fabric_tables *tables, struct buf *out);
+/* Refuses tables that are cut short, or in which a switch lacks the route to its own LID. */
+bool tables_decode(const void *data, size_t size, struct fabric_tables *tables,
+                   struct error *error);
+
+/* Counted over the switches and ports that both have. */
+struct table_changes {
+    size_t lids, partitions;
+    size_t routes;   /* entries that moved although the old one still led to its port */
+    size_t repaired; /* entries that moved because the old one no longer did */
+    size_t compared; /* entries */
+};
+
+/* `map` is the fabric from which `after` was read. */
+struct table_changes tables_compare(const struct fabric_tables *before,
+                                    const struct fabric_tables *after,
+                                    const struct fabric_map *map);

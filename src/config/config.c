@@ -1,0 +1,140 @@
+#include "reader.h"
+
+#include "smwarden/base/file.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+enum {
+    FILE_LIMIT = 256 * 1024
+};
+
+void *config_own(struct config *config, void *memory)
+{
+    return *LIST_ADD(&config->allocations) = memory;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    LIST_EACH(memory, &config->allocations)
+        free(*memory);
+    free(config->allocations.items);
+    free(config->paths.items);
+    free(config);
+}
+
+static const char *shared_field(const struct member_config *a, const struct member_config *b)
+{
+    if (strcasecmp(a->name, b->name) == 0)
+        return "name";
+    if (a->port_guid == b->port_guid)
+        return "port_guid";
+    if (strcasecmp(a->address, b->address) == 0)
+        return "address";
+    return a->priority == b->priority ? "priority" : NULL;
+}
+
+static bool check_members(const struct config *config, struct error *error)
+{
+    LIST_EACH(member, &config->members) {
+        if (member->priority >= config->master_priority)
+            return FAIL(error, "%s:%d: the priority of %s (%d) must be below master_priority (%d)",
+                        config->path, member->line, member->name, member->priority,
+                        config->master_priority);
+        if (member->address[0] == ':' || text_after(member->address, "0.0.0.0:") ||
+            text_after(member->address, "[::]:"))
+            return FAIL(error,
+                        "%s:%d: the address of %s must be one that its peers can reach; to bind "
+                        "all addresses, set api.listen",
+                        config->path, member->line, member->name);
+        for (const struct member_config *earlier = config->members.items; earlier < member;
+             earlier++)
+            if (shared_field(earlier, member))
+                return FAIL(error,
+                            "%s:%d: %s has the same %s as %s on line %d; each member needs its own",
+                            config->path, member->line, member->name, shared_field(earlier, member),
+                            earlier->name, earlier->line);
+    }
+    return true;
+}
+
+static bool check_fencing(const struct config *config, struct error *error)
+{
+    LIST_EACH(fence, &config->fencing) {
+        if (fence->method == FENCE_AGENT && !fence->agent)
+            return FAIL(error, "%s:%d: method agent needs 'agent', the program to run",
+                        config->path, fence->line);
+        if (fence->method != FENCE_AGENT &&
+            (fence->agent || fence->options.count || fence->secrets_file))
+            return FAIL(error, "%s:%d: agent, options and secrets_file go with method agent only",
+                        config->path, fence->line);
+    }
+    return true;
+}
+
+static bool check_tls(const struct config *config, struct error *error)
+{
+    int given = !!config->api.tls_listen + !!config->api.tls_certificate + !!config->api.tls_key;
+    return given % 3 == 0 ||
+           FAIL(error, "%s: api.tls_listen, api.tls_certificate and api.tls_key go together",
+                config->path);
+}
+
+struct config *config_parse(const char *path, const char *text, struct error *error)
+{
+    struct config *config = xcalloc(1, sizeof *config);
+    AUTO_FREE char *here = getcwd(NULL, 0);
+    config->self = -1;
+    config->path = config_own(config, *path == '/' ? xstrdup(path)
+                                                   : xasprintf("%s/%s", here ? here : "", path));
+    if (config_read_yaml(config, text, error) && check_members(config, error) &&
+        check_fencing(config, error) && check_tls(config, error) &&
+        qos_config_check(config, error) && topology_config_check(config, error))
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    AUTO_BUF struct buf text = {0};
+    return file_read_text(path, FILE_LIMIT, &text, error)
+               ? config_parse(path, buf_text(&text), error)
+               : NULL;
+}
+
+int config_member(const struct config *config, const char *name, struct error *error)
+{
+    AUTO_BUF struct buf names = {0};
+    LIST_EACH(member, &config->members) {
+        if (text_equal(member->name, name))
+            return (int)(member - config->members.items);
+        buf_printf(&names, "%s%s", names.size ? ", " : "", member->name);
+    }
+    error_set(error, "no member is named '%s'; the members are %s", name, buf_text(&names));
+    return -1;
+}
+
+int config_member_by_guid(const struct config *config, uint64_t guid)
+{
+    LIST_EACH(member, &config->members)
+        if (member->port_guid == guid)
+            return (int)(member - config->members.items);
+    return -1;
+}
+
+bool config_select(struct config *config, const char *name, struct error *error)
+{
+    config->self = config_member(config, name, error);
+    if (config->self < 0)
+        return false;
+    LIST_EACH(field, &config->paths) {
+        AUTO_FREE char *named = text_replace(**field, "{node}", name);
+        **field = config_own(config, text_replace(named, "{cluster}", config->cluster));
+    }
+    if (!config->opensm.log)
+        config->opensm.log = config_own(config, xasprintf("%s/opensm.log", config->state_dir));
+    return true;
+}

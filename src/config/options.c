@@ -1,0 +1,127 @@
+#include "smwarden/config/config.h"
+
+#define AT(field) offsetof(struct config, field)
+#define IN_MEMBER(field) offsetof(struct member_config, field)
+#define IN_FENCE(field) offsetof(struct fence_config, field)
+
+enum {
+    SECOND = 1000,
+    HOUR = 3600 * SECOND
+};
+
+const char *const config_mode_names[] = {"manage", "observe", "pacemaker", NULL};
+const char *const fence_method_names[] = {"switch-port", "agent", NULL};
+
+static const struct option_spec member_options[] = {
+    {"name", OPTION_NAME, IN_MEMBER(name), .required = true, .max = 63,
+     .help = "The member's name, as commands and status show it."},
+    {"address", OPTION_ADDRESS, IN_MEMBER(address), .required = true,
+     .help = "Where it listens on the management network: UDP for heartbeats, TCP for HTTP."},
+    {"port_guid", OPTION_GUID, IN_MEMBER(port_guid), .required = true,
+     .help = "The InfiniBand port on which its OpenSM runs, as ibstat -p prints it."},
+    {"priority", OPTION_INT, IN_MEMBER(priority), .required = true, .max = 14,
+     .help = "Its OpenSM's priority as a standby. The highest ready standby takes over. All must "
+             "differ, and be below master_priority."},
+    {"fence_options", OPTION_PAIRS, IN_MEMBER(fence_options),
+     .help =
+         "Options for a fence agent when this member is the target, such as its BMC's address."},
+    {0},
+};
+
+static const struct option_spec fence_options[] = {
+    {"method", OPTION_CHOICE, IN_FENCE(method), .required = true, .choices = fence_method_names,
+     .help = "Disable the target's switch port, or run a fence agent."},
+    {"agent", OPTION_TEXT, IN_FENCE(agent),
+     .help = "The fence agent: a path, or a name in PATH such as fence_ipmilan."},
+    {"options", OPTION_PAIRS, IN_FENCE(options),
+     .help = "Options that the agent reads on standard input. {target} is replaced by the target's "
+             "name."},
+    {"secrets_file", OPTION_PATH, IN_FENCE(secrets_file),
+     .help = "A file of further NAME=VALUE lines for the agent, such as passwords. It must not be "
+             "world-readable."},
+    {"timeout", OPTION_DURATION, IN_FENCE(timeout), "30s", .min = 100, .max = HOUR,
+     .help = "How long each run of the agent may take."},
+    {0},
+};
+
+static const struct option_spec main_options[] = {
+    {"cluster", OPTION_NAME, AT(cluster), .required = true, .max = 63,
+     .help = "The subnet's name, in metrics, logs and messages between members."},
+    {"key_file", OPTION_PATH, AT(key_file), "/etc/smwarden/cluster.key",
+     .help =
+         "The key from smwarden keygen, the same on every member. It must not be world-readable."},
+    {"state_dir", OPTION_PATH, AT(state_dir), "/var/lib/smwarden/{cluster}",
+     .help = "State that survives a reboot; also OpenSM's cache directory."},
+    {"run_dir", OPTION_PATH, AT(run_dir), "/run/smwarden/{cluster}",
+     .help = "Holds control.sock, opensm.pid and the effective opensm.conf."},
+    {"members", OPTION_LIST, AT(members), .required = true, .min = 1, .max = 5,
+     .items = member_options, .item_size = sizeof(struct member_config),
+     .help = "The SM nodes. Failover needs at least two."},
+    {"mode", OPTION_CHOICE, AT(mode), "manage", .choices = config_mode_names,
+     .help = "observe runs and changes nothing, and says what it would do; pacemaker leaves the "
+             "choice of master to Pacemaker."},
+    {"master_priority", OPTION_INT, AT(master_priority), "15", .min = 1, .max = 15,
+     .help =
+         "The priority to which a master is raised once it has won, so that it keeps the role."},
+    {"hold_timeout", OPTION_DURATION, AT(hold_timeout), "60s", .min = SECOND, .max = DURATION_NEVER,
+     .help = "How long a standby holds back when it cannot rule out another master. Then it serves "
+             "at its standby priority, as plain OpenSM would."},
+    {"opensm.binary", OPTION_PATH, AT(opensm.binary), "/usr/sbin/opensm",
+     .help = "The OpenSM program."},
+    {"opensm.config", OPTION_PATH, AT(opensm.config),
+     .help = "The site's opensm.conf, which is never edited. If unset, /etc/opensm/opensm.conf or "
+             "/etc/rdma/opensm.conf where one exists."},
+    {"opensm.log", OPTION_PATH, AT(opensm.log),
+     .help = "OpenSM's log. If unset, opensm.log in state_dir."},
+    {"opensm.log_limit_mb", OPTION_INT, AT(opensm.log_limit_mb), "64", .min = 1, .max = 1024,
+     .help = "The size at which that log is rotated. One older file is kept."},
+    {"opensm.replay_routes", OPTION_BOOL, AT(opensm.replay_routes), "true",
+     .help = "Whether a new master programs the forwarding tables that the switches already hold."},
+    {"health.freeze_timeout", OPTION_DURATION, AT(health.freeze_timeout), "600ms", .min = 300,
+     .max = HOUR,
+     .help = "How long a member with its link up may answer neither the fabric nor its peers "
+             "before it counts as frozen."},
+    {"health.hang_timeout", OPTION_DURATION, AT(health.hang_timeout), "10s", .min = 500,
+     .max = HOUR,
+     .help = "How long an OpenSM that uses no CPU may leave SMInfo or SA queries unanswered. A new "
+             "master's SA gets six times as long."},
+    {"health.busy_timeout", OPTION_DURATION, AT(health.busy_timeout), "10m", .min = SECOND,
+     .max = DURATION_NEVER, .help = "The same for an OpenSM that is computing."},
+    {"health.init_timeout", OPTION_DURATION, AT(health.init_timeout), "60s", .min = SECOND,
+     .max = DURATION_NEVER,
+     .help =
+         "How long a master may leave a responsive port in Init. Halfway, it is told to sweep."},
+    {"health.flap_limit", OPTION_INT, AT(health.flap_limit), "3", .min = 1, .max = 100,
+     .help = "After this many masters were killed for doing no work, the next is left alone."},
+    {"health.flap_window", OPTION_DURATION, AT(health.flap_window), "10m", .min = SECOND,
+     .max = 24 * HOUR, .help = "How long a master must work for that count to be forgotten."},
+    {"health.min_free_mb", OPTION_INT, AT(health.min_free_mb), "64", .max = INT32_MAX,
+     .help = "With less space than this in state_dir, a member is not ready."},
+    {"fencing", OPTION_LIST, AT(fencing), "[{method: switch-port}]", .max = 4,
+     .items = fence_options, .item_size = sizeof(struct fence_config),
+     .help = "Fence methods, tried in order. An empty list turns fencing off."},
+    {"hooks.role_change", OPTION_PATH, AT(hooks.role_change),
+     .help =
+         "A program to run when this member's role changes, with the new and the old role as "
+         "arguments, and SMWARDEN_CLUSTER, SMWARDEN_NODE, SMWARDEN_ROLE, SMWARDEN_OLD_ROLE, "
+         "SMWARDEN_MASTER and SMWARDEN_EPOCH set. Runs are in order and never delay a failover."},
+    {"hooks.timeout", OPTION_DURATION, AT(hooks.timeout), "30s", .min = 100, .max = HOUR,
+     .help = "After this long the program is killed."},
+    {"api.listen", OPTION_ADDRESS, AT(api.listen),
+     .help = "Where to bind instead of the member's address, such as 0.0.0.0:9470."},
+    {"api.token_file", OPTION_PATH, AT(api.token_file),
+     .help = "A bearer token that allows every write over HTTP. If unset, only the control socket "
+             "does."},
+    {"api.job_token_file", OPTION_PATH, AT(api.job_token_file),
+     .help = "A bearer token that allows adding and removing jobs, and nothing else."},
+    {"api.tls_listen", OPTION_ADDRESS, AT(api.tls_listen),
+     .help = "Where to serve HTTPS as well, such as 0.0.0.0:9472. Tokens are then refused over "
+             "plain HTTP."},
+    {"api.tls_certificate", OPTION_PATH, AT(api.tls_certificate),
+     .help = "The certificate chain for HTTPS, in PEM."},
+    {"api.tls_key", OPTION_PATH, AT(api.tls_key), .help = "Its private key, in PEM."},
+    {0},
+};
+
+const struct option_spec *const config_options[] = {main_options, qos_options, topology_options,
+                                                    NULL};

@@ -1,0 +1,66 @@
+#include "smwarden/fabric/map.h"
+
+struct fabric_map *map_ref(struct fabric_map *map)
+{
+    if (map)
+        map->references++;
+    return map;
+}
+
+void map_unref(struct fabric_map *map)
+{
+    if (!map || --map->references > 0)
+        return;
+    LIST_EACH(node, &map->switches)
+        free(node->links);
+    free(map->switches.items);
+    free(map->ports.items);
+    free(map);
+}
+
+const struct map_port *map_find_port(const struct fabric_map *map, uint64_t guid)
+{
+    LIST_EACH(port, &map->ports)
+        if (port->guid == guid)
+            return port;
+    return NULL;
+}
+
+int map_find_switch(const struct fabric_map *map, uint64_t guid)
+{
+    LIST_EACH(node, &map->switches)
+        if (node->guid == guid)
+            return (int)(node - map->switches.items);
+    return -1;
+}
+
+struct route map_route_to(const struct fabric_map *map, const struct map_port *port)
+{
+    struct route route = {0};
+    if (port == map->ports.items)
+        return route;
+    if (port->at_switch < 0)
+        return route_extend(&route, map->ports.items[0].number);
+    route = map->switches.items[port->at_switch].route;
+    return port->switch_port ? route_extend(&route, port->switch_port) : route;
+}
+
+static uint64_t mix(uint64_t a, uint64_t b)
+{
+    uint64_t value = (a ^ a >> 29) * 0x9e3779b97f4a7c15 + b;
+    return (value ^ value >> 32) * 0x9e3779b97f4a7c15;
+}
+
+uint32_t map_outline(const struct fabric_map *map)
+{
+    /* A sum, because each member finds things in another order. */
+    uint64_t sum = 0;
+    LIST_EACH(node, &map->switches)
+        for (int i = 1; i <= node->port_count; i++)
+            if (node->links[i].to_switch >= 0)
+                sum += mix(mix(node->guid, i), map->switches.items[node->links[i].to_switch].guid);
+    LIST_EACH(port, &map->ports)
+        if (port->is_sm)
+            sum += mix(port->guid, port->switch_port);
+    return (uint32_t)(sum >> 32) | 1;
+}

@@ -1,0 +1,64 @@
+#include "smwarden/fabric/tables.h"
+
+struct comparison {
+    const struct fabric_map *map;
+    const uint8_t **before, **after; /* rows, by the map's switch index */
+    struct table_changes changes;
+};
+
+/* Whether the old tables, on today's cabling, still carry `lid` from switch `at` to `port`. */
+static bool still_leads(const struct comparison *comparison, int at, size_t lid, uint64_t port)
+{
+    const struct fabric_map *map = comparison->map;
+    for (int hops = 0; hops <= ROUTE_MAX_HOPS && at >= 0 && comparison->before[at]; hops++) {
+        const struct map_switch *node = &map->switches.items[at];
+        int exit = comparison->before[at][lid];
+        if (exit > node->port_count)
+            return false;
+        if (node->links[exit].to_port >= 0)
+            return map->ports.items[node->links[exit].to_port].guid == port;
+        at = node->links[exit].to_switch;
+    }
+    return false;
+}
+
+static void compare_routes_to(struct comparison *comparison, size_t lid, uint64_t port)
+{
+    for (int at = 0; at < (int)comparison->map->switches.count; at++) {
+        if (!comparison->before[at] || !comparison->after[at])
+            continue;
+        comparison->changes.compared++;
+        if (comparison->before[at][lid] == comparison->after[at][lid])
+            continue;
+        if (still_leads(comparison, at, lid, port))
+            comparison->changes.routes++;
+        else
+            comparison->changes.repaired++;
+    }
+}
+
+struct table_changes tables_compare(const struct fabric_tables *before,
+                                    const struct fabric_tables *after, const struct fabric_map *map)
+{
+    AUTO_FREE const uint8_t **old_rows = xcalloc(map->switches.count, sizeof *old_rows);
+    AUTO_FREE const uint8_t **new_rows = xcalloc(map->switches.count, sizeof *new_rows);
+    for (size_t i = 0; i < map->switches.count; i++) {
+        old_rows[i] = tables_routes(before, map->switches.items[i].guid);
+        new_rows[i] = tables_routes(after, map->switches.items[i].guid);
+    }
+    struct comparison comparison = {.map = map, .before = old_rows, .after = new_rows};
+    size_t lid_count = MIN(before->lid_count, after->lid_count);
+    for (const struct table_port *now = after->ports; now < after->ports + after->port_count;
+         now++) {
+        const struct table_port *then = tables_port(before, now->guid);
+        if (!then || !then->lid || !now->lid)
+            continue;
+        comparison.changes.lids += then->lid != now->lid;
+        comparison.changes.partitions +=
+            then->partitions && now->partitions && then->partitions != now->partitions;
+        size_t end = MIN(now->lid + ((size_t)1 << MIN(then->lmc, now->lmc)), lid_count);
+        for (size_t lid = now->lid; then->lid == now->lid && lid < end; lid++)
+            compare_routes_to(&comparison, lid, now->guid);
+    }
+    return comparison.changes;
+}
