@@ -43,8 +43,8 @@ static inline void free_indirect(void *pointer)
          list_grow((list)->items, (list)->count, &(list)->capacity, sizeof(*(list)->items)), \
      &(list)->items[(list)->count++])
 
-#define LIST_EACH(item, list)                                \
-    for (__typeof__(&(list)->items[0]) item = (list)->items; \
+#define LIST_EACH(item, list)                              \
+    for (__typeof__(*(list)->items) *item = (list)->items; \
          item && item < (list)->items + (list)->count; item++)
 
 /* Sorts with qsort, which must not be given the null array of an empty list. */
