@@ -8,10 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from rig import MASTER, STANDBY, FabricTest, fat_tree, holds_for, wait_until
+from rig import EAGER_STANDBY, MASTER, STANDBY, FabricTest, fat_tree, holds_for, wait_until
 from rig.janitor import marked_processes
-
-FAST_POLLING = "sminfo_polling_timeout 300\npolling_retry_number 3\n"
 
 
 class PlainPair(FabricTest):
@@ -26,7 +24,7 @@ class PlainPair(FabricTest):
 
 class Simulation(PlainPair):
     def test_a_killed_master_loses_is_sm_and_is_replaced(self):
-        first, second = self.pair(FAST_POLLING)
+        first, second = self.pair(EAGER_STANDBY)
         self.assertTrue(self.fabric.observer.port_info("sm1").is_sm)
         first.kill_opensm()
         self.assertFalse(self.fabric.observer.port_info("sm1").is_sm)

@@ -1,17 +1,23 @@
 """The base class of scenarios."""
 
 import contextlib
+import re
 import time
 import unittest
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from .fabric import Fabric
 from .member import Member
 from .opensm import SmHost
-from .waiting import holds_for
+from .waiting import holds_for, wait_until
 
 # Promise P1: where two masters meet, one of them ends within this time.
 DUAL_MASTER_LIMIT = 2.0
+
+# Options for scenarios that would otherwise only wait.
+BRISK = {"health": {"hang_timeout": "3s", "init_timeout": "6s"}}
+# An opensm.conf with which a standby, unless it is held, takes over by itself within seconds.
+EAGER_STANDBY = "sminfo_polling_timeout 500\npolling_retry_number 3\n"
 
 
 class FabricTest(unittest.TestCase):
@@ -43,6 +49,22 @@ class FabricTest(unittest.TestCase):
                     for member in self.fabric.members if member.status()]
         return "\n".join([self.fabric.logs(), *statuses])
 
+    def await_text(self, read: Callable[[], object], pattern: str) -> None:
+        """Waits until what read() returns matches, in any case."""
+        try:
+            wait_until(lambda: re.search(pattern, str(read()), re.I), f"{pattern!r} appears")
+        except AssertionError as error:
+            self.fail(f"{error} in:\n{read()}")
+
+    def refuses(self, member: Member, *words: str, because: str) -> None:
+        """Checks that a command fails, and names the reason."""
+        result = member.cli(*words, check=False)
+        self.assertNotEqual(result.returncode, 0, result.stdout)
+        self.assertRegex(result.stdout + result.stderr, f"(?i){because}")
+
+    def never_elected(self, sm: SmHost, seconds: float = 3) -> None:
+        holds_for(lambda: sm.elections() == 0, f"{sm} has never been master", seconds)
+
     @contextlib.contextmanager
     def undisturbed(self, master: SmHost, seconds: float = 3, may_sweep: bool = False
                     ) -> Iterator[None]:
@@ -52,6 +74,7 @@ class FabricTest(unittest.TestCase):
             return {"pid": master.opensm_pid(), "sweeps": None if may_sweep else master.sweeps(),
                     "elections": [member.elections() for member in self.fabric.members]}
 
+        self.await_quiet(master)
         before = facts()
         yield
         holds_for(lambda: set(self.fabric.observer.masters()) <= {master.host},

@@ -99,7 +99,8 @@ class Fabric:
             "state_dir": f"{node}/state",
             "run_dir": f"{node}/run",
             "members": [{"name": peer.name, "address": f"127.0.0.1:{port(peer)}",
-                         "port_guid": f"{peer.guid:#018x}", "priority": peer.priority}
+                         "port_guid": f"{peer.guid:#018x}", "priority": peer.priority,
+                         **peer.options}
                         for peer in self.members],
             "opensm": {"config": f"{node}/opensm.conf", "log": f"{node}/opensm.log"},
         }, self._options), options or {})
@@ -112,25 +113,22 @@ class Fabric:
 
     def start(self, timeout: float = PATIENCE) -> list[Member]:
         """Starts every member. Returns them once sm1 is master and could fail over to any."""
-        self.make_key()
         for member in self.members:
             member.start()
         master = self.await_ready(timeout)
         assert master is self.members[0], f"{master} won a cold start against a higher priority"
         return self.members
 
-    def await_master(self, *candidates: Sm, timeout: float = PATIENCE) -> Sm:
-        """Waits until one of the candidates is the only master that the observer's host can reach,
-        and its SA answers there."""
-        def serving() -> Optional[Sm]:
-            reachable = self.cabling.routes_from(self.observer.host)
-            masters = [host for host in self.observer.masters() if host in reachable]
-            for candidate in candidates:
-                if masters == [candidate.host] and self._serves(candidate):
-                    return candidate
-            return None
+    def serving(self, *candidates: Sm) -> Optional[Sm]:
+        """The candidate that is the only master within reach of the observer's host, if its SA
+        answers there."""
+        reachable = self.cabling.routes_from(self.observer.host)
+        masters = [host for host in self.observer.masters() if host in reachable]
+        return next((sm for sm in candidates if masters == [sm.host] and self._serves(sm)), None)
 
-        return wait_until(serving, f"the only master is one of {list(candidates)}", timeout)
+    def await_master(self, *candidates: Sm, timeout: float = PATIENCE) -> Sm:
+        return wait_until(lambda: self.serving(*candidates),
+                          f"the only master is one of {list(candidates)}", timeout)
 
     def _serves(self, sm: SmHost) -> bool:
         try:
@@ -184,6 +182,19 @@ class Fabric:
               env: Optional[Mapping[str, str]] = None) -> "subprocess.Popen[str]":
         """Starts a command on a simulated host. It ends with the fabric."""
         return self.scratch.spawn(command, log, {**self.simulator.environment(host), **(env or {})})
+
+    def script(self, name: str, body: str) -> str:
+        """Writes a shell script into the scratch directory, and returns its path."""
+        path = self.path / name
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+        return str(path)
+
+    def reconfigure(self, options: Mapping[str, Any]) -> None:
+        """Adds options to every member's smwarden.yaml, for its next start."""
+        self._options = _merged(self._options, options)
+        for member in self.members:
+            self.write_config(member)
 
     def impair(self, host: str = "*", pid: int = 0, loss: float = 0, delay: float = 0,
                hop_delay: float = 0, drop_sa: bool = False, neglect_ports: bool = False) -> None:

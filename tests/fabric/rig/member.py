@@ -26,11 +26,13 @@ class Member(SmHost):
         self.config = self.directory / "smwarden.yaml"
         self.state_dir, self.run_dir = self.directory / "state", self.directory / "run"
         self.log = self.directory / "smwardend.log"
+        self.options: dict[str, Any] = {}  # added to its entry under `members`
         self.process: Optional[subprocess.Popen[str]] = None
 
     def start(self, wrapper: Command = ()) -> "Member":
         """Starts the supervisor, and waits for nothing."""
         self._note("supervisor starts")
+        self.fabric.make_key()
         self.fabric.observer.watch(self.host)
         self.process = self.fabric.spawn(
             self.host, [*wrapper, BUILD / "bin/smwardend", "-c", self.config, "--node", self.name],
@@ -66,6 +68,14 @@ class Member(SmHost):
     def kill_supervisor(self) -> None:
         self.stop_supervisor(signal.SIGKILL)
 
+    def start_on_small_disk(self, megabytes: int) -> Path:
+        """Starts it with state_dir on a file system of its own. Returns the way to that."""
+        self.state_dir.mkdir(exist_ok=True)
+        mount = f'mount -t tmpfs -o size={megabytes}m,mode=700 small "$0" && exec "$@"'
+        self.start(["unshare", "--map-root-user", "--mount", "sh", "-c", mount, self.state_dir])
+        wait_until(self.status, f"{self} answers")
+        return Path(f"/proc/{self.supervisor_pid()}/root{self.state_dir}")
+
     def power_on(self) -> None:
         self.plug()
         self.start()
@@ -99,6 +109,11 @@ class Member(SmHost):
     def await_role(self, other: SmHost, *roles: str) -> None:
         wait_until(lambda: self.view_of(other).get("role") in roles,
                    f"{self} calls {other} {' or '.join(roles)}")
+
+    def check(self) -> str:
+        """`smwarden check` as its exit status, a space and its output."""
+        result = self.cli("check", check=False)
+        return f"{result.returncode} {result.stdout}{result.stderr}"
 
     def journal(self) -> str:
         return self.get("/v1/events")

@@ -28,10 +28,10 @@ class Network:
         self._relay_ports = {(one, other): free_port()
                              for one, other in itertools.permutations(ports, 2)}
         self._cut: set[Path] = set()
+        self._streams_cut = False
         self._datagrams: dict[Path, asyncio.DatagramTransport] = {}
         self._servers: list[asyncio.AbstractServer] = []
         self.last_datagram: dict[Path, bytes] = {}
-        self.stream_bytes = 0
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -52,8 +52,12 @@ class Network:
     def cut_one_way(self, sender: str, receiver: str) -> None:
         self._cut.add((sender, receiver))
 
+    def cut_streams(self) -> None:
+        """Stalls every connection, and lets datagrams pass."""
+        self._streams_cut = True
+
     def heal(self) -> None:
-        self._cut = set()
+        self._cut, self._streams_cut = set(), False
 
     def forward(self, path: Path, data: bytes) -> None:
         if path not in self._cut:
@@ -76,7 +80,7 @@ class Network:
             lambda reader, writer: self._relay(path, reader, writer), *address))
 
     async def _passable(self, path: Path) -> None:
-        while path in self._cut or (path[1], path[0]) in self._cut:  # TCP needs both directions
+        while self._streams_cut or {path, path[::-1]} & self._cut:  # TCP needs both directions
             await asyncio.sleep(0.05)
 
     async def _relay(self, path: Path, reader: asyncio.StreamReader,
@@ -92,7 +96,6 @@ class Network:
                     writer: asyncio.StreamWriter) -> None:
         while data := await reader.read(1 << 16):
             await self._passable(path)
-            self.stream_bytes += len(data)
             writer.write(data)
             await writer.drain()
         await self._passable(path)

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import select
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Optional
 
-from .waiting import wait_until
+from .waiting import PATIENCE, wait_until
 
 if TYPE_CHECKING:
     from .fabric import Fabric
@@ -15,10 +16,16 @@ DEFAULT_PARTITIONS = "Default=0x7fff, ipoib : ALL=full;\n"
 
 
 def is_running(pid: int) -> bool:
+    """True until its last thread has gone, which /proc/PID/stat does not tell."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+        fd = os.pidfd_open(pid)
     except OSError:
         return False
+    poller = select.poll()
+    poller.register(fd, select.POLLIN)
+    ended = poller.poll(0)
+    os.close(fd)
+    return not ended
 
 
 def send_signal(pid: Optional[int], number: int) -> None:
@@ -59,8 +66,9 @@ class SmHost:
         """The SM's state as the observer sees it, or None if it does not answer."""
         return self.fabric.observer.state(self.host)
 
-    def await_state(self, *states: Optional[str]) -> None:
-        wait_until(lambda: self.state() in states, f"{self} is {' or '.join(map(str, states))}")
+    def await_state(self, *states: Optional[str], timeout: float = PATIENCE) -> None:
+        wait_until(lambda: self.state() in states, f"{self} is {' or '.join(map(str, states))}",
+                   timeout)
 
     def log_count(self, text: str) -> int:
         """How often OpenSM has logged `text`."""
