@@ -1,0 +1,43 @@
+/* The doctor's judgements. Each appends to a JSON array of findings: objects with `severity`,
+ * `check`, `text`, `advice` and perhaps `details`, a list of lines. */
+#pragma once
+
+#include "smwarden/topology/credit_loop.h"
+
+enum doctor_severity {
+    DOCTOR_OK,
+    DOCTOR_NOTE, /* worth knowing, or could not be checked */
+    DOCTOR_WARNING,
+    DOCTOR_CRITICAL,
+};
+
+/* Returns the finding, which `findings` owns. `advice` is NULL only for DOCTOR_OK. */
+json_t *doctor_add(json_t *findings, enum doctor_severity severity, const char *check,
+                   const char *advice, const char *format, ...) PRINTF_LIKE(5);
+void doctor_add_detail(json_t *finding, const char *format, ...) PRINTF_LIKE(2);
+enum doctor_severity doctor_severity_of(const json_t *finding);
+/* The findings as text, the gravest first. Returns the gravest severity. */
+enum doctor_severity doctor_print(const json_t *findings, struct buf *out);
+
+void doctor_check_firmware(const struct topology *topology, json_t *findings);
+void doctor_check_oversubscription(const struct topology *topology, json_t *findings);
+/* Adapters without a host name, links slower than their like, and the source's notes. */
+void doctor_check_cabling(const struct topology *topology, json_t *findings);
+
+/* `members` holds an object for each: `name`, `port_guid` and, if it could be asked, `facts`,
+ * with `opensm_version`, `gpus` and `services` (those that would compete). */
+void doctor_check_members(const json_t *members, json_t *findings);
+void doctor_check_placement(const struct topology *topology, const json_t *members,
+                            json_t *findings);
+
+/* `options` maps each option that opensm.conf sets to its value. */
+void doctor_check_options(const json_t *options, json_t *findings);
+
+/* Fills in `lanes` in all tables; false if it could not. */
+typedef bool doctor_lane_reader(void *context, struct topo_switch_tables *tables);
+
+/* `classes` holds objects with `name` and `sl`; `engine` is OpenSM's routing engine. Calls
+ * `read_lanes` only if the answer depends on the SL2VL tables, which are large. */
+void doctor_check_loops(const struct topology *topology, struct topo_switch_tables *tables,
+                        const json_t *classes, const char *engine, doctor_lane_reader *read_lanes,
+                        void *context, json_t *findings);

@@ -1,0 +1,32 @@
+/* What to call nodes: from their descriptions, or from infiniband-diags' node-name map. */
+#pragma once
+
+#include "smwarden/topology/graph.h"
+
+/* A name that more adapters share is an image's default, not a host's. */
+#define TOPO_MOST_ADAPTERS_PER_HOST 64
+
+struct topo_mapped_name {
+    uint64_t guid;
+    char *name;
+    size_t line;
+};
+
+struct topo_name_map {
+    struct topo_mapped_name *items; /* by GUID */
+    size_t count, capacity;
+};
+
+#define AUTO_NAME_MAP CLEANUP(topo_name_map_free)
+
+/* Reads lines of `0xGUID "name"`, up to 32 MiB. The first line for a GUID counts. */
+bool topo_name_map_load(const char *path, struct topo_name_map *map, struct error *error);
+const char *topo_name_map_find(const struct topo_name_map *map, uint64_t guid);
+void topo_name_map_free(struct topo_name_map *map);
+
+/* For topo_finish: sets each `name` and `host`, and fills `switches` and `hosts`. */
+void topo_assign_names(struct topology *topology, const struct topo_name_map *map);
+/* Reports the adapters that have no usable host name, and those that share a description. */
+void topo_note_doubtful_names(const struct topology *topology, struct topo_notes *notes);
+/* The mapped name if there is one, otherwise the description. */
+const char *topo_label(const struct topo_node *node);

@@ -1,0 +1,17 @@
+/* The body of Topograph's POST /v1/generate, as one of our exports. */
+#pragma once
+
+#include "smwarden/topology/export.h"
+
+struct topograph_request {
+    const char *format;
+    struct topo_export_options options;
+    char *path; /* the slurm engine's topologyConfigPath, or NULL */
+    bool reconfigure;
+    /* For each of options.partitions, the Slurm partition whose nodes it is to have, or "". */
+    struct hostlist slurm_partitions;
+};
+
+/* Free the request whether or not this succeeds. */
+bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error);
+void topograph_request_free(struct topograph_request *request);

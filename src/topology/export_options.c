@@ -1,0 +1,144 @@
+#include "smwarden/topology/export.h"
+
+#define LONGEST_PARTITION_NAME 64
+
+bool topo_plugin_parse(const char *text, enum topo_plugin *plugin, struct error *error)
+{
+    static const char *const names[] = {"tree", "block", "flat"};
+    const char *bare = text_after(text, "topology/");
+    for (size_t i = 0; i < ARRAY_LEN(names); i++)
+        if (text_equal(bare ? bare : text, names[i])) {
+            *plugin = (enum topo_plugin)i;
+            return true;
+        }
+    return FAIL(error, "unknown topology plugin \"%.40s\"; choose tree, block or flat", text);
+}
+
+bool topo_block_sizes_add(struct topo_block_sizes *sizes, uint64_t size, struct error *error)
+{
+    if (size == 0 || size > TOPO_MOST_NODES || sizes->count == ARRAY_LEN(sizes->items))
+        return FAIL(error, "block sizes are up to %zu numbers from 1 to %d",
+                    ARRAY_LEN(sizes->items), TOPO_MOST_NODES);
+    if (sizes->count > 0) {
+        size_t last = sizes->items[sizes->count - 1], times = size / last;
+        if (size % last != 0 || times < 2 || (times & (times - 1)) != 0)
+            return FAIL(error, "block size %" PRIu64 " is not %zu times 2, 4, 8 or so on", size,
+                        last);
+    }
+    sizes->items[sizes->count++] = size;
+    return true;
+}
+
+static bool read_block_sizes(const char *text, struct topo_block_sizes *sizes, struct error *error)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+        uint64_t size;
+        if (!text_to_u64(text_trim(word), &size))
+            return FAIL(error, "block sizes \"%.40s\": expected numbers, as in 18,36", text);
+        if (!topo_block_sizes_add(sizes, size, error))
+            return false;
+    }
+    return true;
+}
+
+struct topo_partition *topo_partition_add(struct topo_export_options *options, const char *name,
+                                          struct error *error)
+{
+    if (!text_is_name(name, LONGEST_PARTITION_NAME))
+        return FAIL_NULL(error,
+                         "\"%.80s\": a topology's name is 1 to %d letters, digits, '.', "
+                         "'_' and '-'",
+                         name, LONGEST_PARTITION_NAME);
+    if (options->partitions.count == TOPO_MOST_PARTITIONS)
+        return FAIL_NULL(error, "more than %d partitions", TOPO_MOST_PARTITIONS);
+    LIST_EACH(other, &options->partitions)
+        if (text_equal(other->name, name))
+            return FAIL_NULL(error, "partition %s is given twice", name);
+    struct topo_partition *partition = LIST_ADD(&options->partitions);
+    partition->name = xstrdup(name);
+    return partition;
+}
+
+static bool read_hosts(const char *text, struct hostlist *hosts, struct error *error)
+{
+    if (!hostlist_expand(text, TOPO_MOST_NODES, hosts, error))
+        return false;
+    hostlist_sort(hosts);
+    return hosts->count > 0 || FAIL(error, "the host list is empty");
+}
+
+static bool read_partition(const char *text, struct topo_export_options *options,
+                           struct error *error)
+{
+    AUTO_FREE char *name = xstrdup(text);
+    char *plugin = strchr(name, '=');
+    if (!plugin)
+        return FAIL(error,
+                    "partition \"%.80s\": expected NAME=PLUGIN[:HOSTS], as in "
+                    "gpu=block:gpu[001-072]",
+                    text);
+    *plugin++ = '\0';
+    char *hosts = strchr(plugin, ':');
+    if (hosts)
+        *hosts++ = '\0';
+    struct topo_partition *partition = topo_partition_add(options, name, error);
+    if (!partition)
+        return false;
+    partition->block_sizes = options->block_sizes;
+    return topo_plugin_parse(plugin, &partition->plugin, error) &&
+           (!hosts || read_hosts(hosts, &partition->hosts, error));
+}
+
+/* Slurm needs a topology for the nodes of other partitions. */
+static bool ensure_default(struct topo_export_options *options, struct error *error)
+{
+    LIST_EACH(partition, &options->partitions)
+        if (text_equal(partition->name, "default"))
+            return partition->cluster_default = true;
+    struct topo_partition *added = topo_partition_add(options, "default", error);
+    if (!added)
+        return false;
+    added->plugin = options->plugin;
+    added->block_sizes = options->block_sizes;
+    added->cluster_default = true;
+    return true;
+}
+
+bool topo_export_options_read(const struct topo_export_words *words,
+                              struct topo_export_options *options, struct error *error)
+{
+    options->short_names = words->short_names;
+    options->namespace = words->namespace ? xstrdup(words->namespace) : NULL;
+    options->configmap = words->configmap ? xstrdup(words->configmap) : NULL;
+    if ((words->hosts && !read_hosts(words->hosts, &options->hosts, error)) ||
+        (words->domains_file &&
+         !topo_domains_load(words->domains_file, &options->domains, error)) ||
+        (words->plugin && !topo_plugin_parse(words->plugin, &options->plugin, error)) ||
+        (words->block_sizes && !read_block_sizes(words->block_sizes, &options->block_sizes, error)))
+        return false;
+    for (size_t i = 0; i < words->partition_count; i++)
+        if (!read_partition(words->partitions[i], options, error))
+            return false;
+    return words->partition_count == 0 || ensure_default(options, error);
+}
+
+void topo_export_options_free(struct topo_export_options *options)
+{
+    LIST_EACH(alias, &options->aliases) {
+        free(alias->host);
+        free(alias->name);
+    }
+    LIST_EACH(partition, &options->partitions) {
+        free(partition->name);
+        hostlist_free(&partition->hosts);
+    }
+    free(options->aliases.items);
+    free(options->partitions.items);
+    hostlist_free(&options->hosts);
+    topo_domains_free(&options->domains);
+    free(options->namespace);
+    free(options->configmap);
+    free(options->configmap_key);
+    *options = (struct topo_export_options){0};
+}

@@ -1,0 +1,89 @@
+#include "smwarden/base/file.h"
+#include "smwarden/topology/names.h"
+
+#define LARGEST_MAP ((size_t)32 << 20)
+
+static int compare_guids(const void *a, const void *b)
+{
+    const struct topo_mapped_name *x = a, *y = b;
+    return (x->guid > y->guid) - (x->guid < y->guid);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+    const struct topo_mapped_name *x = a, *y = b;
+    return x->guid != y->guid ? compare_guids(a, b) : (x->line > y->line) - (x->line < y->line);
+}
+
+/* Cuts the name, quoted or not, out of the rest of a line. NULL if there is none. */
+static char *cut_name(char *text)
+{
+    text = text_trim(text);
+    if (*text == '"') {
+        char *close = strchr(++text, '"');
+        if (!close)
+            return NULL;
+        *close = '\0';
+    } else {
+        text[strcspn(text, "#")] = '\0';
+    }
+    text = text_trim(text);
+    text_make_printable(text);
+    return *text && strlen(text) <= TOPO_LONGEST_DESCRIPTION ? text : NULL;
+}
+
+static void drop_repeats(struct topo_name_map *map)
+{
+    size_t kept = 0;
+    LIST_SORT(map, compare_entries);
+    LIST_EACH(entry, map) {
+        if (kept > 0 && map->items[kept - 1].guid == entry->guid)
+            free(entry->name);
+        else
+            map->items[kept++] = *entry;
+    }
+    map->count = kept;
+}
+
+bool topo_name_map_load(const char *path, struct topo_name_map *map, struct error *error)
+{
+    AUTO_BUF struct buf file = {0};
+    if (!file_read_text(path, LARGEST_MAP, &file, error))
+        return false;
+    char *rest = file.data, *line;
+    for (size_t number = 1; rest && (line = text_next_line(&rest)); number++) {
+        line = text_trim(line);
+        if (!*line || *line == '#')
+            continue;
+        size_t length = strcspn(line, " \t\"");
+        AUTO_FREE char *word = xmemdup(line, length);
+        const char *name = cut_name(line + length);
+        uint64_t guid;
+        if (!text_to_guid(word, &guid) || !name)
+            return FAIL(error,
+                        "%s:%zu: expected a GUID and a name of up to %d characters, as in "
+                        "0x0002c90300000001 \"leaf01\"",
+                        path, number, TOPO_LONGEST_DESCRIPTION);
+        *LIST_ADD(map) = (struct topo_mapped_name){guid, xstrdup(name), number};
+    }
+    drop_repeats(map);
+    return true;
+}
+
+const char *topo_name_map_find(const struct topo_name_map *map, uint64_t guid)
+{
+    if (!map || map->count == 0)
+        return NULL;
+    struct topo_mapped_name key = {.guid = guid};
+    const struct topo_mapped_name *entry =
+        bsearch(&key, map->items, map->count, sizeof(key), compare_guids);
+    return entry ? entry->name : NULL;
+}
+
+void topo_name_map_free(struct topo_name_map *map)
+{
+    LIST_EACH(entry, map)
+        free(entry->name);
+    free(map->items);
+    *map = (struct topo_name_map){0};
+}

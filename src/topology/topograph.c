@@ -1,0 +1,173 @@
+#include "smwarden/topology/topograph.h"
+
+#define LONGEST_PARTITION 128
+
+/* The member if it has this type, otherwise NULL; `*ok` is cleared if it has another. */
+static json_t *typed(const json_t *object, const char *key, json_type type, bool *ok,
+                     struct error *error)
+{
+    static const char *const names[] = {[JSON_OBJECT] = "an object",
+                                        [JSON_ARRAY] = "an array",
+                                        [JSON_STRING] = "a string",
+                                        [JSON_TRUE] = "true or false"};
+    json_t *value = json_object_get(object, key);
+    if (!value || json_is_null(value))
+        return NULL;
+    if ((json_is_false(value) ? JSON_TRUE : json_typeof(value)) == type)
+        return value;
+    *ok = FAIL(error, "'%s' must be %s", key, names[type]);
+    return NULL;
+}
+
+static char *copy_text(const json_t *object, const char *key, bool *ok, struct error *error)
+{
+    const char *text = json_string_value(typed(object, key, JSON_STRING, ok, error));
+    return text && *text ? xstrdup(text) : NULL;
+}
+
+static bool read_plugin(const json_t *params, enum topo_plugin *plugin,
+                        struct topo_block_sizes *sizes, struct error *error)
+{
+    bool ok = true;
+    AUTO_FREE char *name = copy_text(params, "plugin", &ok, error);
+    const json_t *list = typed(params, "blockSizes", JSON_ARRAY, &ok, error), *size;
+    size_t i;
+    json_array_foreach(list, i, size)
+        ok = ok && topo_block_sizes_add(sizes, (uint64_t)json_integer_value(size), error);
+    return ok && (!name || topo_plugin_parse(name, plugin, error));
+}
+
+static bool read_topology(const char *name, const json_t *spec, struct topograph_request *request,
+                          struct error *error)
+{
+    struct topo_partition *partition = topo_partition_add(&request->options, name, error);
+    if (!partition)
+        return false;
+    if (!*json_get_text(spec, "plugin"))
+        return FAIL(error, "topology %s has no 'plugin'", name);
+    bool ok = read_plugin(spec, &partition->plugin, &partition->block_sizes, error);
+    AUTO_FREE char *source = copy_text(spec, "partition", &ok, error);
+    const json_t *nodes = typed(spec, "nodes", JSON_ARRAY, &ok, error), *node;
+    size_t i;
+    partition->cluster_default = json_is_true(typed(spec, "clusterDefault", JSON_TRUE, &ok, error));
+    json_array_foreach(nodes, i, node) {
+        if (!json_is_string(node))
+            return FAIL(error, "the 'nodes' of topology %s must be strings", name);
+        if (!hostlist_expand(json_string_value(node), TOPO_MOST_NODES, &partition->hosts, error))
+            return false;
+    }
+    hostlist_sort(&partition->hosts);
+    if (source && !text_is_name(source, LONGEST_PARTITION))
+        return FAIL(error, "the 'partition' of topology %s is not a partition's name", name);
+    if (json_object_get(spec, "podSelector") && partition->hosts.count == 0)
+        return FAIL(error, "topology %s: smwarden cannot see pods; give 'nodes'", name);
+    bool ask = source && partition->hosts.count == 0 && partition->plugin != TOPO_FLAT;
+    hostlist_add(&request->slurm_partitions, ask ? source : "");
+    return ok;
+}
+
+static bool read_topologies(json_t *topologies, struct topograph_request *request,
+                            struct error *error)
+{
+    AUTO_HOSTLIST struct hostlist names = {0};
+    const char *key;
+    const json_t *spec;
+    size_t hosts = 0;
+    json_object_foreach(topologies, key, spec)
+        hostlist_add(&names, key);
+    hostlist_sort(&names);
+    for (size_t i = 0; i < names.count; i++) {
+        if (!read_topology(names.items[i], json_object_get(topologies, names.items[i]), request,
+                           error))
+            return false;
+        hosts += request->options.partitions.items[i].hosts.count;
+        if (hosts > TOPO_MOST_NODES)
+            return FAIL(error, "the topologies list more than %d nodes", TOPO_MOST_NODES);
+    }
+    return true;
+}
+
+static int compare_aliases(const void *a, const void *b)
+{
+    return hostlist_compare(((const struct topo_alias *)a)->host,
+                            ((const struct topo_alias *)b)->host);
+}
+
+/* On InfiniBand an instance's ID is its name on the fabric. */
+static bool read_nodes(const json_t *regions, struct topo_export_options *options,
+                       struct error *error)
+{
+    const json_t *region, *name;
+    const char *id;
+    size_t i;
+    bool ok = true;
+    json_array_foreach(regions, i, region) {
+        json_t *instances = typed(region, "instances", JSON_OBJECT, &ok, error);
+        json_object_foreach(instances, id, name) {
+            const char *host = json_string_value(name);
+            if (!host || !text_is_name(host, HOSTLIST_LONGEST_NAME))
+                return FAIL(error, "instance '%.80s' has no valid host name", id);
+            *LIST_ADD(&options->aliases) = (struct topo_alias){xstrdup(id), xstrdup(host)};
+            hostlist_add(&options->hosts, host);
+        }
+    }
+    LIST_SORT(&options->aliases, compare_aliases);
+    hostlist_sort(&options->hosts);
+    return ok;
+}
+
+static bool choose_format(const char *engine, struct topograph_request *request,
+                          struct error *error)
+{
+    struct topo_export_options *options = &request->options;
+    if (!engine || text_equal(engine, "slurm")) {
+        bool yaml = options->partitions.count > 0 || options->plugin == TOPO_FLAT;
+        request->format = yaml                            ? "slurm-yaml"
+                          : options->plugin == TOPO_BLOCK ? "slurm-block"
+                                                          : "slurm-tree";
+        return true;
+    }
+    request->format = topo_format_find(text_equal(engine, "k8s") ? "k8s-labels" : engine, NULL);
+    /* For slinky the path is a key in the ConfigMap. */
+    options->configmap_key = request->path;
+    request->path = NULL;
+    request->reconfigure = false;
+    return request->format ||
+           FAIL(error, "unsupported engine '%.40s'; choose slurm, k8s, or one of %s", engine,
+                TOPO_FORMAT_NAMES);
+}
+
+bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error)
+{
+    struct topo_export_options *options = &request->options;
+    bool ok = json_is_object(body) || FAIL(error, "the request must be a JSON object");
+    const json_t *provider = typed(body, "provider", JSON_OBJECT, &ok, error);
+    const json_t *engine = typed(body, "engine", JSON_OBJECT, &ok, error);
+    const json_t *params = typed(engine, "params", JSON_OBJECT, &ok, error);
+    const json_t *nodes = typed(body, "nodes", JSON_ARRAY, &ok, error);
+    json_t *topologies = typed(params, "topologies", JSON_OBJECT, &ok, error);
+    AUTO_FREE char *source = copy_text(provider, "name", &ok, error);
+    AUTO_FREE char *engine_name = copy_text(engine, "name", &ok, error);
+    request->path = copy_text(params, "topologyConfigPath", &ok, error);
+    request->reconfigure = json_is_true(typed(params, "reconfigure", JSON_TRUE, &ok, error));
+    options->namespace = copy_text(params, "namespace", &ok, error);
+    options->configmap = copy_text(params, "topologyConfigmapName", &ok, error);
+    if (!ok)
+        return false;
+    if (source && !text_after(source, "infiniband"))
+        return FAIL(error, "unsupported provider '%.40s'; this is infiniband-bm or infiniband-k8s",
+                    source);
+    if (json_object_size(topologies) > 0 && *json_get_text(params, "plugin"))
+        return FAIL(error, "give either 'plugin' or 'topologies'");
+    return read_plugin(params, &options->plugin, &options->block_sizes, error) &&
+           read_topologies(topologies, request, error) && read_nodes(nodes, options, error) &&
+           choose_format(engine_name, request, error);
+}
+
+void topograph_request_free(struct topograph_request *request)
+{
+    topo_export_options_free(&request->options);
+    hostlist_free(&request->slurm_partitions);
+    free(request->path);
+    *request = (struct topograph_request){0};
+}
