@@ -121,8 +121,8 @@ END_TEST
 
 TEST(every_cut_is_reported)
 {
-    /* The other end gives the last line's rate, so a cut there loses nothing. */
-    for (size_t size = 0; size < strlen(dump) - strlen("\" lid 2 4xEDR\n"); size++) {
+    /* The other end gives all that the last comment does, so a cut there loses nothing. */
+    for (size_t size = 0; dump + size < strrchr(dump, ']'); size++) {
         AUTO_FREE char *text = xmemdup(dump, size);
         AUTO_TOPOLOGY struct topology *topology = topo_parse(text, NULL, NULL);
         ck_assert_msg(!topology || topology->notes.count > 0, "a cut at %zu is silent", size);
