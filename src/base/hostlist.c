@@ -155,7 +155,7 @@ void hostlist_sort(struct hostlist *list)
     LIST_SORT(list, compare_items);
     size_t kept = 0;
     LIST_EACH(name, list) {
-        if (kept > 0 && text_equal(list->items[kept - 1], *name))
+        if (kept > 0 && strcmp(list->items[kept - 1], *name) == 0)
             free(*name);
         else
             list->items[kept++] = *name;

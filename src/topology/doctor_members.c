@@ -97,7 +97,7 @@ static void check_sharing(const struct topology *topology, const json_t *members
             return;
         buf_printf(&names, "%s%s", count++ ? " and " : "", json_get_text(member, "name"));
     }
-    if (count > 1)
+    if (leaf && count > 1)
         doctor_add(findings, topology->switches.count > 1 ? DOCTOR_WARNING : DOCTOR_NOTE,
                    "shared_leaf",
                    "cable each member to another switch, in another rack if you can; one failure "

@@ -101,13 +101,15 @@ static void adopt(struct topo_group *parent, struct topo_group *child)
 }
 
 /* Where most of the host's cables lead. */
-static const struct topo_node *home_of(struct builder *b, const switch_list *cabled)
+static const struct topo_node *home_of(struct builder *b, const struct topo_host *host)
 {
+    switch_list cabled = {0};
     const struct topo_node *best = NULL;
     size_t best_votes = 0;
-    LIST_EACH(node, cabled) {
+    find_switches(host, &cabled);
+    LIST_EACH(node, &cabled) {
         size_t votes = 0;
-        LIST_EACH(other, cabled)
+        LIST_EACH(other, &cabled)
             votes += sets_find(b->rails, (*other)->index) == sets_find(b->rails, (*node)->index);
         if (!best || votes > best_votes ||
             (votes == best_votes && hostlist_compare((*node)->name, best->name) < 0)) {
@@ -115,17 +117,16 @@ static const struct topo_node *home_of(struct builder *b, const switch_list *cab
             best_votes = votes;
         }
     }
+    free(cabled.items);
     return best;
 }
 
 static void place_hosts(struct builder *b, struct topo_notes *notes)
 {
-    switch_list cabled = {0};
     for (size_t i = 0; i < b->topology->hosts.count; i++) {
         if (!b->names[i])
             continue;
-        find_switches(&b->topology->hosts.items[i], &cabled);
-        const struct topo_node *home = home_of(b, &cabled);
+        const struct topo_node *home = home_of(b, &b->topology->hosts.items[i]);
         if (!home) {
             topo_note(notes, "left out %s, which is cabled to no switch", b->names[i]);
             continue;
@@ -135,7 +136,6 @@ static void place_hosts(struct builder *b, struct topo_notes *notes)
             *group = add_group(b, NULL, 0);
         hostlist_add(&(*group)->hosts, b->names[i]);
     }
-    free(cabled.items);
 }
 
 /* Slurm gives a switch either hosts or switches, so hosts on a spine get a leaf of their own. */
