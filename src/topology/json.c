@@ -10,7 +10,9 @@ static void write_text(struct buf *out, const char *key, const char *text)
 {
     if (!text)
         return;
-    buf_printf(out, ",\"%s\":", key);
+    buf_puts(out, ",\"");
+    buf_puts(out, key);
+    buf_puts(out, "\":");
     write_quoted(out, text);
 }
 

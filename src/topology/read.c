@@ -24,6 +24,8 @@ static void clean_line(char *line)
 {
     char *to = line;
     for (const char *c = line; *c;) {
+        while (*c > ' ' && *c != NO_BREAK_SPACE[0])
+            *to++ = *c++;
         bool no_break = c[0] == NO_BREAK_SPACE[0] && c[1] == NO_BREAK_SPACE[1];
         if (*c == ESCAPE) {
             c = skip_escape(c);
@@ -31,7 +33,7 @@ static void clean_line(char *line)
             c += no_break ? 2 : 1;
             if (to > line && to[-1] != ' ')
                 *to++ = ' ';
-        } else {
+        } else if (*c) {
             *to++ = *c++;
         }
     }

@@ -32,10 +32,12 @@ static const char *skip_space(const char *text)
 
 bool scan_word(const char **at, const char *word)
 {
-    const char *rest = text_after(skip_space(*at), word);
-    if (rest)
-        *at = rest;
-    return rest;
+    const char *c = skip_space(*at);
+    for (; *word; word++, c++)
+        if (*c != *word)
+            return false;
+    *at = c;
+    return true;
 }
 
 bool scan_number(const char **at, int lowest, int highest, int *value)

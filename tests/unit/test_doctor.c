@@ -1,7 +1,9 @@
 #include "cabling.h"
 #include "unit.h"
 
+#include "smwarden/base/file.h"
 #include "smwarden/topology/doctor.h"
+#include "smwarden/topology/doctor_host.h"
 
 /* Port 1 of each switch has a host, port 2 leads clockwise and port 3 back. */
 #define RING_SIZE 4
@@ -205,5 +207,22 @@ TEST(gaps_in_the_tables_are_reported)
     check_ring(&ring, "[]", "updn");
     assert_contains(report(DOCTOR_WARNING), "1 forwarding entries");
     assert_contains(report(DOCTOR_WARNING), "tables of 1 switches could not be read");
+}
+END_TEST
+
+TEST(a_management_controller_is_no_gpu)
+{
+    static const char *const devices[][3] = {{"bmc", "0x030000\n", "0x1a03\n"},
+                                             {"h100", "0x030200\n", "0x10de\n"},
+                                             {"mi300", "0x120000\n", "0x1002\n"},
+                                             {"adapter", "0x020700\n", "0x15b3\n"}};
+    for (size_t i = 0; i < ARRAY_LEN(devices); i++) {
+        AUTO_FREE char *class = xasprintf("pci/%s/class", devices[i][0]);
+        AUTO_FREE char *vendor = xasprintf("pci/%s/vendor", devices[i][0]);
+        ck_assert(dir_create_for(scratch_path(class), 0700, NULL));
+        scratch_file(class, devices[i][1]);
+        scratch_file(vendor, devices[i][2]);
+    }
+    ck_assert_int_eq(doctor_count_gpus(scratch_path("pci")), 2);
 }
 END_TEST
