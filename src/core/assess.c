@@ -1,0 +1,215 @@
+#include "step.h"
+
+#include <stdio.h>
+
+enum {
+    NOT_ANSWERING_MS = 1000
+};
+
+bool word_is_newer(const struct evidence *evidence, int member)
+{
+    const struct peer_evidence *peer = &evidence->peers[member];
+    return is_heard(evidence, member) && peer->state_heard_at >= peer->seen.at;
+}
+
+static enum standing standing_in(enum sm_state state)
+{
+    if (state == SM_STARTING || state == SM_DISCOVERING)
+        return STANDING_CONTENDING;
+    return state == SM_MASTER ? STANDING_MASTER : STANDING_NOT_MASTER;
+}
+
+static enum standing standing_by_word(const struct report *report)
+{
+    enum standing standing = standing_in(report->state);
+    if (standing != STANDING_NOT_MASTER && report->unready & UNREADY_LINK)
+        return STANDING_UNKNOWN;
+    return standing == STANDING_NOT_MASTER && report->claiming ? STANDING_CONTENDING : standing;
+}
+
+static enum standing judge(const struct step *step, int member)
+{
+    const struct evidence *evidence = step->evidence;
+    const struct peer_evidence *peer = &evidence->peers[member];
+    const struct member_memory *memory = &step->core->members[member];
+    enum presence presence = presence_of(evidence, member);
+    bool heard = is_heard(evidence, member);
+    enum standing word = standing_by_word(&peer->report);
+
+    if (presence == SEEN_LINK_DOWN || presence == SEEN_DISABLED)
+        return STANDING_NOT_MASTER;
+    if (presence == SEEN_UNREACHABLE || presence == SEEN_ABSENT)
+        return STANDING_OUT_OF_REACH;
+    if (presence == SEEN_SM || presence == SEEN_NO_SM) {
+        enum standing shown = standing_in(presence == SEEN_SM ? peer->seen.state : SM_STOPPED);
+        /* Only its supervisor knows of a takeover that has not reached the fabric yet. */
+        bool announced = heard && word == STANDING_CONTENDING && shown == STANDING_NOT_MASTER;
+        return announced || (word_is_newer(evidence, member) && word != STANDING_UNKNOWN) ? word
+                                                                                          : shown;
+    }
+    if (memory->fence_holds)
+        return STANDING_NOT_MASTER;
+    /* An observer cannot vouch for an SM that does not answer it. */
+    if (heard && !(peer->report.unready & UNREADY_UNSUPERVISED && presence == SEEN_SILENT))
+        return word;
+    if (presence == SEEN_SILENT)
+        return memory->cleared ? STANDING_NOT_MASTER : STANDING_SUSPECT;
+    return STANDING_UNKNOWN;
+}
+
+/* A fence on record counts until the fabric shows the member alive behind it. */
+static void track_fence(struct step *step, int member)
+{
+    struct member_memory *memory = &step->core->members[member];
+    const struct fence_record *fence = &step->core->report.agreement.fences[member];
+    const struct sighting *seen = &step->evidence->peers[member].seen;
+    if (fence->version != memory->fence_version) {
+        memory->fence_version = fence->version;
+        memory->fence_holds = fence->active;
+        memory->fence_learned_at = step->now;
+    }
+    bool link_up = seen->presence == SEEN_SILENT || seen->presence == SEEN_NO_SM;
+    if (seen->at > memory->fence_learned_at &&
+        (seen->presence == SEEN_SM || (fence->switch_guid && link_up)))
+        memory->fence_holds = false;
+}
+
+static void remember(struct step *step, int member)
+{
+    struct core *core = step->core;
+    struct member_memory *memory = &core->members[member];
+    const struct sighting *seen = &step->evidence->peers[member].seen;
+    if (seen->presence != SEEN_SILENT || is_heard(step->evidence, member))
+        memory->cleared = false;
+    if (memory->standing != STANDING_SUSPECT && memory->standing != STANDING_UNKNOWN) {
+        memory->was_master = memory->standing == STANDING_MASTER;
+        memory->was_passive = memory->standing == STANDING_NOT_MASTER &&
+                              (seen->presence == SEEN_SM || seen->presence == SEEN_NO_SM);
+    } else if (memory->standing == STANDING_SUSPECT && memory->was_passive && !core->vacant) {
+        int64_t master_seen_at = core->master == step->self ? step->local->answered_at
+                                 : core->master == NOBODY
+                                     ? 0
+                                     : step->evidence->peers[core->master].seen.at;
+        memory->cleared = core->master_seen_since < seen->since - RANK_SLOT_MS &&
+                          master_seen_at > seen->since + RANK_SLOT_MS;
+    }
+}
+
+static int find_master(const struct step *step)
+{
+    const struct core *core = step->core;
+    if (step->local->state == SM_MASTER)
+        return step->self;
+    if (core->master != NOBODY && core->members[core->master].standing == STANDING_MASTER)
+        return core->master;
+    EACH_PEER(i, core) {
+        if (core->members[i].standing == STANDING_MASTER)
+            return i;
+    }
+    return NOBODY;
+}
+
+static const char *diagnose(const struct step *step, int member, enum cause *cause)
+{
+    const struct peer_evidence *peer = &step->evidence->peers[member];
+    const struct report *report = member == step->self ? &step->core->report : &peer->report;
+    enum sm_state state = member == step->self ? step->local->state : report->state;
+    enum presence presence =
+        member == step->self ? SEEN_NOTHING : presence_of(step->evidence, member);
+    *cause = CAUSE_LINK_LOST;
+    if (presence == SEEN_LINK_DOWN || presence == SEEN_DISABLED)
+        return presence == SEEN_DISABLED ? "its switch port is disabled"
+                                         : "its switch port is down: the host or its link failed";
+    if (member == step->self || (is_heard(step->evidence, member) && state != SM_MASTER)) {
+        *cause = state == SM_STOPPED ? report->stopped_by : CAUSE_HANDOVER;
+        return state != SM_STOPPED      ? "it stepped down"
+               : *cause == CAUSE_EXITED ? "its OpenSM exited"
+                                        : "its supervisor ended its OpenSM";
+    }
+    static const struct {
+        enum cause cause;
+        const char *text;
+    } shown[PRESENCES] = {
+        [SEEN_NOTHING] = {CAUSE_SPLIT, "the way to it does not answer"},
+        [SEEN_SM] = {CAUSE_HANDOVER, "its SMInfo no longer says MASTER"},
+        [SEEN_NO_SM] = {CAUSE_EXITED, "its port's IsSM bit is clear"},
+        [SEEN_SILENT] = {CAUSE_FROZEN, "its link is up, but SMInfo and heartbeats have stopped"},
+        [SEEN_UNREACHABLE] = {CAUSE_SPLIT, "every link towards its switch is down"},
+        [SEEN_ABSENT] = {CAUSE_LINK_LOST, "its port is gone from the fabric"},
+    };
+    *cause = shown[presence].cause;
+    return shown[presence].text;
+}
+
+static void track_vacancy(struct step *step, int master)
+{
+    struct core *core = step->core;
+    struct vacancy *vacancy = &core->vacancy;
+    bool vacant = master == NOBODY && !step->evidence->stranger_master.guid;
+    if (master != core->master || vacant != core->vacant) {
+        core->master_seen_since = step->now;
+        if (core->master != NOBODY) {
+            *vacancy = (struct vacancy){.last_master = core->master,
+                                        .last_seen_at = vacancy->last_seen_at,
+                                        .detected_at = step->now};
+            snprintf(vacancy->evidence, sizeof vacancy->evidence, "%s",
+                     diagnose(step, core->master, &vacancy->cause));
+        } else if (!core->vacant) {
+            *vacancy = (struct vacancy){NOBODY,
+                                        step->now,
+                                        step->now,
+                                        0,
+                                        master == NOBODY ? CAUSE_EXITED : CAUSE_HANDOVER,
+                                        "it is master no longer"};
+        }
+    }
+    if (vacant && !core->vacant) {
+        core->vacant_since = step->now;
+        core->attempts = 0;
+    }
+    /* What a supervisor says of its own OpenSM is more exact than what the fabric showed. */
+    int last = vacancy->last_master;
+    if (vacant && last != NOBODY && last != step->self && vacancy->cause == CAUSE_EXITED &&
+        is_heard(step->evidence, last) && step->evidence->peers[last].report.state == SM_STOPPED)
+        vacancy->cause = step->evidence->peers[last].report.stopped_by;
+    if (master != NOBODY && master == core->master && !core->reigning &&
+        is_seen_in(step->evidence, master, SM_MASTER))
+        vacancy->last_seen_at = step->evidence->peers[master].seen.at;
+    core->master = master;
+    core->vacant = vacant;
+}
+
+static unsigned own_unready(const struct step *step)
+{
+    const struct core *core = step->core;
+    const struct local_evidence *local = step->local;
+    bool stopped = local->state == SM_STOPPED, starting = local->state == SM_STARTING;
+    bool mute = !stopped && !starting &&
+                step->now - later(local->answered_at, core->awake_since) > NOT_ANSWERING_MS;
+    return local->unready | (stopped ? UNREADY_NOT_RUNNING : 0) |
+           (starting || local->state == SM_DISCOVERING ? UNREADY_STARTING : 0) |
+           (mute ? UNREADY_NOT_ANSWERING : 0) |
+           (stopped && step->now < core->start_after ? UNREADY_BACKING_OFF : 0) |
+           (local->link != LINK_UP ? UNREADY_LINK : 0) |
+           (step->evidence->smaller_side ? UNREADY_SMALLER_SIDE : 0) |
+           (core->report.agreement.drained[step->self].value ? UNREADY_DRAINED : 0) |
+           (core->report.agreement.fences[step->self].active ? UNREADY_FENCED : 0) |
+           (core->leaving ? UNREADY_LEAVING : 0) |
+           (local->foreign || core->config.mode == MODE_OBSERVE ? UNREADY_UNSUPERVISED : 0);
+}
+
+void assess(struct step *step)
+{
+    struct core *core = step->core;
+    core->report.hears = 0;
+    EACH_PEER(i, core) {
+        core->report.hears |= is_heard(step->evidence, i) ? 1u << i : 0;
+        track_fence(step, i);
+        core->members[i].standing = judge(step, i);
+    }
+    track_vacancy(step, find_master(step));
+    EACH_PEER(i, core) {
+        remember(step, i);
+    }
+    core->report.unready = own_unready(step);
+}

@@ -1,0 +1,84 @@
+/* Two masters on one fabric. The loser is the one that OpenSM would choose, so that its own
+ * handover and our kill cannot end both, unless one of the two knows itself to be stale. */
+#include "step.h"
+
+enum {
+    /* Time for a stale master to go first, and for priorities to settle. */
+    RIVAL_GRACE_MS = 700,
+    RIVAL_FENCE_MS = 2000,
+    JUST_WOKE_MS = 3000,
+    STRANGER_SWEEP_MS = 10000,
+};
+
+static bool is_stale_beside(const struct step *step, int rival)
+{
+    const struct core *core = step->core;
+    const struct report *theirs = &step->evidence->peers[rival].report;
+    if (is_heard(step->evidence, rival) && theirs->leader && theirs->term > core->report.term)
+        return true;
+    return core->woke_at > core->master_since && step->now - core->woke_at < JUST_WOKE_MS &&
+           !is_heard(step->evidence, rival);
+}
+
+static void face(struct step *step, int rival)
+{
+    struct core *core = step->core;
+    struct member_memory *memory = &core->members[rival];
+    const struct sighting *seen = &step->evidence->peers[rival].seen;
+    if (!memory->rival_since)
+        memory->rival_since = step->now;
+    int64_t lasted = seen->at - later(memory->rival_since, core->awake_since);
+    bool outranked = sm_outranks(seen->priority, core->config.members[rival].guid,
+                                 step->local->priority, core->config.members[step->self].guid);
+    if (lasted > 0) {
+        core->contested = true;
+        explain(step, "rival", rival,
+                "%s is master too, at priority %d against our %d; the lower one will be ended",
+                name_of(core, rival), seen->priority, step->local->priority);
+    }
+    if (lasted >= 0 && is_stale_beside(step, rival))
+        act_kill(step, CAUSE_SPLIT, "%s became master after us", name_of(core, rival));
+    else if (outranked && lasted >= RIVAL_GRACE_MS)
+        act_kill(step, CAUSE_SPLIT, "%s is master too, and outranks us", name_of(core, rival));
+    else if (!outranked && lasted >= RIVAL_FENCE_MS)
+        fence_member(step, rival, "it is a second master, and nothing has ended it");
+}
+
+static void face_stranger(struct step *step)
+{
+    struct core *core = step->core;
+    const struct stranger_evidence *stranger = &step->evidence->stranger_master;
+    core->contested = true;
+    explain(step, "stranger", NOBODY,
+            "the stranger 0x%016llx is master too%s. Stop it, or run: smwarden fence 0x%016llx",
+            (unsigned long long)stranger->guid,
+            stranger->seen.same_key ? "" : ", with another sm_key",
+            (unsigned long long)stranger->guid);
+    if (stranger->seen.same_key && step->now - core->swept_at > STRANGER_SWEEP_MS &&
+        act(step, ACTION_SWEEP, NULL, "so that the two settle it"))
+        core->swept_at = step->now;
+}
+
+bool decide_against_rivals(struct step *step)
+{
+    struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    bool any = false;
+    EACH_PEER(i, core) {
+        if (core->members[i].standing == STANDING_MASTER && is_seen_in(evidence, i, SM_MASTER)) {
+            face(step, i);
+            any = true;
+        } else if (core->members[i].standing != STANDING_SUSPECT) {
+            core->members[i].rival_since = 0;
+        }
+    }
+    if (any)
+        return true;
+    if (evidence->stranger_master.guid && evidence->stranger_master.seen.at > core->master_since)
+        face_stranger(step);
+    else if (core->contested &&
+             act(step, ACTION_REASSERT, "sweep",
+                 "the other master has gone, and may have changed any port or route"))
+        core->contested = false;
+    return false;
+}

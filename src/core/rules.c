@@ -1,0 +1,118 @@
+#include "step.h"
+
+enum {
+    START_SLOT_MS = 1500
+};
+
+bool rule_no_working_master(struct step *step)
+{
+    return step->core->vacant;
+}
+
+bool rule_all_accounted_for(struct step *step)
+{
+    const struct core *core = step->core;
+    EACH_PEER(i, core) {
+        enum standing standing = core->members[i].standing;
+        if (standing == STANDING_SUSPECT && overdue_for(step, i) < 0)
+            return false; /* too early to say so: probes get lost */
+        if (standing == STANDING_SUSPECT) {
+            explain(step, "suspect", i,
+                    "%s may be a frozen master: its link is up, but it answers neither SMInfo nor "
+                    "heartbeats. "
+                    "If it is certainly off, run: smwarden takeover --force",
+                    name_of(core, i));
+            return false;
+        }
+        if (standing == STANDING_UNKNOWN) {
+            explain(
+                step, "unknown", i,
+                "%s may be master: the fabric shows nothing of it, and it does not say otherwise. "
+                "Check the switches on the way to it, or run: smwarden takeover --force",
+                name_of(core, i));
+            return false;
+        }
+    }
+    if (!step->evidence->smaller_side)
+        return true;
+    explain(step, "smaller", NOBODY,
+            "the fabric has split, and this member is on the smaller side. Repair the links, or "
+            "run: smwarden takeover --force");
+    return false;
+}
+
+static int fitness(unsigned unready)
+{
+    if (unready & DISQUALIFYING)
+        return 0;
+    return unready & UNREADY_NOT_RUNNING ? 1 : unready & ~(unsigned)UNREADY_STARTING ? 2 : 3;
+}
+
+int compare_candidates(const struct core *core, int a, unsigned a_unready, int b,
+                       unsigned b_unready)
+{
+    int by_fitness = fitness(a_unready) - fitness(b_unready);
+    return by_fitness ? by_fitness
+                      : core->config.members[a].priority - core->config.members[b].priority;
+}
+
+/* How long to leave the role to a member with which we cannot agree in words. */
+static int64_t head_start(const struct step *step, int member)
+{
+    const struct core *core = step->core;
+    enum presence presence = presence_of(step->evidence, member);
+    bool higher = core->config.members[member].priority > core->config.members[step->self].priority;
+    if (core->report.agreement.drained[member].value ||
+        (presence != SEEN_SM && presence != SEEN_NO_SM))
+        return 0;
+    if (step->local->state != SM_STOPPED)
+        return higher && presence == SEEN_SM ? RANK_SLOT_MS : 0;
+    return higher || presence == SEEN_SM ? START_SLOT_MS : 0;
+}
+
+static int64_t rank_delay(const struct step *step)
+{
+    const struct core *core = step->core;
+    int64_t delay = 0;
+    bool silent_peer = false;
+    EACH_PEER(i, core) {
+        if (!in_contact(core, step->evidence, i)) {
+            delay += head_start(step, i);
+            silent_peer |= presence_of(step->evidence, i) == SEEN_NO_SM;
+        }
+    }
+    /* A supervisor that has just started gives its peers time to be heard. */
+    if (step->local->state == SM_STOPPED && silent_peer)
+        delay += RANK_SLOT_MS;
+    return delay;
+}
+
+bool rule_best_ranked(struct step *step)
+{
+    const struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    EACH_PEER(i, core) {
+        enum presence presence = presence_of(evidence, i);
+        if (core->members[i].standing == STANDING_CONTENDING) {
+            explain(step, "contending", i, "%s is discovering the subnet, and may become master",
+                    name_of(core, i));
+            return false;
+        }
+        if (in_contact(core, evidence, i) && (presence == SEEN_SM || presence == SEEN_NO_SM) &&
+            compare_candidates(core, i, evidence->peers[i].report.unready, step->self,
+                               core->report.unready) > 0) {
+            explain(step, "outranked", i,
+                    "%s is the better candidate, and is expected to take over", name_of(core, i));
+            return false;
+        }
+    }
+    /* Held by a peer, we must expect that peer to be taking over. */
+    bool held_by_peer = step->local->state == SM_NOTACTIVE && !core->self_held;
+    if (held_by_peer && step->now - step->local->state_since < 2 * RANK_SLOT_MS)
+        return false;
+    if (step->now - core->open_since >= rank_delay(step))
+        return true;
+    explain(step, "rank", NOBODY,
+            "peers are silent, so those that rank higher get their turn first");
+    return false;
+}

@@ -1,0 +1,209 @@
+#include "step.h"
+
+enum {
+    ABANDONED_AFTER_MS = 2000,
+    RELEASE_REPEAT_MS = 5000,
+    /* A standby's discovery would slow a master's first sweep. */
+    FIRST_SWEEP_COURTESY_MS = 30000,
+};
+
+/* The working master as the fabric shows it; `seen` is NULL if we only have its word. */
+struct master_view {
+    const struct sighting *seen;
+    uint64_t guid;
+    const char *name;
+};
+
+void hold_self(struct step *step, const char *why)
+{
+    if (step->local->state == SM_STANDBY)
+        act_on(step, ACTION_HOLD, step->self, "%s: %s", name_of(step->core, step->self), why);
+}
+
+static struct master_view view_master(const struct step *step)
+{
+    const struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    if (core->master == NOBODY)
+        return (struct master_view){&evidence->stranger_master.seen, evidence->stranger_master.guid,
+                                    "a stranger"};
+    return (struct master_view){
+        is_seen_in(evidence, core->master, SM_MASTER) ? &evidence->peers[core->master].seen : NULL,
+        core->config.members[core->master].guid, name_of(core, core->master)};
+}
+
+static bool would_unseat(const struct step *step, const struct master_view *master, int priority)
+{
+    return sm_outranks(priority, step->core->config.members[step->self].guid,
+                       master->seen->priority, master->guid);
+}
+
+void release_abandoned_holds(struct step *step)
+{
+    struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    EACH_PEER(i, core) {
+        const struct peer_evidence *peer = &evidence->peers[i];
+        bool attended = step->now - later(peer->heard_at, core->awake_since) < ABANDONED_AFTER_MS &&
+                        !(peer->report.unready & UNREADY_UNSUPERVISED);
+        bool barred =
+            core->report.agreement.drained[i].value || peer->report.unready & UNREADY_ISOLATION;
+        bool safe = core->vacant ? step->now - core->vacant_since >= core->config.hold_timeout
+                                 : core->raised && peer->seen.priority < step->local->priority;
+        if (attended || barred || !safe || !is_seen_in(evidence, i, SM_NOTACTIVE) ||
+            step->now - core->members[i].released_at < RELEASE_REPEAT_MS)
+            continue;
+        core->members[i].released_at = step->now;
+        act_on(step, ACTION_RELEASE, i, "%s, whose own supervisor does not", name_of(core, i));
+    }
+}
+
+static void start_as_standby(struct step *step, const struct master_view *master)
+{
+    struct core *core = step->core;
+    int priority = core->config.members[step->self].priority;
+    if (core->report.unready &
+        (UNREADY_BACKING_OFF | UNREADY_LINK | UNREADY_FENCED | UNREADY_LEAVING | UNREADY_ISOLATION))
+        return;
+    if (core->master != NOBODY) {
+        const struct report *report = &step->evidence->peers[core->master].report;
+        bool sweeping = is_heard(step->evidence, core->master) && !report->serving;
+        if (step->now - core->master_seen_since < (sweeping ? FIRST_SWEEP_COURTESY_MS : 0))
+            return;
+    }
+    /* Beside a master that has not been raised, start below it. */
+    bool keep_below = core->master != NOBODY || core->report.unready & BARRING ||
+                      core->config.mode == MODE_PACEMAKER;
+    while (keep_below && priority >= 0 && would_unseat(step, master, priority))
+        priority--;
+    if (priority < 0) {
+        explain(step, "lowest", core->master,
+                "OpenSM is not started, because at any priority it would unseat %s. To move the "
+                "role here, run: smwarden handover",
+                master->name);
+        return;
+    }
+    struct action *action = act(step, ACTION_START, "start",
+                                "OpenSM at priority %d, as standby to %s", priority, master->name);
+    if (action) {
+        action->priority = priority;
+        core->polling = core->master;
+    }
+}
+
+static bool should_claim(const struct step *step, const struct master_view *master)
+{
+    const struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    if (core->report.unready & (DISQUALIFYING & ~(unsigned)UNREADY_NOT_ANSWERING))
+        return false;
+    if (core->master == NOBODY)
+        return core->config.mode == MODE_MANAGE &&
+               core_successor(core, evidence, true) == step->self &&
+               would_unseat(step, master, core->config.master_priority);
+    const struct peer_evidence *peer = &evidence->peers[core->master];
+    if (is_heard(evidence, core->master) && !(peer->report.unready & UNREADY_UNSUPERVISED))
+        return peer->report.offers_to == step->self;
+    return core->report.asks_for == step->self;
+}
+
+/* OpenSM hands over by itself to a standby that outranks it. */
+static void claim(struct step *step, const struct master_view *master)
+{
+    struct core *core = step->core;
+    if (!core->report.claiming &&
+        !act(step, ACTION_PREPARE, "claim", "the role from %s", master->name))
+        return;
+    core->report.claiming = core->sanctioned = true;
+    if (step->local->state == SM_STOPPED) {
+        act(step, ACTION_START, "start", "OpenSM, to take the role from %s", master->name)
+            ->priority = core->config.master_priority;
+        return;
+    }
+    if (step->local->state == SM_NOTACTIVE)
+        act_on(step, ACTION_RELEASE, step->self, "%s, for the handover", name_of(core, step->self));
+    act_priority(step, core->config.master_priority, "for the handover");
+}
+
+/* One at a time, lowest priority first, so that the subnet keeps a standby if it can. */
+static bool may_restart(const struct step *step)
+{
+    const struct core *core = step->core;
+    EACH_PEER(i, core) {
+        const struct report *report = &step->evidence->peers[i].report;
+        bool goes_first =
+            report->unready & UNREADY_RESTART &&
+            core->config.members[i].priority < core->config.members[step->self].priority;
+        if (is_heard(step->evidence, i) &&
+            (i == core->master ? !report->serving
+                               : goes_first || report->unready & UNREADY_STARTING))
+            return false;
+    }
+    return true;
+}
+
+static const char *reason_to_hold(const struct step *step, const struct master_view *master)
+{
+    const struct core *core = step->core;
+    unsigned barring = core->report.unready & BARRING;
+    if (barring)
+        return unready_text(barring & -barring);
+    if (step->evidence->smaller_side)
+        return unready_text(UNREADY_SMALLER_SIDE);
+    if (!master->seen->same_key)
+        return "the master has another sm_key, so our OpenSM would ignore it";
+    if (core->master != NOBODY && would_unseat(step, master, step->local->priority))
+        return "the master has not been raised, and would hand over to us";
+    return NULL;
+}
+
+static void stand_by(struct step *step, const struct master_view *master)
+{
+    struct core *core = step->core;
+    int priority = core->config.members[step->self].priority;
+    if (step->local->priority > priority ||
+        (step->local->priority < priority && !would_unseat(step, master, priority))) {
+        act_priority(step, priority, "as standby");
+        if (step->local->priority > priority)
+            return;
+    }
+    const char *why = reason_to_hold(step, master);
+    if (why) {
+        hold_self(step, why);
+    } else if (step->local->state == SM_NOTACTIVE) {
+        act_on(step, ACTION_RELEASE, step->self, "%s: %s is master", name_of(core, step->self),
+               master->name);
+    } else if (core->polling != core->master && core->master != NOBODY &&
+               act(step, ACTION_HOLD, NULL, "to poll the new master")) {
+        /* Left polling the old master, OpenSM would time out, rediscover and cause a sweep. */
+        act(step, ACTION_RELEASE, NULL, "to poll the new master")->master = core->polling =
+            core->master;
+    }
+}
+
+void decide_under_master(struct step *step)
+{
+    struct core *core = step->core;
+    struct master_view master = view_master(step);
+    enum sm_state state = step->local->state;
+    core->forced_until = core->open_since = 0;
+    if (!master.seen || state == SM_STARTING || state == SM_DISCOVERING)
+        return;
+    if (master.seen->same_key && should_claim(step, &master)) {
+        claim(step, &master);
+        return;
+    }
+    core->report.claiming = core->sanctioned = false;
+    if (state == SM_STOPPED && !master.seen->same_key)
+        explain(step, "key", core->master,
+                "OpenSM is not started: %s is master with another sm_key, and the two would ignore "
+                "each other. Make the keys equal, or stop that SM",
+                master.name);
+    else if (state == SM_STOPPED)
+        start_as_standby(step, &master);
+    else if (core->report.unready & UNREADY_RESTART && may_restart(step))
+        act_kill(step, CAUSE_HANDOVER,
+                 "restarting this standby for options that OpenSM reads only at start");
+    else
+        stand_by(step, &master);
+}

@@ -1,0 +1,161 @@
+#include "step.h"
+
+enum {
+    /* A lost probe or two is no reason to hold. */
+    HOLD_AFTER_MS = 300,
+    RETRY_STEP_MS = 500,
+    RETRY_LIMIT_MS = 10000,
+};
+
+void hold_higher_standbys(struct step *step, int priority)
+{
+    const struct core *core = step->core;
+    const struct evidence *evidence = step->evidence;
+    EACH_PEER(i, core) {
+        const struct peer_evidence *peer = &evidence->peers[i];
+        bool by_word = word_is_newer(evidence, i) && presence_of(evidence, i) == SEEN_SM;
+        bool standby =
+            by_word ? peer->report.state == SM_STANDBY : is_seen_in(evidence, i, SM_STANDBY);
+        if (standby && sm_outranks(peer->seen.priority, core->config.members[i].guid, priority,
+                                   core->config.members[step->self].guid))
+            act_on(step, ACTION_HOLD, i, "%s, whose priority %d would beat ours", name_of(core, i),
+                   peer->seen.priority);
+    }
+}
+
+/* OpenSM yields to a higher standby, and a stranger's is not ours to hold. */
+static int election_priority(const struct step *step)
+{
+    const struct core_config *config = &step->core->config;
+    const struct stranger_evidence *stranger = &step->evidence->stranger_standby;
+    int priority = config->members[step->self].priority;
+    if (stranger->guid && stranger->seen.priority >= priority &&
+        stranger->seen.priority + 1 < config->master_priority)
+        return stranger->seen.priority + 1;
+    return priority;
+}
+
+static void take_over(struct step *step, const char *why)
+{
+    struct core *core = step->core;
+    const struct vacancy *vacancy = &core->vacancy;
+    int priority = election_priority(step);
+    int64_t pause = (int64_t)core->attempts * RETRY_STEP_MS;
+    if (step->now - core->attempt_at < (pause < RETRY_LIMIT_MS ? pause : RETRY_LIMIT_MS))
+        return;
+    bool first = vacancy->cause == CAUSE_START;
+    if (!act(step, ACTION_PREPARE, "takeover", "%s%s%s%s; %s",
+             first ? "" : name_of(core, vacancy->last_master), first ? "" : " was master, but ",
+             first ? "" : vacancy->evidence, first ? "the subnet has no master" : "", why))
+        return;
+    core->attempts++;
+    core->attempt_at = step->now;
+    core->sanctioned = true;
+    hold_higher_standbys(step, priority);
+    if (step->local->state == SM_STOPPED) {
+        act(step, ACTION_START, "start", "OpenSM at priority %d, to become master", priority)
+            ->priority = priority;
+        return;
+    }
+    act_priority(step, priority, "for the election");
+    if (step->local->state == SM_NOTACTIVE)
+        act_on(step, ACTION_RELEASE, step->self, "%s, to take over", name_of(core, step->self));
+    act(step, ACTION_DISCOVER, NULL, "to take over");
+}
+
+/* Our OpenSM is in an election that we did not call: after its own timeout, or because the
+ * master went while it was starting. */
+static void watch_election(struct step *step, bool expired)
+{
+    struct core *core = step->core;
+    if (core->report.unready & BARRING) {
+        act_kill(step, CAUSE_HANDOVER,
+                 "OpenSM is about to become master, which this member must not be");
+        return;
+    }
+    if (core->sanctioned || expired)
+        return;
+    EACH_PEER(i, core) {
+        if (core->members[i].standing == STANDING_SUSPECT && overdue_for(step, i) >= 0) {
+            act_kill(step, CAUSE_FROZEN,
+                     "OpenSM is about to become master while %s may be a frozen one",
+                     name_of(core, i));
+            return;
+        }
+    }
+}
+
+static void stand_back(struct step *step, const char *why)
+{
+    if (step->now - step->core->vacant_since >= HOLD_AFTER_MS)
+        hold_self(step, why);
+}
+
+static void stay_out(struct step *step)
+{
+    unsigned unready = step->core->report.unready;
+    unsigned reason = unready & DISQUALIFYING & -(unready & DISQUALIFYING);
+    if (reason != UNREADY_BACKING_OFF)
+        explain(step, "unfit", (int)reason,
+                "the subnet has no master, and this member cannot take over: %s",
+                unready_text(reason));
+    if (unready & BARRING)
+        hold_self(step, unready_text(unready & BARRING & -(unready & BARRING)));
+}
+
+/* P5: when the hold has run out, OpenSM's own election goes on, paused or not. */
+static void end_hold(struct step *step)
+{
+    if (step->local->state == SM_NOTACTIVE)
+        act_on(step, ACTION_RELEASE, step->self, "%s: the hold has run out",
+               name_of(step->core, step->self));
+}
+
+static void apply_rules(struct step *step, bool expired)
+{
+    struct core *core = step->core;
+    bool accounted = rule_all_accounted_for(step);
+    if (!accounted)
+        fence_suspects(step);
+    if (!accounted && !expired) {
+        core->open_since = 0;
+        stand_back(step, "another master cannot be ruled out");
+        return;
+    }
+    core->open_since = later(core->open_since ? core->open_since : step->now, core->awake_since);
+    /* A peer that should take over and does not is waited for no longer than a hold. */
+    bool overdue = step->now - core->open_since >= core->config.hold_timeout;
+    if (rule_best_ranked(step) || overdue)
+        take_over(step, accounted ? "every other member is accounted for"
+                                  : "the hold has run out, so serving at standby priority");
+}
+
+void decide_in_vacancy(struct step *step)
+{
+    struct core *core = step->core;
+    enum sm_state state = step->local->state;
+    bool expired = step->now - core->vacant_since >= core->config.hold_timeout;
+    bool forced = step->now < core->forced_until;
+    /* A master that has handed over to us is standby a moment before we are master. */
+    if (core->report.claiming && step->now - core->vacant_since < 2 * RANK_SLOT_MS)
+        return;
+    core->report.claiming = false;
+    if (state == SM_STARTING || state == SM_DISCOVERING) {
+        watch_election(step, expired || forced);
+    } else if (forced) {
+        take_over(step, "on an operator's order");
+    } else if (core->report.unready & DISQUALIFYING &
+               ~(core->config.mode == MODE_OBSERVE ? UNREADY_UNSUPERVISED : 0u)) {
+        stay_out(step);
+        release_abandoned_holds(step);
+    } else if (core->config.mode == MODE_PACEMAKER ||
+               (core->report.agreement.paused.value && expired)) {
+        explain(step, "passive", NOBODY, "the subnet has no master, and %s",
+                core->config.mode == MODE_PACEMAKER
+                    ? "Pacemaker has promoted none"
+                    : "smwarden is paused; run: smwarden pause off");
+        expired ? end_hold(step) : stand_back(step, "Pacemaker chooses the master");
+    } else {
+        apply_rules(step, expired);
+    }
+}
