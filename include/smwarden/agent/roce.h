@@ -1,0 +1,76 @@
+/* The settings that give classes their shares on Ethernet, and the tools that hold them. */
+#pragma once
+
+#include "smwarden/qos/policy.h"
+
+enum {
+    ROCE_PRIORITIES = 8,
+    ROCE_DSCPS = 64,
+    ROCE_COMMAND_WORDS = 48
+};
+
+/* Values that are unknown, or left as they are, are QOS_UNSET. */
+struct roce_settings {
+    bool trust_dscp;
+    int priority_of_dscp[ROCE_DSCPS];
+    int pfc[ROCE_PRIORITIES];             /* 1 or 0 */
+    int queue_of_priority[ROCE_PRIORITIES]; /* the Ethernet traffic class */
+    int ets[ROCE_PRIORITIES];             /* by queue: 1 if weighted, 0 if strict */
+    int bandwidth[ROCE_PRIORITIES];       /* by queue */
+};
+
+enum roce_aspect {
+    ROCE_DSCP,
+    ROCE_PFC,
+    ROCE_ETS,
+    ROCE_ASPECTS
+};
+
+struct roce_commands {
+    char **items; /* words between spaces */
+    size_t count, capacity;
+};
+
+/* The default class shares queue 0 with all unclassified traffic; each other class has a queue. */
+void roce_wanted(const struct qos_classes *classes, struct roce_settings *wanted);
+void roce_settings_clear(struct roce_settings *settings);
+/* Whether `found` has what is wanted; if not, `why` names the first difference. */
+bool roce_matches(const struct roce_settings *wanted, const struct roce_settings *found,
+                  enum roce_aspect aspect, struct error *why);
+/* What the switches need, in words that fit any vendor. */
+void roce_write_switch_settings(const struct qos_classes *classes, struct buf *out);
+
+struct roce_tool {
+    const char *name;
+    /* The commands whose output, joined, `parse` reads. */
+    void (*show)(const char *netdev, struct roce_commands *commands);
+    void (*parse)(char *output, struct roce_settings *found);
+    /* `found` is for the settings that no class concerns. */
+    void (*set)(const char *netdev, enum roce_aspect aspect, const struct roce_settings *wanted,
+                const struct roce_settings *found, struct roce_commands *commands);
+};
+
+extern const struct roce_tool roce_dcb, roce_mlnx_qos;
+
+void roce_commands_free(struct roce_commands *commands);
+
+enum roce_action {
+    ROCE_CHECK,
+    ROCE_DRY_RUN,
+    ROCE_APPLY
+};
+
+struct roce_task {
+    struct qos_classes classes;
+    const struct roce_tool *tool;
+    const char *sysfs;
+    enum roce_action action;
+};
+
+/* Prints a line for each setting of the port, and each change made or proposed. Returns whether
+ * all are right in the end; in a dry run, whether all could be read. */
+bool roce_visit_port(const struct roce_task *task, const char *device, const char *port);
+/* Reads an attribute of a port under /sys/class/infiniband; "" if there is none. The caller frees
+ * it. */
+char *roce_port_attribute(const char *sysfs, const char *device, const char *port,
+                          const char *name);

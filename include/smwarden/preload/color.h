@@ -1,0 +1,28 @@
+/* A job's color, and the variables that give it to communication libraries. Needs libc alone:
+ * both the agent and the preload library use it. */
+#pragma once
+
+#include <stdbool.h>
+
+struct color {
+    int sl;
+    int sl_mask; /* the bits of an SL to replace */
+    int tos;     /* negative to leave the traffic class alone */
+};
+
+/* `value` is NULL to unset. */
+typedef void color_variable_fn(const char *name, const char *value, void *context);
+
+/* The SL for one that the program asked for. */
+static inline int color_sl(const struct color *color, int asked)
+{
+    return ((asked & ~color->sl_mask) | (color->sl & color->sl_mask)) & 15;
+}
+
+/* Reads the color that color_variables left in the environment. */
+bool color_from_environment(struct color *color);
+/* Calls `change` for each variable to set or unset, given the current environment, which `change`
+ * may modify. With a NULL color it only removes the traces of an earlier one. */
+void color_variables(const struct color *color, color_variable_fn *change, void *context);
+/* A color_variable_fn that changes this process's environment. */
+void color_set_variable(const char *name, const char *value, void *unused);

@@ -1,0 +1,45 @@
+/* What the leader tells the hosts: one line, "smwarden-qos-1 SIGNATURE", and then JSON. */
+#pragma once
+
+#include "smwarden/net/key.h"
+#include "smwarden/qos/policy.h"
+
+#define QOS_DOCUMENT_LABEL "smwarden-qos-1 "
+#define QOS_DOCUMENT_TYPE "application/vnd.smwarden.qos"
+#define QOS_DOCUMENT_PATH "/v1/qos/document" /* on agents and members alike */
+
+enum {
+    QOS_DOCUMENT_LIMIT = 1 << 20,
+    QOS_CLUSTER_LONGEST = 64
+};
+
+struct qos_version {
+    int64_t epoch, generation;
+};
+
+struct qos_document {
+    char cluster[QOS_CLUSTER_LONGEST + 1];
+    struct qos_version version;
+    bool recolor;        /* if false, hosts leave every job's SL alone */
+    struct error reason; /* why not */
+    int sl_mask;
+    struct qos_classes classes;
+    json_t *jobs;    /* ID to class index, for the jobs outside the default class */
+    json_t *members; /* URLs to pull from */
+};
+
+#define AUTO_DOCUMENT CLEANUP(qos_document_free)
+
+int qos_version_compare(struct qos_version a, struct qos_version b);
+
+/* Takes the signature off `text`, whose remaining `size` bytes it covers. */
+bool qos_document_split(const char **text, size_t *size, uint8_t signature[SIGNATURE_SIZE],
+                        struct error *error);
+/* Does not check the signature. */
+bool qos_document_parse(const char *text, size_t size, struct qos_document *document,
+                        struct error *error);
+void qos_document_free(struct qos_document *document);
+
+void qos_document_sign(const struct qos_document *document, const struct cluster_key *key,
+                       struct buf *out);
+bool qos_document_signed_by(const char *text, size_t size, const uint8_t public[KEY_SIZE]);

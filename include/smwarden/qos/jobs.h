@@ -1,0 +1,68 @@
+/* The running jobs that schedulers have reported. Times are wall-clock milliseconds, because
+ * the table moves between members. */
+#pragma once
+
+#include "smwarden/qos/policy.h"
+
+enum {
+    JOB_ID_LONGEST = 64,
+    JOB_TRAIT_LONGEST = 64,
+    JOB_HOST_LIMIT = 65536,
+    JOB_HOSTS_TEXT_LIMIT = 256 * 1024,
+    JOB_GPU_LIMIT = 10000000,
+    JOB_LIMIT = 10000,
+    /* Lower, so that a flood of small jobs cannot keep a large one out. */
+    JOB_DEFAULT_CLASS_LIMIT = 9000,
+    JOB_TABLE_TEXT_LIMIT = 8 << 20,
+    JOB_TTL_LIMIT_SECONDS = 366 * 24 * 3600
+};
+
+struct job {
+    char *id, *hosts, *source;
+    char *traits[JOB_TRAITS];
+    int64_t gpus, added, expires;
+    char override[QOS_NAME_LONGEST + 1]; /* a class that an operator chose, or "" */
+    size_t class;                        /* set by the table */
+    char *stored;                        /* its JSON, kept by the table */
+};
+
+/* Called when a job comes, goes, or changes its class or hosts. `before` or `after` is NULL for
+ * one that comes or goes. */
+typedef void job_changed_fn(const struct job *before, const struct job *after, void *context);
+
+struct job_table {
+    struct job **items; /* sorted by ID */
+    size_t count, capacity, text_size;
+    const struct qos_policy *policy;
+    job_changed_fn *changed; /* may be NULL */
+    void *context;
+};
+
+/* Reads a scheduler's report: {id, gpus, hosts, kind, partition, qos, account, source,
+ * ttl_seconds, class}. Hosts are a hostlist or an array of them. */
+struct job *job_from_request(const json_t *request, int64_t now, int64_t default_ttl_ms,
+                             struct error *error);
+void job_free(struct job *job);
+bool job_id_check(const char *id, struct error *error);
+json_t *job_to_json(const struct job *job);
+
+struct job *job_table_find(const struct job_table *table, const char *id);
+/* Takes over `job`, even on failure. It replaces one with its ID, and keeps that one's override
+ * unless it has its own. */
+bool job_table_put(struct job_table *table, struct job *job, struct error *error);
+bool job_table_remove(struct job_table *table, const char *id);
+/* `class` is "" to go by the rules again. */
+bool job_table_override(struct job_table *table, const char *id, const char *class,
+                        struct error *error);
+/* Each returns how many jobs it removed. Pruning removes the jobs of `source` that were added
+ * before `before` and whose IDs are not keys of `running`. */
+size_t job_table_expire(struct job_table *table, int64_t now);
+size_t job_table_prune(struct job_table *table, const char *source, const json_t *running,
+                       int64_t before);
+/* Classifies every job again, after the policy has changed. Calls nobody. */
+void job_table_reclassify(struct job_table *table);
+/* Appends a JSON array, which job_table_load reads into an empty table without calling anybody. */
+void job_table_write(const struct job_table *table, struct buf *out);
+void job_table_load(struct job_table *table, const json_t *list);
+/* Removes every job without calling anybody. */
+void job_table_clear(struct job_table *table);

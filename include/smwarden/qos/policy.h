@@ -1,0 +1,63 @@
+/* Traffic classes, and the rules that put a job in one. Plain values: copy them freely. */
+#pragma once
+
+#include "smwarden/base/json.h"
+
+enum {
+    QOS_CLASS_LIMIT = 8,
+    QOS_RULE_LIMIT = 64,
+    QOS_NAME_LONGEST = 32,
+    QOS_PATTERNS_SIZE = 256,
+    QOS_UNSET = -1
+};
+
+struct qos_class {
+    char name[QOS_NAME_LONGEST + 1];
+    int sl, share;          /* the share is in percent */
+    int dscp, pfc_priority; /* for RoCE; QOS_UNSET leaves RoCE traffic alone */
+};
+
+struct qos_classes {
+    struct qos_class items[QOS_CLASS_LIMIT];
+    size_t count;
+    size_t fallback; /* the default class */
+};
+
+/* What a scheduler says about a job, besides its size. */
+enum job_trait {
+    JOB_KIND,
+    JOB_PARTITION,
+    JOB_QOS,
+    JOB_ACCOUNT,
+    JOB_TRAITS
+};
+extern const char *const job_trait_names[JOB_TRAITS];
+
+/* Matches a job that meets all of its conditions. */
+struct qos_rule {
+    int64_t min_gpus;
+    char patterns[JOB_TRAITS][QOS_PATTERNS_SIZE]; /* shell patterns between commas; "" for any */
+    char class[QOS_NAME_LONGEST + 1];
+};
+
+struct qos_policy {
+    struct qos_classes classes;
+    struct qos_rule rules[QOS_RULE_LIMIT];
+    size_t rule_count;
+};
+
+/* "priority" on SL1 with 80% and "default" on SL0 with 20%. */
+struct qos_classes qos_classes_standard(void);
+/* Checks the classes against each other, finds the default one (named "default", or else on SL0)
+ * and gives each DSCP its usual PFC priority where none is set. */
+bool qos_classes_complete(struct qos_classes *classes, struct error *error);
+/* The index of the class, or -1. */
+int qos_class_find(const struct qos_classes *classes, const char *name);
+json_t *qos_classes_to_json(const struct qos_classes *classes);
+bool qos_classes_from_json(const json_t *list, struct qos_classes *classes, struct error *error);
+/* The ToS byte or traffic class for a class that has a DSCP: ECN-capable, as RoCE expects. */
+int qos_class_tos(const struct qos_class *class);
+
+/* The index of the class that the first matching rule gives, or of the default class. */
+size_t qos_classify(const struct qos_policy *policy, int64_t gpus,
+                    const char *const traits[JOB_TRAITS]);

@@ -1,0 +1,31 @@
+/* What both of the agent's executables need. */
+#include "smwarden/agent/commands.h"
+#include "smwarden/base/error.h"
+
+#include <libgen.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+char *agent_find_file(const char *const *paths)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    for (const char *dir = self ? dirname(self) : NULL; dir && *paths; paths++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", dir, *paths);
+        char *found = realpath(path, NULL);
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
+int agent_fail(int status, const char *format, ...)
+{
+    struct error raw, printable;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(raw.text, sizeof raw.text, format, args);
+    va_end(args);
+    error_set(&printable, "%s", raw.text);
+    fprintf(stderr, "smwarden-agent: %s\n", printable.text);
+    return status;
+}

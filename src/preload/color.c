@@ -1,0 +1,139 @@
+#include "smwarden/preload/color.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define OWN_SL "SMWARDEN_SL"
+#define OWN_MASK "SMWARDEN_SL_MASK"
+#define OWN_TOS "SMWARDEN_TOS"
+
+enum {
+    WHOLE = 15
+};
+
+static const char *const sl_names[] = {"NCCL_IB_SL",
+                                       "UCX_IB_SL",
+                                       "NVSHMEM_IB_SL",
+                                       "OMPI_MCA_btl_openib_ib_service_level",
+                                       "MV2_DEFAULT_SERVICE_LEVEL",
+                                       "MVP_DEFAULT_SERVICE_LEVEL",
+                                       "PSM3_NIC_SL",
+                                       NULL};
+static const char *const tos_names[] = {"NCCL_IB_TC",           "NCCL_IB_FIFO_TC",
+                                        "NCCL_GIN_IB_TC",       "UCX_IB_TRAFFIC_CLASS",
+                                        "NVSHMEM_IB_TRAFFIC_CLASS", NULL};
+/* Unset even if absent here, since the job may start from another environment than ours. */
+static const char *const known_overrides[] = {"UCX_RC_MLX5_SL",
+                                              "UCX_DC_MLX5_SL",
+                                              "UCX_UD_MLX5_SL",
+                                              "UCX_RC_VERBS_SL",
+                                              "UCX_UD_VERBS_SL",
+                                              "UCX_IB_AR_ENABLE",
+                                              "NCCL_ENV_PLUGIN",
+                                              "OMPI_MCA_btl_openib_ib_path_record_service_level",
+                                              NULL};
+
+struct changer {
+    const struct color *color;
+    color_variable_fn *change;
+    void *context;
+};
+
+static int read_number(const char *name, int limit, int otherwise)
+{
+    const char *text = getenv(name);
+    char *end;
+    long number = text ? strtol(text, &end, 0) : -1;
+    return number >= 0 && number <= limit && end != text && !*end ? (int)number : otherwise;
+}
+
+bool color_from_environment(struct color *color)
+{
+    *color = (struct color){read_number(OWN_SL, WHOLE, -1), read_number(OWN_MASK, WHOLE, WHOLE),
+                            read_number(OWN_TOS, 255, -1)};
+    return color->sl >= 0;
+}
+
+static void set_number(const struct changer *changer, const char *name, int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    changer->change(name, number < 0 ? NULL : text, changer->context);
+}
+
+static void set_sl(const struct changer *changer, const char *name)
+{
+    set_number(changer, name, color_sl(changer->color, read_number(name, WHOLE, 0)));
+}
+
+static bool listed(const char *const *names, const char *name)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
+/* UCX lets a variable that names a transport beat the general one. */
+static void clear_if_override(const struct changer *changer, const char *name)
+{
+    const struct color *color = changer->color;
+    bool whole = color->sl_mask == WHOLE;
+    if (strncmp(name, "UCX_", 4) != 0 || listed(sl_names, name) || listed(tos_names, name) ||
+        (whole && (listed(known_overrides, name) || strcmp(name, "UCX_IB_REVERSE_SL") == 0)))
+        return;
+    bool is_sl = fnmatch("*_SL", name, 0) == 0;
+    if (is_sl && !whole)
+        set_sl(changer, name);
+    else if (is_sl || fnmatch("*_AR_ENABLE", name, 0) == 0 ||
+             (color->tos >= 0 && fnmatch("*_TRAFFIC_CLASS", name, 0) == 0))
+        changer->change(name, NULL, changer->context);
+}
+
+static void clear_overrides(const struct changer *changer)
+{
+    static const char identifier[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    /* Backwards, because unsetting moves the later entries up. */
+    while (count-- > 0) {
+        char name[128];
+        size_t length = environ[count] ? strspn(environ[count], identifier) : 0;
+        if (!length || length >= sizeof name || environ[count][length] != '=')
+            continue;
+        memcpy(name, environ[count], length);
+        name[length] = '\0';
+        clear_if_override(changer, name);
+    }
+}
+
+void color_variables(const struct color *color, color_variable_fn *change, void *context)
+{
+    const struct changer changer = {color, change, context};
+    set_number(&changer, OWN_SL, color ? color->sl : -1);
+    set_number(&changer, OWN_MASK, color ? color->sl_mask : -1);
+    set_number(&changer, OWN_TOS, color ? color->tos : -1);
+    if (!color)
+        return;
+    for (const char *const *name = sl_names; *name; name++)
+        set_sl(&changer, *name);
+    for (const char *const *name = tos_names; color->tos >= 0 && *name; name++)
+        set_number(&changer, *name, color->tos);
+    if (color->sl_mask == WHOLE) {
+        set_sl(&changer, "UCX_IB_REVERSE_SL");
+        for (const char *const *name = known_overrides; *name; name++)
+            change(*name, NULL, context);
+    }
+    clear_overrides(&changer);
+}
+
+void color_set_variable(const char *name, const char *value, void *unused)
+{
+    if (value)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
+}

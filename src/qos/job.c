@@ -1,0 +1,144 @@
+/* One job: from a scheduler's report, and to JSON. */
+#include "smwarden/base/hostlist.h"
+#include "smwarden/base/text.h"
+#include "smwarden/qos/jobs.h"
+
+static const char *const request_fields[] = {"id",  "gpus",    "hosts",  "kind",        "partition",
+                                             "qos", "account", "source", "ttl_seconds", "class"};
+
+void job_free(struct job *job)
+{
+    if (!job)
+        return;
+    for (int trait = 0; trait < JOB_TRAITS; trait++)
+        free(job->traits[trait]);
+    free(job->id);
+    free(job->hosts);
+    free(job->source);
+    free(job->stored);
+    free(job);
+}
+
+bool job_id_check(const char *id, struct error *error)
+{
+    return text_is_name(id, JOB_ID_LONGEST) ||
+           FAIL(error, "a job's ID is 1 to %d letters, digits, '.', '_' or '-', and starts with a "
+                       "letter or digit", JOB_ID_LONGEST);
+}
+
+static bool check_fields(const json_t *request, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    if (!json_is_object(request))
+        return FAIL(error, "a job must be a JSON object");
+    json_object_foreach((json_t *)request, key, value) {
+        size_t i = 0;
+        while (i < ARRAY_LEN(request_fields) && !text_equal(request_fields[i], key))
+            i++;
+        if (i == ARRAY_LEN(request_fields))
+            return FAIL(error, "a job has no field \"%.64s\"; it has id, gpus, hosts, kind, "
+                               "partition, qos, account, source, ttl_seconds and class", key);
+    }
+    return true;
+}
+
+static bool read_text(const json_t *request, const char *key, size_t longest, char **text,
+                      struct error *error)
+{
+    const json_t *value = json_object_get(request, key);
+    if (value && !json_is_null(value) &&
+        (!json_is_string(value) || json_string_length(value) > longest))
+        return FAIL(error, "%s must be text of at most %zu bytes", key, longest);
+    *text = xstrdup(json_get_text(request, key));
+    text_make_printable(*text);
+    return true;
+}
+
+static bool read_number(const json_t *request, const char *key, int64_t low, int64_t high,
+                        int64_t *number, struct error *error)
+{
+    const json_t *value = json_object_get(request, key);
+    if (!value)
+        return true;
+    *number = json_integer_value(value);
+    return (json_is_integer(value) && *number >= low && *number <= high) ||
+           FAIL(error, "%s must be a whole number from %" PRId64 " to %" PRId64, key, low, high);
+}
+
+static bool read_id(const json_t *request, struct job *job, struct error *error)
+{
+    const json_t *id = json_object_get(request, "id");
+    job->id = json_is_integer(id) ? xasprintf("%lld", json_integer_value(id))
+                                  : xstrdup(json_get_text(request, "id"));
+    return job_id_check(job->id, error);
+}
+
+static bool read_hosts(const json_t *value, struct job *job, struct error *error)
+{
+    AUTO_HOSTLIST struct hostlist hosts = {0};
+    size_t parts = json_is_array(value) ? json_array_size(value) : 1;
+    for (size_t i = 0; i < parts; i++) {
+        const char *text = json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+        if (!text)
+            return FAIL(error, "hosts must be a hostlist such as \"gpu[001-128]\", or an array");
+        if (!hostlist_expand(text, JOB_HOST_LIMIT, &hosts, error))
+            return FAIL(error, "hosts: %s", error->text);
+    }
+    if (!hosts.count)
+        return FAIL(error, "hosts names no host");
+    AUTO_BUF struct buf text = {0};
+    hostlist_compress(&hosts, &text);
+    if (text.size > JOB_HOSTS_TEXT_LIMIT)
+        return FAIL(error, "hosts takes more than %d bytes as a hostlist", JOB_HOSTS_TEXT_LIMIT);
+    job->hosts = buf_take(&text);
+    return true;
+}
+
+static bool read_request(const json_t *request, struct job *job, struct error *error)
+{
+    AUTO_FREE char *class = NULL;
+    int64_t ttl = 0;
+    if (!check_fields(request, error) || !read_id(request, job, error) ||
+        !read_number(request, "gpus", 0, JOB_GPU_LIMIT, &job->gpus, error) ||
+        !read_number(request, "ttl_seconds", 1, JOB_TTL_LIMIT_SECONDS, &ttl, error) ||
+        !read_text(request, "source", JOB_TRAIT_LONGEST, &job->source, error) ||
+        !read_text(request, "class", QOS_NAME_LONGEST, &class, error) ||
+        !read_hosts(json_object_get(request, "hosts"), job, error))
+        return false;
+    for (int trait = 0; trait < JOB_TRAITS; trait++)
+        if (!read_text(request, job_trait_names[trait], JOB_TRAIT_LONGEST, &job->traits[trait],
+                       error))
+            return false;
+    TEXT_COPY(job->override, class);
+    if (ttl)
+        job->expires = job->added + ttl * 1000;
+    return true;
+}
+
+struct job *job_from_request(const json_t *request, int64_t now, int64_t default_ttl_ms,
+                             struct error *error)
+{
+    struct job *job = xcalloc(1, sizeof *job);
+    job->added = now;
+    job->expires = now + MIN(default_ttl_ms, JOB_TTL_LIMIT_SECONDS * INT64_C(1000));
+    if (read_request(request, job, error))
+        return job;
+    job_free(job);
+    return NULL;
+}
+
+json_t *job_to_json(const struct job *job)
+{
+    json_t *object = json_pack("{ss sI ss sI sI}", "id", job->id, "gpus", (json_int_t)job->gpus,
+                               "hosts", job->hosts, "added_ms", (json_int_t)job->added,
+                               "expires_ms", (json_int_t)job->expires);
+    for (int trait = 0; trait < JOB_TRAITS; trait++)
+        if (*job->traits[trait])
+            json_object_set_new(object, job_trait_names[trait], json_text(job->traits[trait]));
+    if (*job->source)
+        json_object_set_new(object, "source", json_text(job->source));
+    if (*job->override)
+        json_object_set_new(object, "override", json_text(job->override));
+    return object;
+}

@@ -1,0 +1,128 @@
+"""What the tests of hosts share: agents, signed documents, and a leader that only serves them."""
+
+import http.server
+import json
+import subprocess
+import threading
+import unittest
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any, Mapping, Optional, Union
+
+from rig import BUILD, Scratch, free_port, wait_until
+
+AGENT = BUILD / "bin/smwarden-agent"
+LIBRARY = BUILD / "lib/libsmwarden-sl.so"
+ROCE_CLASSES = [{"name": "priority", "sl": 1, "share": 80, "dscp": 34},
+                {"name": "default", "sl": 0, "share": 20, "dscp": 26}]
+
+Word = Union[str, Path]
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def request(method: str, url: str, body: Optional[str] = None, token: str = "") -> tuple[int, str]:
+    """The status and the body; status 0 if no answer came."""
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    data = None if body is None else body.encode()
+    try:
+        with _DIRECT.open(urllib.request.Request(url, data, headers, method=method),
+                          timeout=30) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+def document(scratch: Scratch, key: str = "key", **fields: Any) -> str:
+    """Signed by the key of that name, which is made if need be. Job "big" has the first class."""
+    body = {"cluster": "rail0", "epoch": 1, "generation": 1, "recolor": True, "sl_mask": 15,
+            "classes": [{"name": "priority", "sl": 1, "share": 80},
+                        {"name": "default", "sl": 0, "share": 20}], "jobs": {"big": 0}, **fields}
+    return scratch.run([BUILD / "rig/qos-sign", key], stdin=json.dumps(body)).stdout
+
+
+class Agent:
+    def __init__(self, scratch: Scratch, address: str = "") -> None:
+        self.scratch = scratch
+        self.address = address or f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+        self.state = scratch.path / f"agent-{self.address.replace(':', '-')}"
+        self.process: subprocess.Popen[str]
+
+    def start(self, *options: Word, env: Optional[Mapping[str, str]] = None) -> "Agent":
+        self.process = self.scratch.spawn(
+            [AGENT, "serve", "--listen", self.address, "--state-dir", self.state, *options],
+            Path(f"{self.state}.log"), env)
+        wait_until(lambda: request("GET", f"{self.url}/healthz")[0] == 200, "the agent listens")
+        return self
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def push(self, text: str) -> tuple[int, str]:
+        return request("PUT", f"{self.url}/v1/qos/document", text)
+
+    def hold(self, text: str) -> "Agent":
+        """Leaves a document as an agent would have."""
+        self.state.mkdir(exist_ok=True)
+        (self.state / "rail0.qos").write_text(text)
+        return self
+
+    def versions(self) -> dict[str, tuple[int, int]]:
+        rails = json.loads(request("GET", f"{self.url}/v1/status")[1])["rails"]
+        return {rail["cluster"]: (rail["epoch"], rail["generation"]) for rail in rails}
+
+    def environment(self, job: str, **before: str) -> dict[str, str]:
+        """The variables of a shell that has evaluated `env`."""
+        script = 'eval "$("$0" env "$1" --state-dir "$2")" && exec env -0'
+        output = self.scratch.run(["sh", "-c", script, AGENT, job, self.state], before).stdout
+        return dict(entry.split("=", 1) for entry in output.split("\0") if entry)
+
+    def sl(self, job: str) -> Optional[str]:
+        return self.environment(job).get("NCCL_IB_SL")
+
+
+class MockLeader(http.server.ThreadingHTTPServer):
+    """Serves `text`, or 503 without one, and keeps what is sent back."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        server: "MockLeader"
+
+        def do_GET(self) -> None:
+            text = self.server.text
+            self.send_response(200 if text else 503)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def do_PUT(self) -> None:
+            self.server.returned = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self.do_GET()
+
+        def log_message(self, *arguments: Any) -> None:
+            pass
+
+    def __init__(self, test: unittest.TestCase, text: str = "") -> None:
+        super().__init__(("127.0.0.1", 0), self.Handler)
+        self.text, self.returned = text, ""
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        test.addCleanup(self.server_close)
+        test.addCleanup(self.shutdown)
+
+
+class HostTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.scratch = Scratch()
+        self.addCleanup(self.scratch.close)
+        self.agent = Agent(self.scratch)
+        self.first = self.document()
+
+    def document(self, key: str = "key", **fields: Any) -> str:
+        return document(self.scratch, key, **fields)
+
+    def failure_logs(self) -> str:
+        return self.scratch.logs()

@@ -1,0 +1,175 @@
+#include "smwarden/config/config.h"
+#include "smwarden/qos/jobs.h"
+#include "unit.h"
+
+static const char members[] =
+    "cluster: c\nkey_file: /k\nmembers:\n"
+    "  - {name: a, address: 'a:1', port_guid: '0x1', priority: 2}\n"
+    "  - {name: b, address: 'b:1', port_guid: '0x2', priority: 1}\nqos:\n";
+
+static const char rules[] = "  classes:\n"
+                            "    - {name: inference, sl: 2, share: 50}\n"
+                            "    - {name: training, sl: 1, share: 40}\n"
+                            "    - {name: default, sl: 0, share: 10}\n"
+                            "  rules:\n"
+                            "    - {partition: debug, class: default}\n"
+                            "    - {kind: inference, account: [prod, 'ml-*'], class: inference}\n"
+                            "    - {qos: urgent, class: training}\n"
+                            "    - {min_gpus: 256, class: training}\n";
+
+static struct qos_policy policy;
+static int changes;
+
+static bool load(const char *qos, struct error *error)
+{
+    AUTO_FREE char *text = xasprintf("%s%s", members, qos);
+    AUTO_CONFIG struct config *config = config_parse("/etc/s.yaml", text, error);
+    return config && qos_config_policy(config, &policy, error);
+}
+
+static void count_change(const struct job *before, const struct job *after, void *context)
+{
+    changes++;
+}
+
+#define AUTO_TABLE(name) CLEANUP(job_table_clear) struct job_table name = new_table()
+
+static struct job_table new_table(void)
+{
+    struct error error;
+    ck_assert_msg(load(rules, &error), "%s", error.text);
+    changes = 0;
+    return (struct job_table){.policy = &policy, .changed = count_change};
+}
+
+/* JSON, with single quotes for double. */
+static bool put(struct job_table *table, const char *report, int64_t now, struct error *error)
+{
+    AUTO_FREE char *text = text_replace(report, "'", "\"");
+    json_auto_t *request = json_read(text, strlen(text), error);
+    ck_assert_ptr_nonnull(request);
+    struct job *job = job_from_request(request, now, 60000, error);
+    return job && job_table_put(table, job, error);
+}
+
+static const char *class_of(const struct job_table *table, const char *id)
+{
+    const struct job *job = job_table_find(table, id);
+    return job ? policy.classes.items[job->class].name : "(none)";
+}
+
+static const char *const classified[][2] = {
+    {"'gpus':255", "default"},
+    {"'gpus':256", "training"},
+    {"'gpus':4096,'partition':'debug'", "default"},
+    {"'qos':'urgent'", "training"},
+    {"'kind':'inference','account':'ml-vision'", "inference"},
+    {"'kind':'inference','account':'production'", "default"},
+    {"'kind':'inference','gpus':512", "training"},
+    {"'gpus':1,'class':'inference'", "inference"},
+};
+
+TEST_EACH(the_first_rule_whose_conditions_all_hold_wins, classified)
+{
+    AUTO_TABLE(table);
+    struct error error;
+    AUTO_FREE char *report = xasprintf("{'id':7,'hosts':'gpu[001-128]',%s}", classified[_i][0]);
+    ck_assert_msg(put(&table, report, 0, &error), "%s", error.text);
+    ck_assert_str_eq(class_of(&table, "7"), classified[_i][1]);
+}
+END_TEST
+
+static const char *const bad_reports[][2] = {
+    {"[]", "JSON object"},
+    {"{'hosts':'a'}", "ID"},
+    {"{'id':'../x','hosts':'a'}", "ID"},
+    {"{'id':'1'}", "hosts must be"},
+    {"{'id':'1','hosts':''}", "no host"},
+    {"{'id':'1','hosts':'a/b@c'}", "hosts:"},
+    {"{'id':'1','hosts':'n[0-99999]'}", "hosts:"},
+    {"{'id':'1','hosts':'a','gpus':'8'}", "gpus must be a whole number"},
+    {"{'id':'1','hosts':'a','gpus':-1}", "gpus must be a whole number"},
+    {"{'id':'1','hosts':'a','gpu':8}", "no field \"gpu\""},
+    {"{'id':'1','hosts':'a','ttl_seconds':0}", "ttl_seconds"},
+    {"{'id':'1','hosts':'a','class':'gold'}", "no class \"gold\""},
+};
+
+TEST_EACH(a_bad_report_names_its_fault, bad_reports)
+{
+    AUTO_TABLE(table);
+    struct error error;
+    ck_assert(!put(&table, bad_reports[_i][0], 0, &error));
+    assert_contains(error.text, bad_reports[_i][1]);
+    ck_assert_int_eq(table.count, 0);
+}
+END_TEST
+
+static const char *const bad_sections[][2] = {
+    {"  classes: [{name: a, sl: 0, share: 50}, {name: b, sl: 1, share: 40}]", "add up to 90"},
+    {"  classes: [{name: a, sl: 0, share: 50}, {name: b, sl: 0, share: 50}]", "the same sl"},
+    {"  classes: [{name: a, sl: 1, share: 50}, {name: b, sl: 2, share: 50}]", "default one"},
+    {"  classes: [{name: a, sl: 0, share: 50, dscp: 26}, {name: b, sl: 1, share: 50}]", "only one"},
+    {"  classes: [{name: a, sl: 0, share: 50, dscp: 26}, {name: b, sl: 1, share: 50, dscp: 24}]",
+     "the same pfc_priority"},
+    {"  rules: [{min_gpus: 1, class: gold}]", "s.yaml:7: no class is named 'gold'"},
+    {"  hosts: 'gpu[1-'", "qos.hosts"},
+    {"  agent_url: '{host}:9471'", "agent_url"},
+};
+
+TEST_EACH(a_bad_section_names_its_fault, bad_sections)
+{
+    struct error error;
+    ck_assert(!load(bad_sections[_i][0], &error));
+    assert_contains(error.text, bad_sections[_i][1]);
+}
+END_TEST
+
+TEST(an_override_outlasts_reports_and_replication)
+{
+    AUTO_TABLE(table);
+    AUTO_TABLE(copy);
+    const char *report = "{'id':'j','hosts':['n2','n[1,3]'],'gpus':512}";
+    ck_assert(put(&table, report, 0, NULL) && job_table_override(&table, "j", "default", NULL));
+    ck_assert(put(&table, report, 5, NULL));
+    ck_assert_int_eq(changes, 2);
+    AUTO_BUF struct buf text = {0};
+    job_table_write(&table, &text);
+    json_auto_t *list = json_read(text.data, text.size, NULL);
+    job_table_load(&copy, list);
+    ck_assert_str_eq(class_of(&copy, "j"), "default");
+    ck_assert_str_eq(copy.items[0]->hosts, "n[1-3]");
+    ck_assert(job_table_override(&copy, "j", "", NULL));
+    ck_assert_str_eq(class_of(&copy, "j"), "training");
+}
+END_TEST
+
+TEST(missed_ends_expire_or_are_reconciled)
+{
+    AUTO_TABLE(table);
+    put(&table, "{'id':'brief','hosts':'a','ttl_seconds':1}", 0, NULL);
+    put(&table, "{'id':'manual','hosts':'a'}", 0, NULL);
+    put(&table, "{'id':'ended','hosts':'a','source':'slurm'}", 0, NULL);
+    put(&table, "{'id':'running','hosts':'a','source':'slurm'}", 0, NULL);
+    put(&table, "{'id':'just-begun','hosts':'a','source':'slurm'}", 900, NULL);
+    ck_assert_int_eq(job_table_expire(&table, 999), 0);
+    ck_assert_int_eq(job_table_expire(&table, 1000), 1);
+    json_auto_t *running = json_pack("{sb}", "running", true);
+    ck_assert_int_eq(job_table_prune(&table, "slurm", running, 500), 1);
+    ck_assert_str_eq(class_of(&table, "ended"), "(none)");
+    ck_assert_int_eq(table.count, 3);
+}
+END_TEST
+
+TEST(small_jobs_cannot_crowd_out_a_large_one)
+{
+    AUTO_TABLE(table);
+    struct error error;
+    for (int id = 0; id <= JOB_DEFAULT_CLASS_LIMIT; id++) {
+        AUTO_FREE char *report = xasprintf("{'id':%d,'hosts':'a'}", id);
+        if (put(&table, report, 0, &error) != (id < JOB_DEFAULT_CLASS_LIMIT))
+            ck_abort_msg("job %d", id);
+    }
+    assert_contains(error.text, "limit of 9000 jobs");
+    ck_assert(put(&table, "{'id':'large','hosts':'a','gpus':256}", 0, &error));
+}
+END_TEST
