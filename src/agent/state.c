@@ -92,7 +92,8 @@ struct job_verdict agent_state_verdict(const struct agent_state *state, const ch
                                   .color = {0, WHOLE_SL, -1}};
     if (verdict.informed)
         take_class(&verdict, &state->rails[0], state->rails[0].classes.fallback);
-    for (const struct qos_document *rail = state->rails; rail < state->rails + state->count; rail++) {
+    for (const struct qos_document *rail = state->rails; rail < state->rails + state->count;
+         rail++) {
         const json_t *entry = json_object_get(rail->jobs, job);
         size_t index = json_integer_value(entry);
         if (!verdict.listed && entry && index < rail->classes.count) {
@@ -101,8 +102,8 @@ struct job_verdict agent_state_verdict(const struct agent_state *state, const ch
         }
         if (!rail->recolor || rail->sl_mask != state->rails[0].sl_mask) {
             verdict.recolor = false;
-            verdict.reason =
-                rail->recolor ? "the rails' routing engines use SLs differently" : rail->reason.text;
+            verdict.reason = rail->recolor ? "the rails' routing engines use SLs differently"
+                                           : rail->reason.text;
         }
     }
     return verdict;

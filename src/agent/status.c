@@ -10,13 +10,13 @@ static void print_json(const struct agent_state *state, bool running)
 {
     json_t *rails = json_array();
     for (const struct qos_document *rail = state->rails; rail < state->rails + state->count; rail++)
-        json_array_append_new(
-            rails, json_pack("{ss sI sI sb so so si}", "cluster", rail->cluster, "epoch",
-                             (json_int_t)rail->version.epoch, "generation",
-                             (json_int_t)rail->version.generation, "recolor", rail->recolor,
-                             "reason", json_text(rail->reason.text), "classes",
-                             qos_classes_to_json(&rail->classes), "jobs",
-                             (int)json_object_size(rail->jobs)));
+        json_array_append_new(rails,
+                              json_pack("{ss sI sI sb so so si}", "cluster", rail->cluster, "epoch",
+                                        (json_int_t)rail->version.epoch, "generation",
+                                        (json_int_t)rail->version.generation, "recolor",
+                                        rail->recolor, "reason", json_text(rail->reason.text),
+                                        "classes", qos_classes_to_json(&rail->classes), "jobs",
+                                        (int)json_object_size(rail->jobs)));
     json_auto_t *status = json_pack("{sb so}", "running", running, "rails", rails);
     json_dumpf(status, stdout, JSON_INDENT(2));
     putchar('\n');

@@ -28,7 +28,8 @@ static const struct option_spec rule_options[] = {
     {"min_gpus", OPTION_INT, RULE(min_gpus), .max = JOB_GPU_LIMIT,
      .help = "Matches jobs with at least this many GPUs in all."},
     {"kind", OPTION_TEXTS, RULE(traits[JOB_KIND]),
-     .help = "Matches jobs reported as one of these kinds, such as inference. Shell patterns work."},
+     .help =
+         "Matches jobs reported as one of these kinds, such as inference. Shell patterns work."},
     {"partition", OPTION_TEXTS, RULE(traits[JOB_PARTITION]),
      .help = "Matches jobs in one of these scheduler partitions. Shell patterns work."},
     {"qos", OPTION_TEXTS, RULE(traits[JOB_QOS]),

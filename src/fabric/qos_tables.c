@@ -103,8 +103,9 @@ static void ask_for_sl2vl(struct reader *reader, struct target *target)
     for (int step = 1; step <= count; step++) {
         int in = (out - 1 + step) % count + 1;
         /* A port is its own input only on a switch with no other. */
-        if (in == out ? reader->askers.count && reader->askers.items[reader->askers.count - 1] == target
-                      : reader->targets.items[target->port0 + in].idle)
+        if (in == out
+                ? reader->askers.count && reader->askers.items[reader->askers.count - 1] == target
+                : reader->targets.items[target->port0 + in].idle)
             continue;
         ask(reader, target, IB_ATTR_SLVL_TABLE, in << 8 | out);
         if (!reader->all_pairs)

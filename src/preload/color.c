@@ -22,9 +22,9 @@ static const char *const sl_names[] = {"NCCL_IB_SL",
                                        "MVP_DEFAULT_SERVICE_LEVEL",
                                        "PSM3_NIC_SL",
                                        NULL};
-static const char *const tos_names[] = {"NCCL_IB_TC",           "NCCL_IB_FIFO_TC",
-                                        "NCCL_GIN_IB_TC",       "UCX_IB_TRAFFIC_CLASS",
-                                        "NVSHMEM_IB_TRAFFIC_CLASS", NULL};
+static const char *const tos_names[] = {
+    "NCCL_IB_TC",           "NCCL_IB_FIFO_TC",          "NCCL_GIN_IB_TC",
+    "UCX_IB_TRAFFIC_CLASS", "NVSHMEM_IB_TRAFFIC_CLASS", NULL};
 /* Unset even if absent here, since the job may start from another environment than ours. */
 static const char *const known_overrides[] = {"UCX_RC_MLX5_SL",
                                               "UCX_DC_MLX5_SL",

@@ -42,9 +42,9 @@ double arbiter_error(const struct vlarb *table, const struct lane_demand *demand
         busy |= demands[i].lanes;
     for (size_t i = 0; i < count; i++)
         for (int size = 0; size < ARBITER_PAYLOADS; size++)
-            worst = fmax(worst, fabs(arbiter_share(table, demands[i].lanes, busy,
-                                                   arbiter_payloads[size]) -
-                                     demands[i].share));
+            worst = fmax(worst,
+                         fabs(arbiter_share(table, demands[i].lanes, busy, arbiter_payloads[size]) -
+                              demands[i].share));
     return worst;
 }
 

@@ -39,7 +39,8 @@ bool qos_document_parse(const char *text, size_t size, struct qos_document *docu
     if (!qos_document_split(&text, &size, signature, error))
         return false;
     json_auto_t *body = json_read(text, size, error);
-    if (!body || !qos_classes_from_json(json_object_get(body, "classes"), &document->classes, error))
+    if (!body ||
+        !qos_classes_from_json(json_object_get(body, "classes"), &document->classes, error))
         return false;
     if (!text_is_name(json_get_text(body, "cluster"), QOS_CLUSTER_LONGEST))
         return FAIL(error, "the document names no cluster");

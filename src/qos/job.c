@@ -22,8 +22,10 @@ void job_free(struct job *job)
 bool job_id_check(const char *id, struct error *error)
 {
     return text_is_name(id, JOB_ID_LONGEST) ||
-           FAIL(error, "a job's ID is 1 to %d letters, digits, '.', '_' or '-', and starts with a "
-                       "letter or digit", JOB_ID_LONGEST);
+           FAIL(error,
+                "a job's ID is 1 to %d letters, digits, '.', '_' or '-', and starts with a "
+                "letter or digit",
+                JOB_ID_LONGEST);
 }
 
 static bool check_fields(const json_t *request, struct error *error)
@@ -37,8 +39,10 @@ static bool check_fields(const json_t *request, struct error *error)
         while (i < ARRAY_LEN(request_fields) && !text_equal(request_fields[i], key))
             i++;
         if (i == ARRAY_LEN(request_fields))
-            return FAIL(error, "a job has no field \"%.64s\"; it has id, gpus, hosts, kind, "
-                               "partition, qos, account, source, ttl_seconds and class", key);
+            return FAIL(error,
+                        "a job has no field \"%.64s\"; it has id, gpus, hosts, kind, "
+                        "partition, qos, account, source, ttl_seconds and class",
+                        key);
     }
     return true;
 }
@@ -79,7 +83,8 @@ static bool read_hosts(const json_t *value, struct job *job, struct error *error
     AUTO_HOSTLIST struct hostlist hosts = {0};
     size_t parts = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < parts; i++) {
-        const char *text = json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+        const char *text =
+            json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
         if (!text)
             return FAIL(error, "hosts must be a hostlist such as \"gpu[001-128]\", or an array");
         if (!hostlist_expand(text, JOB_HOST_LIMIT, &hosts, error))

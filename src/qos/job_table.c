@@ -41,8 +41,8 @@ static void store(struct job *job)
 
 static void tell(const struct job_table *table, const struct job *before, const struct job *after)
 {
-    bool same = before && after && before->class == after->class &&
-                text_equal(before->hosts, after->hosts);
+    bool same =
+        before && after && before->class == after->class && text_equal(before->hosts, after->hosts);
     if (table->changed && !same)
         table->changed(before, after, table->context);
 }

@@ -76,11 +76,15 @@ static bool choose_engine(struct qos_plan *plan, const struct qos_site *site,
         TEXT_COPY(plan->engine, "minhop");
     plan->routing = routing_at(site, plan->engine);
     if (plan->routing == ROUTING_OWNS_SL)
-        return FAIL(&plan->reason, "the routing engine %s chooses each path's SL to prevent "
-                                   "deadlock, so no job may be recolored", plan->engine);
+        return FAIL(&plan->reason,
+                    "the routing engine %s chooses each path's SL to prevent "
+                    "deadlock, so no job may be recolored",
+                    plan->engine);
     if (plan->routing == ROUTING_UNFAMILIAR)
-        return FAIL(&plan->reason, "it is not known whether the routing engine %s relies on SLs, "
-                                   "so no job is recolored", plan->engine);
+        return FAIL(&plan->reason,
+                    "it is not known whether the routing engine %s relies on SLs, "
+                    "so no job is recolored",
+                    plan->engine);
     if (plan->engine_seen || !qos_site_unsafe_engine(site, unsafe))
         return true;
     plan->state = PLAN_WAITING;
@@ -94,8 +98,8 @@ static int plain_lane(const struct qos_classes *classes, size_t index)
 {
     int lane = 1, share = classes->items[index].share;
     for (size_t i = 0; i < classes->count; i++)
-        lane += i != classes->fallback &&
-                (classes->items[i].share > share || (classes->items[i].share == share && i < index));
+        lane += i != classes->fallback && (classes->items[i].share > share ||
+                                           (classes->items[i].share == share && i < index));
     return index == classes->fallback ? 0 : lane;
 }
 
@@ -169,10 +173,13 @@ static bool assign_dragonfly(struct qos_plan *plan, const struct qos_fit *fit)
         AUTO_BUF struct buf colors = {0};
         size_t count = disjoint_colors(fit->sl_lanes[type], &colors);
         if (count >= plan->classes.count)
-            return FAIL(&plan->reason, "%s does not give the classes' SLs lanes of their own; "
-                                       "choose from: %s", plan->engine, buf_text(&colors));
-        return FAIL(&plan->reason, "%s has only %zu disjoint sets of lanes (%s) for %zu classes; "
-                                   "use fewer classes, or raise max_op_vls",
+            return FAIL(&plan->reason,
+                        "%s does not give the classes' SLs lanes of their own; "
+                        "choose from: %s",
+                        plan->engine, buf_text(&colors));
+        return FAIL(&plan->reason,
+                    "%s has only %zu disjoint sets of lanes (%s) for %zu classes; "
+                    "use fewer classes, or raise max_op_vls",
                     plan->engine, count, buf_text(&colors), plan->classes.count);
     }
     return true;
@@ -190,8 +197,10 @@ static bool compile(struct qos_plan *plan, const struct qos_fit *fit, enum qos_p
         spare &= ~tables->class_lanes[count];
     }
     return arbiter_compile(demands, count, spare, capacity, &tables->low) ||
-           FAIL(&plan->reason, "some %s hold only %zu arbitration entries, fewer than the lanes "
-                               "that the classes need", qos_port_type_names[type], capacity);
+           FAIL(&plan->reason,
+                "some %s hold only %zu arbitration entries, fewer than the lanes "
+                "that the classes need",
+                qos_port_type_names[type], capacity);
 }
 
 static bool limit_is_below(const struct qos_site *site, const char *option, int code)

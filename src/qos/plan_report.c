@@ -39,11 +39,15 @@ static json_t *report_tables(const struct qos_plan *plan, enum qos_port_type typ
     for (int sl = 0; sl2vl && sl < SL_COUNT; sl++)
         json_array_append_new(sl2vl, json_integer(tables->sl2vl[sl]));
     if (type <= QOS_SWITCH && miss > NOTICEABLE_MISS)
-        ADD_TEXT(warnings, "the tables of %s are too small for these shares, which are missed by "
-                           "up to %.1f points", qos_port_type_names[type], miss);
+        ADD_TEXT(warnings,
+                 "the tables of %s are too small for these shares, which are missed by "
+                 "up to %.1f points",
+                 qos_port_type_names[type], miss);
     if (type == QOS_ADAPTER && !tables->class_lanes[0])
-        ADD_TEXT(warnings, "%s mixes the classes on adapters' links, so shares hold only between "
-                           "switches", plan->engine);
+        ADD_TEXT(warnings,
+                 "%s mixes the classes on adapters' links, so shares hold only between "
+                 "switches",
+                 plan->engine);
     AUTO_BUF struct buf low = {0};
     vlarb_write(&low, &tables->low);
     return json_pack("{ss so? ss ss so}", "ports", qos_port_type_names[type], "sl2vl", sl2vl,
@@ -70,8 +74,9 @@ static void find_clashes(const struct qos_plan *plan, const struct qos_site *sit
     find_replaced(plan, site, clashes);
     for (size_t i = 0; i < ARRAY_LEN(policies); i++)
         if (qos_site_text(site, policies[i]))
-            ADD_TEXT(clashes, "%s %s stays in force, if it exists: traffic that it puts on a "
-                              "class's SL shares that class's lane",
+            ADD_TEXT(clashes,
+                     "%s %s stays in force, if it exists: traffic that it puts on a "
+                     "class's SL shares that class's lane",
                      policies[i], qos_site_text(site, policies[i]));
     long mask = qos_site_number(site, "ar_sl_mask", 0xffff);
     int usual = plan->classes.items[plan->classes.fallback].sl;
@@ -79,14 +84,16 @@ static void find_clashes(const struct qos_plan *plan, const struct qos_site *sit
         const struct qos_class *class = &plan->classes.items[i];
         bool adaptive = mask >> class->sl & 1;
         if (adaptive != (mask >> usual & 1))
-            ADD_TEXT(clashes, "ar_sl_mask 0x%04lx turns adaptive routing %s for class %s (SL%d), "
-                              "unlike the default class (SL%d)",
+            ADD_TEXT(clashes,
+                     "ar_sl_mask 0x%04lx turns adaptive routing %s for class %s (SL%d), "
+                     "unlike the default class (SL%d)",
                      mask, adaptive ? "on" : "off", class->name, class->sl, usual);
     }
     char unsafe[32];
     if (qos_site_unsafe_engine(site, unsafe))
-        ADD_TEXT(clashes, "routing_engine also lists %s: should it take over, recoloring stops "
-                          "and these tables are withdrawn, but only after it has routed once",
+        ADD_TEXT(clashes,
+                 "routing_engine also lists %s: should it take over, recoloring stops "
+                 "and these tables are withdrawn, but only after it has routed once",
                  unsafe);
 }
 
@@ -113,8 +120,10 @@ static json_t *report_links(const struct qos_plan *plan, const struct qos_survey
             example = port;
     }
     if (example)
-        ADD_TEXT(warnings, "%zu links, such as %s, have fewer lanes than there are classes; there "
-                           "classes share a lane and its weight", narrow, example->name);
+        ADD_TEXT(warnings,
+                 "%zu links, such as %s, have fewer lanes than there are classes; there "
+                 "classes share a lane and its weight",
+                 narrow, example->name);
     return json_pack("{sI so}", "count", (json_int_t)bouncing, "links", links);
 }
 
@@ -127,11 +136,10 @@ json_t *qos_plan_report(const struct qos_plan *plan, const struct qos_site *site
     if (plan->has_tables)
         find_clashes(plan, site, clashes);
     json_t *bounce = survey ? report_links(plan, survey, warnings) : NULL;
-    return json_pack("{ss so so sb si so so so so so si so?}", "state",
-                     qos_plan_state_name(plan->state), "reason", json_text(plan->reason.text),
-                     "engine", json_text(plan->engine), "engine_seen", plan->engine_seen, "sl_mask",
-                     plan->sl_mask, "classes", qos_classes_to_json(&plan->classes), "tables",
-                     tables, "options", qos_plan_options(plan, site), "clashes", clashes,
-                     "warnings", warnings, "raise_max_op_vls", plan->raise_op_vls, "bounce",
-                     bounce);
+    return json_pack(
+        "{ss so so sb si so so so so so si so?}", "state", qos_plan_state_name(plan->state),
+        "reason", json_text(plan->reason.text), "engine", json_text(plan->engine), "engine_seen",
+        plan->engine_seen, "sl_mask", plan->sl_mask, "classes", qos_classes_to_json(&plan->classes),
+        "tables", tables, "options", qos_plan_options(plan, site), "clashes", clashes, "warnings",
+        warnings, "raise_max_op_vls", plan->raise_op_vls, "bounce", bounce);
 }

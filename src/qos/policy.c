@@ -41,8 +41,10 @@ static bool check_range(const struct qos_class *class, const char *field, int va
 static bool complete_class(struct qos_class *class, struct error *error)
 {
     if (!text_is_name(class->name, QOS_NAME_LONGEST) || text_equal(class->name, "auto"))
-        return FAIL(error, "a class needs a name of up to %d letters, digits, '.', '_' or '-', "
-                           "other than \"auto\"", QOS_NAME_LONGEST);
+        return FAIL(error,
+                    "a class needs a name of up to %d letters, digits, '.', '_' or '-', "
+                    "other than \"auto\"",
+                    QOS_NAME_LONGEST);
     if (!check_range(class, "sl", class->sl, 0, 15, error) ||
         !check_range(class, "share", class->share, 1, 100, error))
         return false;

@@ -107,7 +107,8 @@ static void review(struct host *host)
     if (host->uses <= 0 && (!is_behind(host) || hopeless)) {
         forget(host);
     } else if (is_behind(host) && !host->queue && host->needs <= pusher->number) {
-        move_to(host, host->failures ? &pusher->backing_off : &pusher->windows[WINDOW_LIVE].waiting);
+        move_to(host,
+                host->failures ? &pusher->backing_off : &pusher->windows[WINDOW_LIVE].waiting);
         timer_start_by(pusher->timer, 0);
     }
 }
@@ -129,10 +130,10 @@ static void note_failure(struct host *host, const struct http_result *result)
     host->pusher->counts.failed++;
     /* Scattered, so that hosts that failed together do not return together. */
     host->retry_at = clock_ms() + backoff / 2 + (int64_t)(random_u64() % (backoff / 2));
-    host->error = !result->status         ? xstrdup(result->error.text)
-                  : result->status == 409 ? xstrdup("it holds a newer document")
-                                          : xasprintf("HTTP %ld %.200s", result->status,
-                                                      json_get_text(reply, "error"));
+    host->error = !result->status ? xstrdup(result->error.text)
+                  : result->status == 409
+                      ? xstrdup("it holds a newer document")
+                      : xasprintf("HTTP %ld %.200s", result->status, json_get_text(reply, "error"));
 }
 
 static void on_reply(struct http_result *result, void *context)
@@ -329,10 +330,10 @@ json_t *pusher_behind(const struct pusher *pusher, size_t limit, struct hostlist
     }
     hostlist_sort(names);
     for (size_t i = 0; i < MIN(names->count, limit) && (host = find(pusher, names->items[i])); i++)
-        json_array_append_new(list, json_pack("{ss si so so}", "host", host->name, "failures",
-                                              host->failures, "error", json_text(host->error),
-                                              "seconds",
-                                              json_seconds(clock_ms() - host->behind_since)));
+        json_array_append_new(list,
+                              json_pack("{ss si so so}", "host", host->name, "failures",
+                                        host->failures, "error", json_text(host->error), "seconds",
+                                        json_seconds(clock_ms() - host->behind_since)));
     return list;
 }
 

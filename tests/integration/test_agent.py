@@ -3,8 +3,9 @@
 import http.client
 import signal
 import socket
+import ssl
 
-from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader
+from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader, make_certificate
 from rig import wait_until
 
 
@@ -62,6 +63,16 @@ class Serving(HostTest):
         wait_until(agent.versions, "the first pull")
         old.text, new.text = "", self.document(epoch=2, jobs={"late": 0}, members=[new.url])
         wait_until(lambda: agent.sl("late") == "1", "a hook's question reaches the new leader")
+
+    def test_pulls_over_tls_only_from_a_trusted_certificate(self):
+        certificate, key = make_certificate(self.scratch)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        leader = MockLeader(self, self.first, context)
+        self.assertEqual(self.serve("--leader", leader.url).sl("big"), "0")
+        wait_until(lambda: "TLS: " in self.scratch.logs(), "the certificate is refused")
+        self.agent.kill()
+        wait_until(self.serve("--leader", leader.url, "--ca-file", certificate).versions, "a pull")
 
     def test_shows_a_leader_that_lost_its_state_what_it_holds(self):
         newer, leader = self.document(epoch=7), MockLeader(self, self.first)

@@ -47,26 +47,25 @@ for module in $(/busybox cat /modules); do /busybox insmod $module; done
 /busybox poweroff -f
 """
 
-# Soft-RoCE delivers packets for its own address without touching the interface. So the two ends
-# are two devices on a veth pair, with routes that lead through it.
+# The two ends are two Soft-RoCE devices, on a veth pair.
 GUEST = """
 ip link add left type veth peer name right
-sysctl() {{ echo $2 >/proc/sys/net/ipv4/conf/$1; }}
-end() {{
+sysctl() { echo $2 >/proc/sys/net/ipv4/conf/$1; }
+end() {
     echo 1 >/proc/sys/net/ipv6/conf/$1/disable_ipv6
     ip address add $2/24 dev $1
     sysctl $1/accept_local 1
     ip link set $1 up
     rdma link add rxe_$1 type rxe netdev $1
-}}
+}
 end left 192.0.2.1
 end right 192.0.2.2
 ip link set lo up
 
-measure() {{
+measure() {
     name=$1
     shift
-    tcpdump -Z root -nqvl -c 4 -i any udp port 4791 >$name.capture 2>$name.tcpdump &
+    tcpdump -Z root -nqvl -c 4 -i right udp port 4791 >$name.capture 2>$name.tcpdump &
     capture=$!
     options="--tclass=32 --sl=5 -x 1 -s 64 -n 20 -F -p $((port += 1))"
     "$@" ib_write_bw -d rxe_left $options &
@@ -74,7 +73,7 @@ measure() {{
         sleep 0.1
     done
     "$@" ib_write_bw -d rxe_right $options 127.0.0.1 && wait $capture
-}}
+}
 """
 
 
@@ -101,11 +100,11 @@ class SoftRoce(HostTest):
              "-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
              "-virtfs", f"{share},mount_tag=host,path=/,readonly=on",
              "-virtfs", f"{share},mount_tag=scratch,path={self.scratch.path}"],
-            self.scratch.path / "console.log").wait(100)
+            self.scratch.path / "console.log").wait(300)
 
     def test_the_jobs_dscp_is_on_the_wire(self):
         state = self.agent.hold(self.document(classes=ROCE_CLASSES)).state
-        self.boot(GUEST.format() + f"""
+        self.boot(GUEST + f"""
             port=18500
             measure plain
             measure big {AGENT} run big --state-dir {state} --

@@ -54,7 +54,8 @@ static void start(void)
                                          .connection_limit = 200,
                                          .handle = handle};
     rig.server = http_server_new(rig.loop, &server, NULL);
-    rig.pusher = pusher_new(rig.loop, &(struct pusher_options){url, NULL, 8, progressed, outdated, 0});
+    rig.pusher =
+        pusher_new(rig.loop, &(struct pusher_options){url, NULL, 8, progressed, outdated, 0});
 }
 
 static void stop(void)

@@ -13,10 +13,10 @@ enum {
 struct roce_settings {
     bool trust_dscp;
     int priority_of_dscp[ROCE_DSCPS];
-    int pfc[ROCE_PRIORITIES];             /* 1 or 0 */
+    int pfc[ROCE_PRIORITIES];               /* 1 or 0 */
     int queue_of_priority[ROCE_PRIORITIES]; /* the Ethernet traffic class */
-    int ets[ROCE_PRIORITIES];             /* by queue: 1 if weighted, 0 if strict */
-    int bandwidth[ROCE_PRIORITIES];       /* by queue */
+    int ets[ROCE_PRIORITIES];               /* by queue: 1 if weighted, 0 if strict */
+    int bandwidth[ROCE_PRIORITIES];         /* by queue */
 };
 
 enum roce_aspect {

@@ -36,9 +36,9 @@ struct sockaddr_un agent_socket_address(int dir_fd);
 bool agent_state_refresh(const char *dir);
 
 struct job_verdict {
-    bool recolor;     /* false: leave the job alone */
-    bool informed;    /* false: there is no document, and the color is a guess */
-    bool listed;      /* some rail puts the job outside the default class */
+    bool recolor;      /* false: leave the job alone */
+    bool informed;     /* false: there is no document, and the color is a guess */
+    bool listed;       /* some rail puts the job outside the default class */
     const char *class; /* these two point into the state */
     const char *reason;
     struct color color;

@@ -19,10 +19,10 @@ struct qos_port {
     uint8_t number;
     enum qos_port_type type;
     bool faces_switch;
-    bool counts_link;  /* set at one end of each link */
-    bool unread;       /* some query failed; what follows is incomplete */
-    uint8_t lanes;     /* in use: 1, 2, 4, 8 or 15 */
-    uint8_t own_lanes; /* that the port could use */
+    bool counts_link;   /* set at one end of each link */
+    bool unread;        /* some query failed; what follows is incomplete */
+    uint8_t lanes;      /* in use: 1, 2, 4, 8 or 15 */
+    uint8_t own_lanes;  /* that the port could use */
     uint8_t link_lanes; /* that both ends could use */
     uint8_t low_capacity;
     bool has_sl2vl;
@@ -37,9 +37,9 @@ struct qos_survey {
 
 /* What a plan must know of the fabric. It is replicated, so that every member plans alike. */
 struct qos_fit {
-    char engine[32];   /* the one seen running; "" until then */
-    char engines[128]; /* the routing_engine option at that time */
-    bool programmed;   /* some plan's tables have been given to OpenSM */
+    char engine[32];                  /* the one seen running; "" until then */
+    char engines[128];                /* the routing_engine option at that time */
+    bool programmed;                  /* some plan's tables have been given to OpenSM */
     uint8_t capacity[QOS_PORT_TYPES]; /* the smallest low table; 0 if unknown */
     /* Only where the engine chooses lanes: where each SL leaves, and every lane in use. */
     lane_set sl_lanes[QOS_PORT_TYPES][SL_COUNT], used[QOS_PORT_TYPES];

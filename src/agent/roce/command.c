@@ -81,8 +81,10 @@ static bool find_classes(struct request *request, struct error *error)
             request->task.classes = rail->classes;
             return true;
         }
-    return FAIL(error, "no document in %s gives the classes a DSCP; set dscp in qos.classes, or "
-                       "pass --class", request->state_dir);
+    return FAIL(error,
+                "no document in %s gives the classes a DSCP; set dscp in qos.classes, or "
+                "pass --class",
+                request->state_dir);
 }
 
 /* Visits the Ethernet ports of DEVICE, DEVICE/PORT or a pattern. */
@@ -115,8 +117,9 @@ int agent_roce(int argc, char **argv)
         {"sysfs", required_argument, NULL, 's'},     {"dry-run", no_argument, NULL, 'n'},
         {"class", required_argument, NULL, 'c'},     {"tool", required_argument, NULL, 't'},
         {"device", required_argument, NULL, 'D'},    {0}};
-    struct request request = {
-        .task = {.tool = &roce_dcb, .sysfs = "/sys"}, .state_dir = AGENT_STATE_DIR, .devices = {"*"}};
+    struct request request = {.task = {.tool = &roce_dcb, .sysfs = "/sys"},
+                              .state_dir = AGENT_STATE_DIR,
+                              .devices = {"*"}};
     struct error error;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;)
         if (!take_option(&request, option, &error))

@@ -39,7 +39,8 @@ static char *read_value(const char *path, struct error *error)
 
 char *roce_port_attribute(const char *sysfs, const char *device, const char *port, const char *name)
 {
-    AUTO_FREE char *path = xasprintf("%s/class/infiniband/%s/ports/%s/%s", sysfs, device, port, name);
+    AUTO_FREE char *path =
+        xasprintf("%s/class/infiniband/%s/ports/%s/%s", sysfs, device, port, name);
     return read_value(path, NULL) ?: xstrdup("");
 }
 
@@ -82,7 +83,8 @@ static bool visit_default(const struct visit *visit, const char *setting, const 
 static bool visit_defaults(const struct visit *visit)
 {
     const struct qos_classes *classes = &visit->task->classes;
-    AUTO_FREE char *dir = xasprintf("%s/kernel/config/rdma_cm/%s", visit->task->sysfs, visit->device);
+    AUTO_FREE char *dir =
+        xasprintf("%s/kernel/config/rdma_cm/%s", visit->task->sysfs, visit->device);
     AUTO_FREE char *mode_path = xasprintf("%s/ports/%s/default_roce_mode", dir, visit->port);
     AUTO_FREE char *tos_path = xasprintf("%s/ports/%s/default_roce_tos", dir, visit->port);
     AUTO_FREE char *tos = xasprintf("%d", qos_class_tos(&classes->items[classes->fallback]));
@@ -124,8 +126,8 @@ static bool run(const char *command, struct buf *output, struct error *error)
     return result.status == 0 || FAIL(error, "`%s` failed: %s", command, text_trim(said));
 }
 
-static bool read_settings(const struct visit *visit, const char *netdev, struct roce_settings *found,
-                          struct error *error)
+static bool read_settings(const struct visit *visit, const char *netdev,
+                          struct roce_settings *found, struct error *error)
 {
     CLEANUP(roce_commands_free) struct roce_commands commands = {0};
     AUTO_BUF struct buf output = {0};
@@ -182,7 +184,8 @@ static bool visit_ethernet(const struct visit *visit)
     if (!readable)
         say(visit, "DCB", "unknown", error.text);
     /* A dry run still shows the commands; nothing is changed that could not be read. */
-    for (int aspect = 0; (readable || task->action == ROCE_DRY_RUN) && aspect < ROCE_ASPECTS; aspect++)
+    for (int aspect = 0; (readable || task->action == ROCE_DRY_RUN) && aspect < ROCE_ASPECTS;
+         aspect++)
         good &= visit_aspect(visit, netdev, aspect, &found);
     return good;
 }

@@ -73,7 +73,8 @@ void roce_write_switch_settings(const struct qos_classes *classes, struct buf *o
         buf_printf(out, "%-12s  %-4d  %-8d  on   on   %-13d  %d%%\n", class->name, class->dscp,
                    class->pfc_priority, queue_of_class(classes, i), class->share);
     }
-    buf_puts(out, "\nKeep congestion notifications (usually DSCP 48) in a strict-priority queue.\n");
+    buf_puts(out,
+             "\nKeep congestion notifications (usually DSCP 48) in a strict-priority queue.\n");
 }
 
 void roce_commands_free(struct roce_commands *commands)

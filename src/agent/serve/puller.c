@@ -1,9 +1,9 @@
 #include "smwarden/agent/puller.h"
 
+#include "smwarden/agent/fetch.h"
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
 #include "smwarden/base/log.h"
-#include "smwarden/net/http_client.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -15,7 +15,6 @@ enum {
     WAITER_LIMIT = 256,
     CONNECT_MS = 700, /* leaves time to ask another member while a hook waits */
     PULL_MS = 5000,
-    ROUND_GAP_MS = 100, /* any user may ask for a round */
     FIRST_RETRY_MS = 500
 };
 
@@ -24,18 +23,19 @@ struct source {
     char *url;                          /* NULL in a free slot */
     char rail[QOS_CLUSTER_LONGEST + 1]; /* "" until known */
     bool configured, preferred, failed, busy, asked;
+    int64_t asked_at;
 };
 
 struct puller {
     struct store *store;
     const struct puller_options *options;
-    struct http_client *client;
+    sd_event *loop;
     struct source sources[SOURCE_LIMIT];
     struct timer *next_round, *patience;
     sd_event_source *listener;
     int waiters[WAITER_LIMIT];
     size_t waiter_count;
-    int64_t round_began, retry_ms;
+    int64_t retry_ms;
     bool answered; /* in this round */
 };
 
@@ -49,7 +49,8 @@ static struct source *source_for(struct puller *puller, const char *url)
     size_t length = strlen(url);
     AUTO_FREE char *plain = xmemdup(url, length - (length && url[length - 1] == '/'));
     struct source *vacant = NULL;
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         if (text_equal(source->url, plain))
             return source;
         vacant = vacant || source->url ? vacant : source;
@@ -74,7 +75,8 @@ static void learn_members(struct puller *puller)
             listed[source - puller->sources] = true;
         }
     }
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         if (!listed[source - puller->sources] && !source->configured && !source->busy) {
             free(source->url);
             *source = (struct source){0};
@@ -86,22 +88,21 @@ static void call(struct source *source, const char *query, const struct buf *bod
                  http_done_fn *done)
 {
     AUTO_FREE char *url = xasprintf("%s" QOS_DOCUMENT_PATH "%s", source->url, query);
-    struct http_call request = {.method = body ? "PUT" : "GET",
-                                .url = url,
+    struct http_call request = {.url = url,
                                 .ca_file = source->puller->options->ca_file,
                                 .content_type = QOS_DOCUMENT_TYPE,
                                 .body = body ? body->data : NULL,
                                 .body_size = body ? body->size : 0,
                                 .timeout_ms = PULL_MS,
                                 .connect_timeout_ms = CONNECT_MS,
-                                .reply_limit = QOS_DOCUMENT_LIMIT,
-                                .close = true};
-    http_client_send(source->puller->client, &request, done, source);
+                                .reply_limit = QOS_DOCUMENT_LIMIT};
+    fetch_start(source->puller->loop, &request, done, source);
 }
 
 static bool has_stand_in(struct source *source)
 {
-    EACH_SOURCE(other, source->puller) {
+    EACH_SOURCE(other, source->puller)
+    {
         if (other != source && other->preferred && text_equal(other->rail, source->rail))
             return true;
     }
@@ -110,7 +111,8 @@ static bool has_stand_in(struct source *source)
 
 static void ask_those_needed(struct puller *puller)
 {
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         if (!source->url || source->busy || source->asked || has_stand_in(source))
             continue;
         const struct rail *rail = store_find(puller->store, source->rail);
@@ -118,6 +120,7 @@ static void ask_those_needed(struct puller *puller)
                                                  rail->version.epoch, rail->version.generation)
                                      : xstrdup("");
         source->busy = source->asked = true;
+        source->asked_at = clock_ms();
         call(source, query, NULL, on_reply);
     }
 }
@@ -132,7 +135,8 @@ static void release_waiters(void *context)
 
 static void release_if_done(struct puller *puller)
 {
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         if (source->busy && !has_stand_in(source) && (!source->failed || !puller->answered))
             return;
     }
@@ -199,14 +203,14 @@ static void begin_round(void *context)
     int64_t interval = puller->options->interval_ms;
     if (!puller->answered)
         puller->retry_ms = MIN(puller->retry_ms * 2, interval);
-    puller->round_began = clock_ms();
     puller->answered = false;
     timer_start(puller->next_round, scatter(interval));
     learn_members(puller);
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         source->asked = false;
-        /* Still silent since the last round: its host may have frozen. */
-        source->preferred &= !source->busy;
+        /* Long silent: its host may have frozen. */
+        source->preferred &= !source->busy || clock_ms() - source->asked_at < CONNECT_MS;
     }
     ask_those_needed(puller);
     release_if_done(puller);
@@ -222,7 +226,7 @@ static int on_hook(sd_event_source *listener, int fd, uint32_t events, void *con
         release_waiters(puller);
     puller->waiters[puller->waiter_count++] = waiter;
     timer_start_by(puller->patience, AGENT_REFRESH_MS);
-    timer_start_by(puller->next_round, puller->round_began + ROUND_GAP_MS - clock_ms());
+    timer_start(puller->next_round, 0);
     return 0;
 }
 
@@ -250,7 +254,7 @@ struct puller *puller_new(sd_event *loop, struct store *store, const struct pull
     struct puller *puller = xcalloc(1, sizeof *puller);
     puller->store = store;
     puller->options = options;
-    puller->client = http_client_new(loop);
+    puller->loop = loop;
     puller->next_round = timer_new(loop, begin_round, puller);
     puller->patience = timer_new(loop, release_waiters, puller);
     puller->retry_ms = FIRST_RETRY_MS / 2;
@@ -270,11 +274,11 @@ void puller_free(struct puller *puller)
     if (!puller)
         return;
     release_waiters(puller);
-    http_client_free(puller->client);
     sd_event_source_disable_unref(puller->listener);
     timer_free(puller->next_round);
     timer_free(puller->patience);
-    EACH_SOURCE(source, puller) {
+    EACH_SOURCE(source, puller)
+    {
         free(source->url);
     }
     free(puller);

@@ -47,7 +47,8 @@ static void tell_status(struct http_request *request, const struct store *store)
     json_t *rails = json_array();
     for (size_t i = 0; i < store->rails.count; i++)
         json_array_append_new(rails, describe(&store->rails.items[i]));
-    http_reply_json(request, 200, json_pack("{ss so}", "version", SMWARDEN_VERSION, "rails", rails));
+    http_reply_json(request, 200,
+                    json_pack("{ss so}", "version", SMWARDEN_VERSION, "rails", rails));
 }
 
 static void handle(struct http_request *request, void *store)
@@ -59,8 +60,9 @@ static void handle(struct http_request *request, void *store)
              (text_equal(path, "/v1/status") || text_equal(path, "/healthz")))
         tell_status(request, store);
     else
-        http_reply_error(request, 404, "an agent serves PUT " QOS_DOCUMENT_PATH
-                                       ", GET /v1/status and GET /healthz");
+        http_reply_error(request, 404,
+                         "an agent serves PUT " QOS_DOCUMENT_PATH
+                         ", GET /v1/status and GET /healthz");
 }
 
 struct http_server *receiver_new(sd_event *loop, const char *address, struct store *store,

@@ -26,7 +26,8 @@ static bool keyring_trusts(struct keyring *keyring, const char *text, size_t siz
 {
     struct digest digest = digest_of(text, size);
     bool seen = keyring->verified_by && memcmp(&digest, &keyring->verified, sizeof digest) == 0;
-    for (const struct trusted_key *key = keyring->keys; key < keyring->keys + keyring->count; key++) {
+    for (const struct trusted_key *key = keyring->keys; key < keyring->keys + keyring->count;
+         key++) {
         if (rail && *key->rail && !text_equal(key->rail, rail))
             continue;
         if (seen ? memcmp(key->public, keyring->verified_by->public, KEY_SIZE) == 0

@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import ssl
 import subprocess
 import threading
 import unittest
@@ -42,6 +43,13 @@ def document(scratch: Scratch, key: str = "key", **fields: Any) -> str:
             "classes": [{"name": "priority", "sl": 1, "share": 80},
                         {"name": "default", "sl": 0, "share": 20}], "jobs": {"big": 0}, **fields}
     return scratch.run([BUILD / "rig/qos-sign", key], stdin=json.dumps(body)).stdout
+
+
+def make_certificate(scratch: Scratch) -> tuple[Path, Path]:
+    """A certificate for 127.0.0.1, and its key."""
+    scratch.run("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=sm "
+                "-addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt".split())
+    return scratch.path / "tls.crt", scratch.path / "tls.key"
 
 
 class Agent:
@@ -105,10 +113,13 @@ class MockLeader(http.server.ThreadingHTTPServer):
         def log_message(self, *arguments: Any) -> None:
             pass
 
-    def __init__(self, test: unittest.TestCase, text: str = "") -> None:
+    def __init__(self, test: unittest.TestCase, text: str = "",
+                 tls: Optional[ssl.SSLContext] = None) -> None:
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.text, self.returned = text, ""
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
         test.addCleanup(self.server_close)
         test.addCleanup(self.shutdown)
