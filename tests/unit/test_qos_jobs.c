@@ -1,5 +1,6 @@
 #include "smwarden/config/config.h"
 #include "smwarden/qos/jobs.h"
+#include "smwarden/qos/slurm.h"
 #include "unit.h"
 
 static const char members[] =
@@ -171,5 +172,33 @@ TEST(small_jobs_cannot_crowd_out_a_large_one)
     }
     assert_contains(error.text, "limit of 9000 jobs");
     ck_assert(put(&table, "{'id':'large','hosts':'a','gpus':256}", 0, &error));
+}
+END_TEST
+
+/* Sockets, and then GPUs as allocated and per job, node, socket and task; on 4 nodes, 16 tasks. */
+static const struct {
+    const char *columns;
+    int gpus;
+} squeue_lines[] = {
+    {"*|cpu=4,mem=4G,node=4|N/A|N/A|N/A|N/A", 0},
+    {"*|cpu=4,gres/gpu=32,gres/gpu:h100=32,gres/gpumem=9|N/A|gres/gpu:1|N/A|N/A", 32},
+    {"*|gres/gpu:a100=8,gres/gpu:h100=24|N/A|N/A|N/A|N/A", 32},
+    {"*|cpu=4|gres:gpu:6|N/A|N/A|N/A", 6},
+    {"*|cpu=4|N/A|gres:gpu:a100:2,gres:nic:4|N/A|N/A", 8},
+    {"*|cpu=4|N/A|gres:gpu|N/A|N/A", 4},
+    {"*|cpu=4|N/A|gpu:h100|N/A|N/A", 4},
+    {"2|cpu=4|N/A|N/A|gres/gpu:4|N/A", 32},
+    {"*|cpu=4|N/A|N/A|N/A|cpu=2,gres/gpu=1", 16},
+};
+
+TEST_EACH(gpus_are_counted_in_each_of_slurms_notations, squeue_lines)
+{
+    AUTO_FREE char *output = xasprintf("12|train|(null)|ml|4|16|%s|g[1-4]|\n13|||||||||||||\n",
+                                       squeue_lines[_i].columns);
+    json_auto_t *jobs = slurm_read_jobs(output, "slurm", NULL);
+    ck_assert_int_eq(json_array_size(jobs), 1);
+    ck_assert_int_eq(json_get_int(json_array_get(jobs, 0), "gpus"), squeue_lines[_i].gpus);
+    ck_assert_str_eq(json_get_text(json_array_get(jobs, 0), "qos"), "");
+    ck_assert_ptr_null(slurm_read_jobs((char[]){"12|train|cut sho"}, "slurm", NULL));
 }
 END_TEST
