@@ -8,7 +8,7 @@
 #define TIMEOUT_MS 200
 #define TRIES 2
 /* Queries go one at a time, so give up on a kind that keeps timing out. */
-#define MOST_FAILURES_IN_A_ROW 8
+#define MOST_FAILURES_IN_A_ROW 4
 
 #define NVIDIA_CLASS 0x0a
 #define NVIDIA_GENERAL_INFO 0x17
