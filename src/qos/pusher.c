@@ -158,8 +158,6 @@ static void on_reply(struct http_result *result, void *context)
     if (result->status == 409 && pusher->options.outdated)
         pusher->options.outdated(buf_text(&result->body), result->body.size,
                                  pusher->options.context);
-    if (pusher->options.progressed)
-        pusher->options.progressed(pusher->options.context);
 }
 
 static void send_to(struct host *host, enum window_kind kind)

@@ -1,4 +1,4 @@
-"""A small torus for OpenSM's torus-2QoS, the one engine at hand that gives a color several lanes."""
+"""A small torus for torus-2QoS, the one engine in OpenSM that gives a color several lanes."""
 
 SIZE = 5
 STEPS = {1: (1, 0, 2), 2: (-1, 0, 1), 3: (0, 1, 4), 4: (0, -1, 3)}  # port: dx, dy, the far port

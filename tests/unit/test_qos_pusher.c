@@ -13,7 +13,7 @@ static struct {
     struct hostlist awaited;
     json_t *received; /* host to document */
     int hung, refusals;
-    bool current, outdated;
+    bool outdated;
 } rig;
 
 static void handle(struct http_request *request, void *context)
@@ -31,11 +31,11 @@ static void handle(struct http_request *request, void *context)
     }
 }
 
-static void progressed(void *context)
+static bool all_current(void)
 {
     AUTO_HOSTLIST struct hostlist behind = {0};
     pusher_behind_among(rig.pusher, &rig.awaited, &behind);
-    rig.current = !behind.count;
+    return !behind.count;
 }
 
 static void outdated(const char *document, size_t size, void *context)
@@ -54,8 +54,7 @@ static void start(void)
                                          .connection_limit = 200,
                                          .handle = handle};
     rig.server = http_server_new(rig.loop, &server, NULL);
-    rig.pusher =
-        pusher_new(rig.loop, &(struct pusher_options){url, NULL, 8, progressed, outdated, 0});
+    rig.pusher = pusher_new(rig.loop, &(struct pusher_options){url, NULL, 8, outdated, 0});
 }
 
 static void stop(void)
@@ -77,8 +76,8 @@ static const struct hostlist *hosts(const char *list)
 static void await_current(const char *list)
 {
     hosts(list);
-    rig.current = false;
-    run_until(rig.loop, &rig.current);
+    while (!all_current())
+        sd_event_run(rig.loop, 100000);
 }
 
 TEST(a_change_goes_only_to_the_hosts_concerned)

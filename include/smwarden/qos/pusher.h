@@ -15,7 +15,6 @@ struct pusher_options {
     const char *url_template; /* with {host}; copied */
     const char *ca_file;      /* may be NULL; copied */
     unsigned concurrency;
-    callback_fn *progressed; /* some host has answered or failed; may be NULL */
     /* A host holds a document that is not older than ours, and sent it back. May be NULL. */
     void (*outdated)(const char *document, size_t size, void *context);
     void *context;

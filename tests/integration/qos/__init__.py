@@ -1,5 +1,7 @@
 """What the tests of hosts share: agents, signed documents, and a leader that only serves them."""
 
+import contextlib
+import ctypes
 import http.server
 import json
 import ssl
@@ -9,7 +11,7 @@ import unittest
 import urllib.error
 import urllib.request
 from pathlib import Path
-from typing import Any, Mapping, Optional, Union
+from typing import Any, Iterator, Mapping, Optional, Union
 
 from rig import BUILD, Scratch, free_port, wait_until
 
@@ -43,6 +45,20 @@ def document(scratch: Scratch, key: str = "key", **fields: Any) -> str:
             "classes": [{"name": "priority", "sl": 1, "share": 80},
                         {"name": "default", "sl": 0, "share": 20}], "jobs": {"big": 0}, **fields}
     return scratch.run([BUILD / "rig/qos-sign", key], stdin=json.dumps(body)).stdout
+
+
+@contextlib.contextmanager
+def private_network() -> Iterator[None]:
+    """Moves this thread, and what it starts, to a new network namespace with only a loopback."""
+    libc, new_network = ctypes.CDLL(None, use_errno=True), 0x40000000
+    with open("/proc/thread-self/ns/net") as home:
+        if libc.unshare(new_network) != 0:
+            raise OSError(ctypes.get_errno(), "cannot make a network namespace; this needs root")
+        try:
+            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            libc.setns(home.fileno(), new_network)
 
 
 def make_certificate(scratch: Scratch) -> tuple[Path, Path]:
