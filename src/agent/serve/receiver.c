@@ -51,7 +51,7 @@ static void tell_status(struct http_request *request, const struct store *store)
                     json_pack("{ss so}", "version", SMWARDEN_VERSION, "rails", rails));
 }
 
-static void handle(struct http_request *request, void *store)
+void receiver_handle(struct http_request *request, void *store)
 {
     const char *method = http_method(request), *path = http_path(request);
     if (text_equal(method, "PUT") && text_equal(path, QOS_DOCUMENT_PATH))
@@ -71,7 +71,7 @@ struct http_server *receiver_new(sd_event *loop, const char *address, struct sto
     struct http_server_options options = {.listen_fd = address_bind(address, SOCK_STREAM, error),
                                           .body_limit = QOS_DOCUMENT_LIMIT,
                                           .connection_limit = CONNECTION_LIMIT,
-                                          .handle = handle,
+                                          .handle = receiver_handle,
                                           .context = store};
     return options.listen_fd < 0 ? NULL : http_server_new(loop, &options, error);
 }
