@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -127,6 +128,13 @@ struct offload {
     pthread_t thread;
 };
 
+static atomic_int offloads_running;
+
+int loop_offloads_running(void)
+{
+    return offloads_running;
+}
+
 static void *run_offload(void *context)
 {
     struct offload *offload = context;
@@ -140,6 +148,7 @@ static void finish_offload(void *context)
     AUTO_FREE struct offload *offload = context;
     pthread_join(offload->thread, NULL);
     wakeup_free(offload->finished);
+    offloads_running--;
     offload->done(offload->context);
 }
 
@@ -148,6 +157,7 @@ void loop_offload(sd_event *loop, callback_fn *work, callback_fn *done, void *co
     struct offload *offload = xcalloc(1, sizeof *offload);
     *offload = (struct offload){.work = work, .done = done, .context = context};
     offload->finished = wakeup_new(loop, finish_offload, offload);
+    offloads_running++;
     offload->thread = thread_start(run_offload, offload);
 }
 

@@ -125,6 +125,31 @@ int config_member_by_guid(const struct config *config, uint64_t guid)
     return -1;
 }
 
+const char *config_local_member(const struct config *config, bool (*is_local)(uint64_t guid),
+                                struct error *error)
+{
+    const char *name = NULL;
+    LIST_EACH(member, &config->members) {
+        if (!is_local(member->port_guid))
+            continue;
+        if (name)
+            return FAIL_NULL(error,
+                             "the ports of both %s and %s are on this host; choose with --node",
+                             name, member->name);
+        name = member->name;
+    }
+    return name ? name
+                : FAIL_NULL(error,
+                            "%s: no member's port_guid is on this host; compare with ibstat -p, or "
+                            "use --node",
+                            config->path);
+}
+
+const char *config_listen_address(const struct config *config)
+{
+    return config->api.listen ? config->api.listen : config->members.items[config->self].address;
+}
+
 bool config_select(struct config *config, const char *name, struct error *error)
 {
     config->self = config_member(config, name, error);

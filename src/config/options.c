@@ -50,6 +50,8 @@ static const struct option_spec main_options[] = {
     {"key_file", OPTION_PATH, AT(key_file), "/etc/smwarden/cluster.key",
      .help =
          "The key from smwarden keygen, the same on every member. It must not be world-readable."},
+    {"second_key_file", OPTION_PATH, AT(second_key_file),
+     .help = "Another key that is accepted from peers, while the key is being changed."},
     {"state_dir", OPTION_PATH, AT(state_dir), "/var/lib/smwarden/{cluster}",
      .help = "State that survives a reboot; also OpenSM's cache directory."},
     {"run_dir", OPTION_PATH, AT(run_dir), "/run/smwarden/{cluster}",

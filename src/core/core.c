@@ -101,7 +101,7 @@ static void decide(struct step *step)
                 "stop it, as in: systemctl disable --now opensm");
         return;
     }
-    if (end_if_cut_off(step) || decide_health(step))
+    if (local->dying || end_if_cut_off(step) || decide_health(step))
         return;
     if (local->acting || !step->evidence->surveyed || local->link == LINK_DOWN) {
         step->explained = local->acting;

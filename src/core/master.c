@@ -10,7 +10,7 @@ static void take_epoch(struct core *core)
 static void begin_reign(struct step *step)
 {
     struct core *core = step->core;
-    bool adopted = core->last_state == SM_STATES;
+    bool adopted = core->adopted = core->last_state == SM_STATES;
     core->master_since = core->healthy_since = step->now;
     core->raised = step->local->priority == core->config.master_priority;
     core->proved = core->contested = false;

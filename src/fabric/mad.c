@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <infiniband/umad.h>
 #include <stdatomic.h>
+#include <sys/file.h>
 
 enum {
     SLOTS = 1024, /* far more than can be in flight, so a slot is reused only when stale */
@@ -55,7 +56,7 @@ struct route route_extend(const struct route *route, int port)
 static enum mad_outcome outcome_of(struct packet *packet, int length)
 {
     void *mad = umad_get_mad(packet);
-    if (umad_status(packet) || length < IB_SMP_DATA_OFFS + SMP_DATA_SIZE ||
+    if (umad_status(packet) || length < IB_SA_DATA_OFFS ||
         !mad_get_field(mad, 0, IB_MAD_RESPONSE_F))
         return MAD_LOST;
     /* This field leaves out the direction bit of a directed-route SMP. */
@@ -72,7 +73,8 @@ static void deliver(struct mad_port *port, struct packet *packet, int length)
     struct slot *slot = &port->slots[ticket % SLOTS];
     if (slot->ticket == ticket && slot->outcome == MAD_PENDING) {
         slot->outcome = outcome_of(packet, length);
-        memcpy(slot->data, mad + IB_SMP_DATA_OFFS, SMP_DATA_SIZE);
+        bool from_sa = mad_get_field(mad, 0, IB_MAD_MGMTCLASS_F) == IB_SA_CLASS;
+        memcpy(slot->data, mad + (from_sa ? IB_SA_DATA_OFFS : IB_SMP_DATA_OFFS), SMP_DATA_SIZE);
         if (slot->waiter)
             pthread_cond_signal(slot->waiter);
     }
@@ -132,7 +134,7 @@ bool mad_port_is_local(uint64_t guid)
     return find_port(guid, port, &infiniband);
 }
 
-static bool open_device(struct mad_port *port, struct error *error)
+static bool find_infiniband(struct mad_port *port, struct error *error)
 {
     bool infiniband = false;
     if (!find_port(port->guid, port, &infiniband))
@@ -144,6 +146,20 @@ static bool open_device(struct mad_port *port, struct error *error)
                     "%s port %d (" GUID_FORMAT
                     ") is not InfiniBand; an Ethernet port needs no subnet manager",
                     port->device, port->number, port->guid);
+    return true;
+}
+
+bool mad_port_check(uint64_t guid, struct error *error)
+{
+    AUTO_FREE struct mad_port *port = xcalloc(1, sizeof *port);
+    port->guid = guid;
+    return find_infiniband(port, error);
+}
+
+static bool open_device(struct mad_port *port, struct error *error)
+{
+    if (!find_infiniband(port, error))
+        return false;
     port->fd = umad_open_port(port->device, port->number);
     if (port->fd < 0)
         return FAIL(error, "cannot open %s port %d: %s; this needs root and the ib_umad module",
@@ -179,6 +195,11 @@ void mad_port_close(struct mad_port *port)
     pthread_join(port->receiver, NULL);
     umad_close_port(port->fd);
     free(port);
+}
+
+bool mad_port_claim(struct mad_port *port)
+{
+    return flock(umad_get_fd(port->fd), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 uint64_t mad_port_guid(const struct mad_port *port)
@@ -349,6 +370,14 @@ size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count)
     return answered;
 }
 
+static enum mad_outcome ask_sa(struct mad_port *port, struct packet *packet, uint16_t sm_lid,
+                               int sm_sl, int timeout_ms, uint8_t *record)
+{
+    umad_set_addr(packet, sm_lid, 1, sm_sl, IB_DEFAULT_QP1_QKEY);
+    uint32_t ticket = send_packet(port, port->sa_agent, packet, timeout_ms);
+    return await(port, &ticket, 1, timeout_ms, record);
+}
+
 bool sa_answers(struct mad_port *port, uint16_t sm_lid, int sm_sl, uint16_t lid, int timeout_ms)
 {
     enum {
@@ -360,9 +389,26 @@ bool sa_answers(struct mad_port *port, uint16_t sm_lid, int sm_sl, uint16_t lid,
     mad_set_field64(mad, 0, IB_SA_COMPMASK_F, BY_DLID | BY_SLID);
     mad_set_field(mad, IB_SA_DATA_OFFS, IB_SA_PR_DLID_F, lid);
     mad_set_field(mad, IB_SA_DATA_OFFS, IB_SA_PR_SLID_F, lid);
-    umad_set_addr(&packet, sm_lid, 1, sm_sl, IB_DEFAULT_QP1_QKEY);
-    uint32_t ticket = send_packet(port, port->sa_agent, &packet, timeout_ms);
-    uint8_t unused[SMP_DATA_SIZE];
-    enum mad_outcome outcome = await(port, &ticket, 1, timeout_ms, unused);
+    uint8_t record[SMP_DATA_SIZE];
+    enum mad_outcome outcome = ask_sa(port, &packet, sm_lid, sm_sl, timeout_ms, record);
     return outcome == MAD_ANSWERED || outcome == MAD_REFUSED;
+}
+
+int sa_group_lid(struct mad_port *port, uint16_t sm_lid, int sm_sl, const uint64_t gid[2])
+{
+    enum {
+        BY_MGID = 1
+    };
+    uint64_t wire[2] = {htobe64(gid[0]), htobe64(gid[1])};
+    for (int tries = 0; tries < TRIES; tries++) {
+        struct packet packet = {0};
+        uint8_t *mad = begin_mad(&packet, IB_SA_CLASS, 2, IB_MAD_METHOD_GET, IB_SA_ATTR_MCRECORD);
+        mad_set_field64(mad, 0, IB_SA_COMPMASK_F, BY_MGID);
+        mad_set_array(mad, IB_SA_DATA_OFFS, IB_SA_MCM_MGID_F, wire);
+        uint8_t record[SMP_DATA_SIZE];
+        enum mad_outcome outcome = ask_sa(port, &packet, sm_lid, sm_sl, 10 * PATIENCE_MS, record);
+        if (outcome == MAD_ANSWERED || outcome == MAD_REFUSED)
+            return outcome == MAD_ANSWERED ? (int)mad_get_field(record, 0, IB_SA_MCM_MLID_F) : 0;
+    }
+    return -1;
 }

@@ -171,14 +171,6 @@ bool key_open(const struct cluster_key *key, const char *purpose, const void *da
     return result >= 0;
 }
 
-uint32_t key_fingerprint(const struct cluster_key *key, const void *data, size_t size)
-{
-    struct digest digest = digest_of(data, size);
-    uint8_t mac[KEY_SIZE];
-    derive(key->sealing, &digest, sizeof digest, mac);
-    return (uint32_t)mac[0] << 24 | mac[1] << 16 | mac[2] << 8 | mac[3];
-}
-
 struct digest digest_of(const void *data, size_t size)
 {
     struct digest digest;

@@ -30,6 +30,9 @@ void wakeup_free(struct wakeup *wakeup);
  * touch `context`. Work that is under way when the process exits is abandoned. */
 void loop_offload(sd_event *loop, callback_fn *work, callback_fn *done, void *context);
 
+/* How many have not reached `done` yet, on any loop. */
+int loop_offloads_running(void);
+
 /* Starts a thread that receives no signals. */
 pthread_t thread_start(void *(*run)(void *), void *context);
 /* A condition variable for cond_wait_until, whose deadline is on clock_ms(). */

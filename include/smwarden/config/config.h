@@ -40,7 +40,7 @@ struct config {
     const char *path; /* absolute */
     int self;         /* the index into `members`; -1 until config_select */
 
-    const char *cluster, *key_file, *state_dir, *run_dir;
+    const char *cluster, *key_file, *second_key_file, *state_dir, *run_dir;
     LIST(struct member_config) members;
     enum config_mode mode;
     int master_priority;
@@ -79,6 +79,11 @@ bool config_select(struct config *config, const char *name, struct error *error)
 int config_member(const struct config *config, const char *name, struct error *error);
 /* The index of the member with that port GUID, or -1. */
 int config_member_by_guid(const struct config *config, uint64_t guid);
+/* The name of the one member whose port `is_local`, or NULL. */
+const char *config_local_member(const struct config *config, bool (*is_local)(uint64_t guid),
+                                struct error *error);
+/* Where this member binds. */
+const char *config_listen_address(const struct config *config);
 /* Gives `memory` to the configuration, which frees it with itself. */
 void *config_own(struct config *config, void *memory);
 void config_free(struct config *config);

@@ -89,6 +89,7 @@ struct core {
 
     /* Being master. */
     bool reigning, raised;
+    bool adopted;   /* it was master before this supervisor started */
     bool contested; /* another master has touched the fabric */
     bool offer_nudged, offer_failed;
     int64_t master_since, healthy_since, offered_at, swept_at;

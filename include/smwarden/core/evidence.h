@@ -149,6 +149,7 @@ struct local_evidence {
     int priority;
     int64_t state_since;
     bool foreign; /* the SM on our port is not ours */
+    bool dying;   /* it has been killed, and has not gone yet */
     bool acting;  /* an action is under way, or its effect has not been probed yet */
     enum link_state link;
     int64_t answered_at;    /* SMInfo */

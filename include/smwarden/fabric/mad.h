@@ -59,9 +59,13 @@ struct mad_port;
 /* Whether this host has a port with that GUID. */
 bool mad_port_is_local(uint64_t guid);
 /* Refuses a GUID that is not on this host, and a port that is not InfiniBand. */
+bool mad_port_check(uint64_t guid, struct error *error);
+/* Refuses likewise. */
 struct mad_port *mad_port_open(uint64_t guid, struct error *error);
 /* No other thread may be using the port. */
 void mad_port_close(struct mad_port *port);
+/* Claims the port among supervisors until it is closed. False if another holds it. */
+bool mad_port_claim(struct mad_port *port);
 uint64_t mad_port_guid(const struct mad_port *port);
 const char *mad_port_device(const struct mad_port *port); /* such as "mlx5_0" */
 int mad_port_number(const struct mad_port *port);
@@ -84,3 +88,5 @@ size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count);
 /* Asks the SA at `sm_lid` for the path from `lid` to itself. True if it answers at all: a
  * refusal also shows that it took the subnet lock. */
 bool sa_answers(struct mad_port *port, uint16_t sm_lid, int sm_sl, uint16_t lid, int timeout_ms);
+/* Asks the SA for a multicast group's LID: zero if it knows no such group, -1 if it is silent. */
+int sa_group_lid(struct mad_port *port, uint16_t sm_lid, int sm_sl, const uint64_t gid[2]);

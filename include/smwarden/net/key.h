@@ -42,8 +42,6 @@ void key_seal(const struct cluster_key *key, const char *purpose, const void *da
               struct buf *out);
 bool key_open(const struct cluster_key *key, const char *purpose, const void *data, size_t size,
               struct buf *out);
-/* A number for comparing secrets between members; it tells nothing to one without the key. */
-uint32_t key_fingerprint(const struct cluster_key *key, const void *data, size_t size);
 
 struct digest digest_of(const void *data, size_t size); /* SHA-256 */
 uint64_t random_u64(void);

@@ -1,0 +1,35 @@
+/* HTTP on the member's address and on the control socket. A route is declared in its own file:
+ * REGISTER(routes, some_route). */
+#pragma once
+
+#include "smwarden/base/registry.h"
+#include "smwarden/node/task.h"
+
+enum access {
+    ACCESS_OPEN,  /* reads */
+    ACCESS_JOBS,  /* the job token, the full token, or the control socket */
+    ACCESS_ADMIN, /* the full token or the control socket */
+    ACCESS_PEER,  /* the handler checks the cluster key's seal itself */
+};
+
+struct api_route {
+    const char *method;
+    const char *path; /* one that ends in '/' and is not "/" also serves what lies below it */
+    enum access access;
+    /* Answers exactly once, at once or later. */
+    void (*handle)(struct node *node, struct http_request *request);
+    const char *summary;
+};
+
+struct api;
+
+struct api *api_start(struct node *node, struct error *error);
+/* Stops listening. Requests that are still open must not be answered afterwards. */
+void api_stop(struct api *api);
+
+/* The body as a JSON object, or an empty one if there is no body. Otherwise answers 400 and
+ * returns NULL. The caller owns the reference. */
+json_t *api_body(struct http_request *request);
+/* Answers 202 with the task, or, if that is NULL, 409 with the refusal. */
+void api_reply_task(struct http_request *request, const struct task *task,
+                    const struct error *refusal);

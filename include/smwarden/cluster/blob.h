@@ -1,0 +1,43 @@
+/* Bytes that never change, with their digest; how they are stored and how they travel. Any
+ * thread may use any of this. */
+#pragma once
+
+#include "smwarden/net/key.h"
+
+#include <stdatomic.h>
+
+enum {
+    BLOB_LIMIT = 128 << 20
+};
+
+struct blob {
+    char *data; /* with a NUL after it */
+    size_t size;
+    struct digest digest;
+    atomic_int references;
+};
+
+/* Newer is the higher epoch, then the higher generation. */
+struct version {
+    uint64_t epoch, generation;
+};
+
+/* Takes the contents of `data`. */
+struct blob *blob_new(struct buf *data);
+struct blob *blob_ref(struct blob *blob);
+void blob_unref(struct blob *blob);
+/* The start of the digest, for telling blobs apart in a heartbeat; zero for NULL. */
+int64_t blob_tag(const struct blob *blob);
+
+/* Appends the blob compressed, as its difference from `base` if that is not NULL. */
+void blob_pack(const struct blob *blob, struct version version, const struct blob *base,
+               struct buf *out);
+/* The inverse. Refuses anything that does not come out with the digest that it went in with. */
+struct blob *blob_unpack(const void *data, size_t size, const struct blob *base,
+                         struct version *version, struct error *error);
+
+/* Replaces the file, and keeps the one before as PATH.previous. */
+bool blob_store(const char *path, const struct blob *blob, struct version version,
+                struct error *error);
+/* Reads the file, or the one before if that is damaged. NULL if neither is whole. */
+struct blob *blob_load(const char *path, struct version *version, struct error *error);

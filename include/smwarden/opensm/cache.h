@@ -1,0 +1,33 @@
+/* The files in which OpenSM keeps its own state. */
+#pragma once
+
+#include "smwarden/base/buf.h"
+
+enum cache_file {
+    CACHE_LIDS,
+    CACHE_M_KEYS,
+    CACHE_NEIGHBORS,
+    CACHE_SA,
+    CACHE_FILES
+};
+
+enum {
+    CACHE_SIZE_LIMIT = 64 << 20
+};
+
+/* Its name in OpenSM's cache directory, or, for CACHE_SA, in dump_files_dir. */
+const char *cache_file_name(enum cache_file file);
+/* Appends the sound records of `text` to `out`, in a form that OpenSM reads and that does not
+ * depend on the order of its hash tables. Returns how many lines were unsound. */
+size_t cache_clean(enum cache_file file, const char *text, size_t size, struct buf *out);
+
+/* Whether a blank line follows each record. Without one, OpenSM takes the next for part of it. */
+bool cache_is_spaced(const char *text);
+
+struct multicast_group {
+    uint64_t gid[2];
+    uint16_t lid, partition;
+};
+
+/* Reads the group that a line of the SA database defines, if it does. */
+bool cache_parse_group(const char *line, struct multicast_group *group);

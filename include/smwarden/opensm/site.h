@@ -1,0 +1,48 @@
+/* The files in which a site configures OpenSM. */
+#pragma once
+
+#include "smwarden/base/json.h"
+#include "smwarden/opensm/options.h"
+
+enum site_file {
+    SITE_OPTIONS,
+    SITE_PARTITIONS,
+    SITE_QOS_POLICY,
+    SITE_FILES
+};
+
+/* Texts have plain line ends and no byte-order mark. NULL stands for a file that is absent;
+ * SITE_OPTIONS is then empty instead. */
+struct site {
+    char *texts[SITE_FILES];
+};
+
+#define AUTO_SITE CLEANUP(site_free)
+
+/* "opensm.conf", "partitions.conf" or "qos-policy.conf". */
+const char *site_file_name(enum site_file file);
+/* Reads and checks opensm.conf (at its usual places if `path` is NULL) and the files that it
+ * names. On failure, the files before the bad one are left in `site`. */
+bool site_read(const char *path, struct site *site, struct error *error);
+void site_copy(struct site *to, const struct site *from);
+void site_free(struct site *site);
+json_t *site_to_json(const struct site *site);
+bool site_from_json(const json_t *json, struct site *site, struct error *error);
+
+/* Whether the option is one that differs from node to node, and that smwarden sets itself. */
+bool site_option_is_local(const char *name);
+
+/* For comparing members. Comments, spacing and the order of options do not count. */
+struct site_marks {
+    uint32_t all, keys, routing;
+    uint32_t partitions; /* zero without a partitions file */
+};
+
+struct site_marks site_marks(const struct site *site);
+/* A line per difference, starting with '-' or '+', under each file's name. Keys are not shown. */
+void site_diff(const struct site *before, const struct site *after, struct buf *out);
+
+/* Refuses a file on which OpenSM's parser would fail, and so make every port a full member. */
+bool partitions_check(const char *path, const char *text, struct error *error);
+/* Checks that sections nest and close, and that every other line belongs to one. */
+bool qos_policy_check(const char *path, const char *text, struct error *error);

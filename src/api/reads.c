@@ -1,0 +1,88 @@
+#include "smwarden/api/api.h"
+
+enum {
+    DEFAULT_EVENTS = 200
+};
+
+static void get_status(struct node *node, struct http_request *request)
+{
+    http_reply_json(request, 200, node_status(node));
+}
+
+static bool read_number(struct http_request *request, const char *name, uint64_t *value)
+{
+    const char *text = http_query(request, name);
+    if (!text || (text_to_u64(text, value) && *value <= INT64_MAX))
+        return true;
+    http_reply_error(request, 400, "%s must be a whole number", name);
+    return false;
+}
+
+static void get_events(struct node *node, struct http_request *request)
+{
+    uint64_t after = 0, limit = DEFAULT_EVENTS;
+    if (read_number(request, "after", &after) && read_number(request, "limit", &limit))
+        http_reply_json(
+            request, 200,
+            json_pack("{so}", "events", journal_events(node->journal, (int64_t)after, limit)));
+}
+
+static void get_metrics(struct node *node, struct http_request *request)
+{
+    struct metrics metrics = {0};
+    node_metrics(node, &metrics);
+    http_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", metrics.text.data,
+               metrics.text.size);
+    buf_free(&metrics.text);
+}
+
+static void get_health(struct node *node, struct http_request *request)
+{
+    http_reply(request, 200, "text/plain", "ok\n", strlen("ok\n"));
+}
+
+static void get_leader(struct node *node, struct http_request *request)
+{
+    int leader = node_leader(node);
+    http_reply_json(request, leader == node->self ? 200 : 503,
+                    json_pack("{ss ss?}", "node", node_name(node, node->self), "leader",
+                              leader == NOBODY ? NULL : node_name(node, leader)));
+}
+
+static void get_task(struct node *node, struct http_request *request)
+{
+    uint64_t id;
+    const struct task *task = text_to_u64(strrchr(http_path(request), '/') + 1, &id)
+                                  ? task_find(node, (int64_t)id)
+                                  : NULL;
+    if (task)
+        http_reply_json(request, 200, task_to_json(task));
+    else
+        http_reply_error(request, 404, "no such task; smwardend may have restarted");
+}
+
+static void serve_peer(struct node *node, struct http_request *request)
+{
+    peers_serve(node->peers, request);
+}
+
+static const struct api_route
+    status_route = {"GET", "/v1/status", ACCESS_OPEN, get_status,
+                    "Members, readiness, problems and the latest failovers."},
+    events_route = {"GET", "/v1/events", ACCESS_OPEN, get_events,
+                    "The journal; takes ?after=SEQ and ?limit=N."},
+    metrics_route = {"GET", "/metrics", ACCESS_OPEN, get_metrics, "Prometheus metrics."},
+    health_route = {"GET", "/healthz", ACCESS_OPEN, get_health,
+                    "200 while the supervisor's loop runs."},
+    leader_route = {"GET", "/v1/leader", ACCESS_OPEN, get_leader,
+                    "200 on the leader and 503 elsewhere, for load balancers."},
+    task_route = {"GET", "/v1/tasks/", ACCESS_OPEN, get_task,
+                  "The progress of an order, by the number in its answer."},
+    peer_route = {"POST", PEER_CALL_PATH, ACCESS_PEER, serve_peer, "Sealed calls between members."};
+REGISTER(routes, status_route);
+REGISTER(routes, events_route);
+REGISTER(routes, metrics_route);
+REGISTER(routes, health_route);
+REGISTER(routes, leader_route);
+REGISTER(routes, task_route);
+REGISTER(routes, peer_route);

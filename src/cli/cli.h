@@ -1,0 +1,107 @@
+/* What every command of the CLI shares. A command is declared in its own file:
+ * REGISTER(commands, some_command). Its help and its manual entry come from the declaration. */
+#pragma once
+
+#include "smwarden/base/json.h"
+#include "smwarden/base/registry.h"
+#include "smwarden/config/config.h"
+#include "smwarden/net/http_client.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+struct flag {
+    const char *name;  /* without the dashes */
+    const char *value; /* such as "NAME"; NULL for a flag that takes none */
+    const char *help;
+};
+
+enum command_group {
+    GROUP_WATCH,
+    GROUP_CONTROL,
+    GROUP_SETUP,
+    GROUP_QOS,
+    GROUP_TOPOLOGY,
+    GROUPS
+};
+
+struct cli;
+
+struct command {
+    const char *name;      /* one or two words */
+    const char *arguments; /* such as "NAME [FILE]"; their number is checked against this */
+    enum command_group group;
+    const char *summary;         /* one line */
+    const char *details;         /* a paragraph, or NULL */
+    const struct flag *flags;    /* ends with a zeroed entry; may be NULL. --json is always there */
+    int (*run)(struct cli *cli); /* returns the exit status */
+    int usage_status;            /* for bad arguments, if not EXIT_USAGE */
+};
+
+struct given_flag {
+    const char *name, *value;
+};
+
+struct cli {
+    const char *config_path, *node, *url, *token_file, *ca_file;
+    bool json;
+    char *base_url, *socket; /* once the daemon has been looked for */
+    LIST(const char *) arguments;
+    LIST(struct given_flag) flags; /* in order; a flag may repeat */
+    struct config *config;         /* once cli_config has loaded it */
+};
+
+/* The flag's last value, "" for one that takes none, or NULL if it was not given. */
+const char *cli_flag(const struct cli *cli, const char *name);
+/* Prints "smwarden: ..." to standard error, or {"error": ...} under --json. Returns 1. */
+int cli_fail(const struct cli *cli, const char *format, ...) PRINTF_LIKE(2);
+/* The configuration with no member selected. The caller frees it. */
+struct config *cli_load_config(const struct cli *cli, struct error *error);
+/* The configuration, with this node's member selected. */
+const struct config *cli_config(struct cli *cli, struct error *error);
+
+/* Sends `call`, whose `url` is a path, to the daemon: to --url, else to the control socket, else
+ * to the member's address. True for a 2xx answer. The caller frees result->body either way, and
+ * result->error says what went wrong. */
+bool cli_call(struct cli *cli, struct http_call call, struct http_result *result);
+/* The same in JSON. Takes over `body`, which may be NULL. The caller owns the answer. */
+json_t *cli_request(struct cli *cli, const char *method, const char *path, json_t *body,
+                    struct error *error);
+/* POSTs an order and follows its task, showing progress. Returns the finished task, or NULL. */
+json_t *cli_await_task(struct cli *cli, const char *path, json_t *body, struct error *error);
+/* cli_await_task, with the outcome printed. Returns the exit status. */
+int cli_order(struct cli *cli, const char *path, json_t *body);
+
+void cli_print_json(const json_t *value);
+/* Prints the sentence, or {"text": ...} under --json. Returns 0. */
+int cli_succeed(const struct cli *cli, const char *format, ...) PRINTF_LIKE(2);
+/* Shows on standard error what a long command is waiting for; NULL ends that. */
+void cli_progress(const struct cli *cli, const char *text);
+
+enum tone {
+    TONE_PLAIN,
+    TONE_GOOD,
+    TONE_WARNING,
+    TONE_BAD,
+    TONE_STRONG
+};
+/* Prints text of any origin, padded to `width`, and in colour on a terminal only. */
+void cli_put(enum tone tone, int width, const char *text);
+
+/* The M_Key with which this node's OpenSM runs, or would. */
+uint64_t cli_m_key(const struct config *config);
+/* Forgets the configuration and the daemon's address. */
+void cli_disconnect(struct cli *cli);
+int cli_run_on_all(struct cli *cli, const struct command *command);
+
+/* status.c */
+void cli_print_verdict(const json_t *status);
+void cli_print_problems(const json_t *status);
+
+/* help.c */
+extern const struct flag global_flags[];
+void cli_describe(void);
+const struct command *const *cli_commands(size_t *count);
+void cli_print_help(void);
+void cli_print_command_help(const struct command *command);

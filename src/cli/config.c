@@ -1,0 +1,145 @@
+/* Keys, and the configuration of smwarden and of OpenSM. */
+#include "cli.h"
+
+#include "smwarden/cluster/peers.h"
+#include "smwarden/fabric/mad.h"
+#include "smwarden/opensm/site.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static int run_keygen(struct cli *cli)
+{
+    const char *path = cli->arguments.items[0];
+    struct error error;
+    if (!key_generate(path, &error))
+        return cli_fail(cli, "%s", error.text);
+    return cli_succeed(cli, "wrote %s, for every member, and %s.pub, for the hosts", path, path);
+}
+
+static bool check_secret(const char *path, struct error *error)
+{
+    AUTO_FREE char *secret = path ? secret_load(path, error) : NULL;
+    return !path || secret;
+}
+
+static bool check_files(const struct config *config, struct error *error)
+{
+    struct keyring keyring;
+    AUTO_SITE struct site site = {0};
+    if (!keyring_load(&keyring, config, error) || !check_secret(config->api.token_file, error) ||
+        !check_secret(config->api.job_token_file, error) ||
+        !check_secret(config->api.tls_key, error))
+        return false;
+    LIST_EACH(fence, &config->fencing)
+        if (!check_secret(fence->secrets_file, error))
+            return false;
+    if (config->hooks.role_change && access(config->hooks.role_change, X_OK) != 0)
+        return FAIL(error, "hooks.role_change: %s: %m", config->hooks.role_change);
+    return site_read(config->opensm.config, &site, error);
+}
+
+static int run_check(struct cli *cli)
+{
+    struct error error;
+    AUTO_CONFIG struct config *config = cli_load_config(cli, &error);
+    if (!config)
+        return cli_fail(cli, "%s", error.text);
+    const char *name = cli->node ? cli->node : config_local_member(config, mad_port_is_local, NULL);
+    if (!config_select(config, name ? name : config->members.items[0].name, &error) ||
+        !check_files(config, &error))
+        return cli_fail(cli, "%s", error.text);
+    const struct member_config *member = &config->members.items[config->self];
+    if (!mad_port_check(member->port_guid, &error) && mad_port_is_local(member->port_guid))
+        return cli_fail(cli, "%s:%d: %s", config->path, member->line, error.text);
+    return cli_succeed(cli, "%s is valid: cluster %s, %zu members, files checked as %s",
+                       config->path, config->cluster, config->members.count, member->name);
+}
+
+static int run_diff(struct cli *cli)
+{
+    struct error error;
+    json_auto_t *task = cli_await_task(cli, "/v1/config/diff", NULL, &error);
+    const json_t *answer = json_object_get(task, "result");
+    if (!answer)
+        return cli_fail(cli, "%s", error.text);
+    if (cli->json) {
+        cli_print_json(answer);
+        return EXIT_SUCCESS;
+    }
+    size_t index;
+    json_t *item, *lines = json_object_get(answer, "diff");
+    json_array_foreach(lines, index, item) {
+        const char *line = json_string_value(item);
+        cli_put(*line == '+' ? TONE_GOOD : *line == '-' ? TONE_WARNING : TONE_STRONG, 0, line);
+        putchar('\n');
+    }
+    if (!json_array_size(lines))
+        puts("This node's files are the ones in force here.");
+    json_array_foreach(json_object_get(answer, "members"), index, item) {
+        AUTO_FREE char *title = xasprintf("%s runs other files; these would change there:",
+                                          json_get_text(item, "name"));
+        cli_put(TONE_STRONG, 0, title);
+        for (size_t i = 0; putchar('\n') && i < json_array_size(json_object_get(item, "diff")); i++)
+            cli_put(TONE_PLAIN, 0,
+                    json_string_value(json_array_get(json_object_get(item, "diff"), i)));
+    }
+    return EXIT_SUCCESS;
+}
+
+static int run_apply(struct cli *cli)
+{
+    return cli_order(cli, "/v1/config/apply", NULL);
+}
+
+static int run_rollback(struct cli *cli)
+{
+    return cli_order(cli, "/v1/config/rollback", NULL);
+}
+
+static int run_reload(struct cli *cli)
+{
+    return cli_order(cli, "/v1/reload", NULL);
+}
+
+static const struct command
+    keygen_command = {.name = "keygen",
+                      .arguments = "FILE",
+                      .group = GROUP_SETUP,
+                      .run = run_keygen,
+                      .summary =
+                          "Write a new cluster key to FILE, and its public half to FILE.pub."},
+    check_command = {.name = "config check",
+                     .group = GROUP_SETUP,
+                     .run = run_check,
+                     .summary =
+                         "Check smwarden.yaml, the keys and OpenSM's files. Needs no daemon."},
+    diff_command = {.name = "config diff",
+                    .group = GROUP_SETUP,
+                    .run = run_diff,
+                    .summary = "Show what config apply would change. Keys are hidden."},
+    apply_command = {.name = "config apply",
+                     .group = GROUP_SETUP,
+                     .run = run_apply,
+                     .summary = "Put this node's OpenSM files in force on every member.",
+                     .details =
+                         "Takes opensm.conf and the partitions and QoS policy files that it names, "
+                         "checks them, replicates them, and waits for a clean sweep. "
+                         "Options that OpenSM reads only at start are rolled through the standbys "
+                         "and one handover. From then on, members no longer read their own files."},
+    rollback_command = {.name = "config rollback",
+                        .group = GROUP_SETUP,
+                        .run = run_rollback,
+                        .summary =
+                            "Go back to the files that were in force before the last apply."},
+    reload_command = {.name = "config reload",
+                      .group = GROUP_SETUP,
+                      .run = run_reload,
+                      .summary =
+                          "Have this member reread smwarden.yaml and its keys, as SIGHUP does."};
+REGISTER(commands, keygen_command);
+REGISTER(commands, check_command);
+REGISTER(commands, diff_command);
+REGISTER(commands, apply_command);
+REGISTER(commands, rollback_command);
+REGISTER(commands, reload_command);

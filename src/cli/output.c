@@ -1,0 +1,76 @@
+#include "cli.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+void cli_print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(14));
+    putchar('\n');
+}
+
+static void say(const struct cli *cli, bool failure, const char *format, va_list args)
+{
+    char text[2048];
+    vsnprintf(text, sizeof text, format, args);
+    text_make_printable(text);
+    cli_progress(cli, NULL);
+    if (cli->json) {
+        json_auto_t *value = json_pack("{ss}", failure ? "error" : "text", text);
+        cli_print_json(value);
+    }
+    if (failure)
+        fprintf(stderr, "smwarden: %s\n", text);
+    else if (!cli->json)
+        puts(text);
+}
+
+int cli_fail(const struct cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(cli, true, format, args);
+    va_end(args);
+    return EXIT_FAILURE;
+}
+
+int cli_succeed(const struct cli *cli, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    say(cli, false, format, args);
+    va_end(args);
+    return EXIT_SUCCESS;
+}
+
+void cli_progress(const struct cli *cli, const char *text)
+{
+    static char shown[160];
+    char line[sizeof shown];
+    bool terminal = isatty(STDERR_FILENO);
+    text_copy(line, terminal ? 76 : sizeof line, text ? text : "");
+    text_make_printable(line);
+    if (cli->json || text_equal(line, shown))
+        return;
+    if (terminal)
+        fprintf(stderr, "\r\033[K%s%s", line, *line ? " ..." : "");
+    else if (*line)
+        fprintf(stderr, "%s ...\n", line);
+    TEXT_COPY(shown, line);
+}
+
+void cli_put(enum tone tone, int width, const char *text)
+{
+    static const char *const codes[] = {
+        [TONE_GOOD] = "32", [TONE_WARNING] = "33", [TONE_BAD] = "1;31", [TONE_STRONG] = "1"};
+    AUTO_FREE char *clean = xstrdup(text);
+    text_make_printable(clean);
+    bool colour = tone != TONE_PLAIN && isatty(STDOUT_FILENO) && !getenv("NO_COLOR") &&
+                  !text_equal(getenv("TERM"), "dumb");
+    if (colour)
+        printf("\033[%sm%s\033[0m", codes[tone], clean);
+    else
+        fputs(clean, stdout);
+    printf("%*s", MAX(width - (int)strlen(clean), 0), "");
+}

@@ -1,0 +1,166 @@
+#include "cli.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <time.h>
+
+enum {
+    COLUMNS = 6
+};
+
+static enum tone tone_of(const char *word)
+{
+    if (text_equal(word, "ok") || text_equal(word, "yes") || text_equal(word, "master"))
+        return TONE_GOOD;
+    if (text_equal(word, "critical") || text_equal(word, "fenced") || text_equal(word, "down"))
+        return TONE_BAD;
+    return text_equal(word, "warning") || text_equal(word, "silent") || text_equal(word, "held") ||
+                   text_after(word, "no: ")
+               ? TONE_WARNING
+               : TONE_PLAIN;
+}
+
+void cli_print_verdict(const json_t *status)
+{
+    AUTO_FREE char *health = xstrdup(json_get_text(status, "health"));
+    for (char *at = health; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    cli_put(TONE_STRONG, 0, json_get_text(status, "cluster"));
+    fputs("  ", stdout);
+    cli_put(tone_of(json_get_text(status, "health")), 0, health);
+    fputs(": ", stdout);
+    cli_put(TONE_PLAIN, 0, json_get_text(status, "summary"));
+}
+
+static void print_line(enum tone tone, const char *label, const char *text)
+{
+    cli_put(tone, 8, label);
+    fputs(" ", stdout);
+    cli_put(TONE_PLAIN, 0, text);
+    putchar('\n');
+}
+
+void cli_print_problems(const json_t *status)
+{
+    size_t index;
+    json_t *problem;
+    json_array_foreach(json_object_get(status, "problems"), index, problem) {
+        const char *severity = json_get_text(problem, "severity");
+        print_line(tone_of(severity), text_equal(severity, "notice") ? "Note" : "Problem",
+                   json_get_text(problem, "text"));
+        if (*json_get_text(problem, "advice"))
+            print_line(TONE_PLAIN, "Next", json_get_text(problem, "advice"));
+    }
+}
+
+static struct short_text local_time(int64_t wall_ms)
+{
+    struct short_text out;
+    time_t seconds = wall_ms / 1000;
+    struct tm local = {0};
+    localtime_r(&seconds, &local);
+    strftime(out.text, sizeof out.text,
+             time(NULL) - seconds < 12 * 3600 ? "%H:%M:%S" : "%Y-%m-%d %H:%M:%S", &local);
+    return out;
+}
+
+static void print_master(const json_t *status, const json_t *timeline)
+{
+    const char *master = json_get_text(status, "master");
+    AUTO_BUF struct buf line = {0};
+    buf_printf(&line, "%s%s, epoch %" PRId64, *master ? "Master " : "No member is master", master,
+               json_get_int(status, "epoch"));
+    if (*master && text_equal(json_get_text(timeline, "master"), master))
+        buf_printf(&line, ", since %s", local_time(json_get_int(timeline, "began_ms")).text);
+    if (!text_equal(json_get_text(status, "mode"), "manage"))
+        buf_printf(&line, "; %s mode", json_get_text(status, "mode"));
+    cli_put(TONE_PLAIN, 0, line.data);
+    putchar('\n');
+}
+
+static json_t *member_row(const json_t *member)
+{
+    const json_t *reasons = json_object_get(member, "reasons");
+    AUTO_BUF struct buf ready = {0};
+    buf_puts(&ready, json_get_bool(member, "ready") ? "yes" : "no");
+    for (size_t i = 0; i < json_array_size(reasons); i++)
+        buf_printf(&ready, "%s%s", i ? "; " : ": ", json_string_value(json_array_get(reasons, i)));
+    return json_pack("[ssosss]", json_get_text(member, "name"), json_get_text(member, "role"),
+                     json_textf("%" PRId64, json_get_int(member, "priority")),
+                     json_get_text(member, "peer"), json_get_text(member, "cabled_to"), ready.data);
+}
+
+static void print_members(const json_t *status)
+{
+    json_auto_t *rows =
+        json_pack("[[ssssss]]", "NODE", "ROLE", "PRIORITY", "PEER", "CABLED TO", "READY");
+    size_t index;
+    json_t *item;
+    int widths[COLUMNS] = {0};
+    json_array_foreach(json_object_get(status, "members"), index, item)
+        json_array_append_new(rows, member_row(item));
+    json_array_foreach(rows, index, item)
+        for (int i = 0; i < COLUMNS - 1; i++)
+            widths[i] = MAX(widths[i], (int)json_string_length(json_array_get(item, i)) + 2);
+    json_array_foreach(rows, index, item) {
+        for (int i = 0; i < COLUMNS; i++) {
+            const char *cell = json_string_value(json_array_get(item, i));
+            cli_put(!index             ? TONE_STRONG
+                    : i == 0 || i == 4 ? TONE_PLAIN
+                                       : tone_of(cell),
+                    widths[i], cell);
+        }
+        putchar('\n');
+    }
+}
+
+static void print_timeline(const json_t *timeline)
+{
+    const char *from = json_get_text(timeline, "from");
+    AUTO_FREE char *title =
+        xasprintf("%s  %s%s%s (%s): %s without an SA",
+                  local_time(json_get_int(timeline, "began_ms")).text, from, *from ? " to " : "",
+                  json_get_text(timeline, "master"), json_get_text(timeline, "cause"),
+                  text_duration((int64_t)(json_get_real(timeline, "outage") * 1000 + 0.5)).text);
+    putchar('\n');
+    cli_put(TONE_STRONG, 0, title);
+    putchar('\n');
+    size_t index;
+    json_t *step;
+    json_array_foreach(json_object_get(timeline, "steps"), index, step) {
+        printf("%+7.2fs  ", json_get_real(step, "after"));
+        print_line(TONE_PLAIN, json_get_text(step, "name"), json_get_text(step, "text"));
+    }
+}
+
+static int run(struct cli *cli)
+{
+    struct error error;
+    json_auto_t *status = cli_request(cli, "GET", "/v1/status", NULL, &error);
+    if (!status)
+        return cli_fail(cli, "%s", error.text);
+    if (cli->json) {
+        cli_print_json(status);
+        return EXIT_SUCCESS;
+    }
+    const json_t *timeline = json_array_get(json_object_get(status, "timelines"), 0);
+    cli_print_verdict(status);
+    putchar('\n');
+    print_master(status, timeline);
+    print_members(status);
+    size_t index;
+    json_t *line;
+    json_array_foreach(json_object_get(status, "lines"), index, line)
+        print_line(TONE_PLAIN, json_get_text(line, "label"), json_get_text(line, "text"));
+    cli_print_problems(status);
+    if (timeline && !text_equal(json_get_text(timeline, "cause"), "start"))
+        print_timeline(timeline);
+    return EXIT_SUCCESS;
+}
+
+static const struct command status_command = {
+    .name = "status",
+    .group = GROUP_WATCH,
+    .run = run,
+    .summary = "Show the members, what is wrong, and the latest failover."};
+REGISTER(commands, status_command);

@@ -1,0 +1,215 @@
+#include "links.h"
+
+#include "smwarden/base/clock.h"
+#include "smwarden/base/file.h"
+
+#include <errno.h>
+
+enum {
+    DATAGRAM_LIMIT = 16384,
+    READS_PER_TURN = 32,
+    RESOLVE_AGAIN_MS = 5000,
+    GREETING_GAP_MS = 20
+};
+
+bool keyring_load(struct keyring *keyring, const struct config *config, struct error *error)
+{
+    keyring->count = config->second_key_file ? 2 : 1;
+    return key_load(config->key_file, &keyring->keys[0], error) &&
+           (!config->second_key_file ||
+            key_load(config->second_key_file, &keyring->keys[1], error));
+}
+
+static char *purpose(const struct peers *peers, const char *kind, int to)
+{
+    return xasprintf("%s %s %s", kind, peers->cluster, peers->members[to].name);
+}
+
+void peers_seal(const struct peers *peers, const char *kind, int to, const struct buf *plain,
+                struct buf *out)
+{
+    AUTO_FREE char *bound = purpose(peers, kind, to);
+    key_seal(&peers->keyring->keys[0], bound, buf_text(plain), plain->size, out);
+}
+
+bool peers_open(struct peers *peers, const char *kind, const void *data, size_t size,
+                struct buf *out)
+{
+    AUTO_FREE char *bound = purpose(peers, kind, peers->self);
+    for (int i = 0; i < peers->keyring->count; i++)
+        if (key_open(&peers->keyring->keys[i], bound, data, size, out))
+            return true;
+    peers->rejected.unauthentic++;
+    peers->rejected.unauthentic_at = clock_ms();
+    return false;
+}
+
+int peers_sender(struct peers *peers, const json_t *header)
+{
+    for (int i = 0; i < peers->count && json_get_int(header, "protocol") == PROTOCOL; i++)
+        if (i != peers->self && text_equal(peers->members[i].name, json_get_text(header, "from")))
+            return i;
+    peers->rejected.incompatible++;
+    return -1;
+}
+
+static void resolve(void *context)
+{
+    struct peer *peer = context;
+    peer->resolved = address_resolve(peer->address, &peer->destination, NULL);
+}
+
+static void connect_peer(void *context)
+{
+    struct peer *peer = context;
+    peer->resolving = false;
+    if (!peer->resolved)
+        return;
+    int fd =
+        socket(peer->destination.storage.ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (connect(fd, (struct sockaddr *)&peer->destination.storage, peer->destination.size) == 0) {
+        fd_close(&peer->fd);
+        peer->fd = fd;
+    } else {
+        fd_close(&fd);
+    }
+}
+
+/* A silent peer's name, or our own route to it, may have changed. */
+static void reconnect_if_silent(struct peer *peer, int64_t now)
+{
+    bool silent = peer->fd < 0 || now - peer->session.accepted_us / 1000 > RESOLVE_AGAIN_MS;
+    if (!silent || peer->resolving || now < peer->resolve_at)
+        return;
+    peer->resolving = true;
+    peer->resolve_at = now + (peer->fd < 0 ? RESOLVE_AGAIN_MS / 10 : RESOLVE_AGAIN_MS);
+    loop_offload(peer->peers->loop, resolve, connect_peer, peer);
+}
+
+static void send_to(struct peers *peers, int member)
+{
+    struct peer *peer = &peers->members[member];
+    reconnect_if_silent(peer, clock_ms());
+    if (peer->fd < 0 || !peers->payload)
+        return;
+    peers->last_stamp = MAX(clock_us(), peers->last_stamp + 1);
+    json_auto_t *message =
+        json_pack("{si ss sI sI sI sI sO}", "protocol", PROTOCOL, "from",
+                  peers->members[peers->self].name, "boot", (json_int_t)peers->boot, "stamp",
+                  (json_int_t)peers->last_stamp, "echo_boot", (json_int_t)peer->session.echo.boot,
+                  "echo_stamp", (json_int_t)peer->session.echo.us, "payload", peers->payload);
+    AUTO_BUF struct buf plain = {0}, sealed = {0};
+    json_write(&plain, message);
+    peers_seal(peers, "heartbeat", member, &plain, &sealed);
+    /* The refusal of an earlier datagram is reported in place of sending this one. */
+    if (send(peer->fd, sealed.data, sealed.size, 0) < 0 && errno == ECONNREFUSED) {
+        peer->refused_at = clock_ms();
+        send(peer->fd, sealed.data, sealed.size, 0);
+    }
+}
+
+void peers_broadcast(struct peers *peers, json_t *payload)
+{
+    json_decref(peers->payload);
+    peers->payload = json_incref(payload);
+    for (int i = 0; i < peers->count; i++)
+        if (i != peers->self)
+            send_to(peers, i);
+}
+
+static void receive(struct peers *peers, const void *data, size_t size)
+{
+    AUTO_BUF struct buf plain = {0};
+    if (!peers_open(peers, "heartbeat", data, size, &plain))
+        return;
+    json_auto_t *message = json_read(plain.data, plain.size, NULL);
+    int member = peers_sender(peers, message);
+    if (member < 0)
+        return;
+    struct peer *peer = &peers->members[member];
+    struct stamp sent = {json_get_int(message, "boot"), json_get_int(message, "stamp")};
+    struct stamp echoed = {json_get_int(message, "echo_boot"), json_get_int(message, "echo_stamp")};
+    bool known = sent.boot == peer->session.last.boot;
+    if (session_accept(&peer->session, sent, echoed,
+                       (struct stamp){peers->boot, MAX(clock_us(), peers->last_stamp)})) {
+        peer->refused_at = 0;
+        peers->heard(member, json_object_get(message, "payload"), peers->context);
+    } else {
+        peers->rejected.stale += known;
+    }
+    if (!known && clock_ms() - peer->greeted_at >= GREETING_GAP_MS) {
+        peer->greeted_at = clock_ms();
+        send_to(peers, member);
+    }
+}
+
+static int on_datagrams(sd_event_source *source, int fd, uint32_t events, void *peers)
+{
+    char datagram[DATAGRAM_LIMIT];
+    ssize_t size;
+    for (int i = 0; i < READS_PER_TURN && (size = recv(fd, datagram, sizeof datagram, 0)) >= 0; i++)
+        receive(peers, datagram, size);
+    return 0;
+}
+
+struct peers *peers_new(sd_event *loop, const struct config *config, const struct keyring *keyring,
+                        heartbeat_fn *heard, void *context, struct error *error)
+{
+    int fd = address_bind(config_listen_address(config), SOCK_DGRAM, error);
+    if (fd < 0)
+        return NULL;
+    struct peers *peers = xcalloc(1, sizeof *peers);
+    *peers = (struct peers){.loop = loop,
+                            .keyring = keyring,
+                            .cluster = xstrdup(config->cluster),
+                            .self = config->self,
+                            .count = (int)config->members.count,
+                            .fd = fd,
+                            .boot = random_u64() >> 1 | 1,
+                            .heard = heard,
+                            .context = context,
+                            .client = http_client_new(loop)};
+    peers->members = xcalloc(peers->count, sizeof *peers->members);
+    for (int i = 0; i < peers->count; i++) {
+        struct peer *peer = &peers->members[i];
+        peer->peers = peers;
+        peer->name = xstrdup(config->members.items[i].name);
+        peer->address = xstrdup(config->members.items[i].address);
+        peer->fd = -1;
+    }
+    sd_event_add_io(loop, &peers->source, fd, EPOLLIN, on_datagrams, peers);
+    return peers;
+}
+
+void peers_free(struct peers *peers)
+{
+    if (!peers)
+        return;
+    http_client_free(peers->client);
+    sd_event_source_disable_unref(peers->source);
+    fd_close(&peers->fd);
+    bool in_use = false;
+    for (struct peer *peer = peers->members; peer < peers->members + peers->count; peer++) {
+        fd_close(&peer->fd);
+        free(peer->name);
+        in_use |= peer->resolving; /* a resolver cannot be interrupted */
+        if (!peer->resolving)
+            free(peer->address);
+    }
+    if (!in_use)
+        free(peers->members);
+    json_decref(peers->payload);
+    free(peers->methods.items);
+    free(peers->cluster);
+    free(peers);
+}
+
+int64_t peers_refused_at(const struct peers *peers, int member)
+{
+    return peers->members[member].refused_at;
+}
+
+struct peer_counts peers_rejected(const struct peers *peers)
+{
+    return peers->rejected;
+}

@@ -1,0 +1,173 @@
+#include "smwarden/api/api.h"
+#include "smwarden/base/clock.h"
+#include "smwarden/base/subprogram.h"
+
+#include <getopt.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_CONFIG = 78
+};
+
+REGISTRY(subprograms, struct subprogram);
+
+static const char usage[] =
+    "usage: smwardend [-c FILE] [--node NAME] [--debug]\n"
+    "Supervises OpenSM on one subnet, in the foreground. OpenSM outlives it.\n\n"
+    "  -c, --config FILE  the configuration (default " CONFIG_DEFAULT_PATH ")\n"
+    "      --node NAME    which member this is (default: the one whose port is local)\n"
+    "      --debug        log more\n"
+    "      --release-hold release an OpenSM that a dead supervisor left held, and exit\n"
+    "  -h, --help         show this text\n"
+    "      --version      show the version\n";
+
+struct arguments {
+    const char *path, *node;
+    bool debug, release_hold;
+};
+
+struct daemon {
+    struct node *node;
+    struct timer *status_timer;
+    bool done;
+};
+
+static int run_subprogram(const char *name)
+{
+    REGISTRY_EACH(entry, subprograms)
+        if (text_equal((*entry)->name, name))
+            return (*entry)->run();
+    return EXIT_USAGE;
+}
+
+static struct arguments parse_arguments(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'}, {"node", required_argument, NULL, 'n'},
+        {"debug", no_argument, NULL, 'd'},        {"release-hold", no_argument, NULL, 'r'},
+        {"child", required_argument, NULL, 'C'},  {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'V'},      {0}};
+    struct arguments arguments = {.path = CONFIG_DEFAULT_PATH};
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) != -1;) {
+        if (option == 'C')
+            exit(run_subprogram(optarg));
+        if (option == 'h' || option == 'V' || option == '?') {
+            fputs(option == 'V' ? "smwardend " SMWARDEN_VERSION "\n" : usage,
+                  option == '?' ? stderr : stdout);
+            exit(option == '?' ? EXIT_USAGE : EXIT_SUCCESS);
+        }
+        arguments.path = option == 'c' ? optarg : arguments.path;
+        arguments.node = option == 'n' ? optarg : arguments.node;
+        arguments.debug |= option == 'd';
+        arguments.release_hold |= option == 'r';
+    }
+    if (optind < argc) {
+        fprintf(stderr, "smwardend: unexpected argument '%s'\n%s", argv[optind], usage);
+        exit(EXIT_USAGE);
+    }
+    return arguments;
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
+{
+    struct daemon *daemon = context;
+    struct error error;
+    if (info->ssi_signo != SIGHUP) {
+        daemon->done = true;
+    } else if (!daemon->done) {
+        sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_us());
+        node_reload(daemon->node, &error);
+        sd_notify(0, "READY=1");
+    }
+    return 0;
+}
+
+/* The watchdog is fed only while the core steps and the probes run. */
+static void tell_systemd(void *context)
+{
+    struct daemon *daemon = context;
+    struct node *node = daemon->node;
+    uint64_t watchdog_us = 0;
+    sd_watchdog_enabled(0, &watchdog_us);
+    int64_t period = watchdog_us ? MIN((int64_t)watchdog_us / 4000, 1000) : 1000;
+    bool healthy =
+        clock_ms() - MIN(node->core.stepped_at, node->probes.own.seen.at) < 2 * SIGHTING_STALE_MS;
+    sd_notifyf(0, "%sSTATUS=%s; subnet %s; %s", healthy ? "WATCHDOG=1\n" : "",
+               role_name(core_view(&node->core, &node->evidence, node->self).role),
+               node_subnet_up(node) ? "up" : "not up",
+               node_failover_ready(node) ? "ready to fail over" : "cannot fail over");
+    timer_start(daemon->status_timer, period);
+}
+
+static sd_event *prepare_loop(struct daemon *daemon)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGHUP};
+    sd_event *loop = NULL;
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < ARRAY_LEN(handled); i++)
+        sigaddset(&set, handled[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    if (sd_event_default(&loop) < 0)
+        abort();
+    for (size_t i = 0; i < ARRAY_LEN(handled); i++)
+        sd_event_add_signal(loop, NULL, handled[i], on_signal, daemon);
+    return loop;
+}
+
+static int serve(struct config *config)
+{
+    struct daemon daemon = {0};
+    struct error error;
+    /* Tables come and go in megabytes, which should go back to the system. */
+    mallopt(M_MMAP_THRESHOLD, 256 * 1024);
+    mallopt(M_ARENA_MAX, 2);
+    sd_event *loop = prepare_loop(&daemon);
+    daemon.node = node_start(loop, config, &error);
+    struct api *api = daemon.node ? api_start(daemon.node, &error) : NULL;
+    if (!api) {
+        log_error("%s", error.text);
+        _exit(EXIT_FAILURE);
+    }
+    if (getenv("NOTIFY_SOCKET")) {
+        daemon.status_timer = timer_new(loop, tell_systemd, &daemon);
+        timer_start(daemon.status_timer, 2 * CORE_TICK_MS);
+    }
+    sd_notify(0, "READY=1");
+    while (!daemon.done && sd_event_run(loop, UINT64_MAX) >= 0)
+        continue;
+    sd_notify(0, "STOPPING=1");
+    bool idle = node_stop(daemon.node);
+    api_stop(api);
+    if (!idle)
+        _exit(EXIT_SUCCESS);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct arguments arguments = parse_arguments(argc, argv);
+    struct error error;
+    log_setup(LOG_INFO, NULL, NULL);
+    struct config *config = config_load(arguments.path, &error);
+    const char *name = !config || arguments.node
+                           ? arguments.node
+                           : config_local_member(config, mad_port_is_local, &error);
+    if (!config || !name || !config_select(config, name, &error)) {
+        log_error("%s", error.text);
+        return EXIT_CONFIG;
+    }
+    log_setup(arguments.debug ? LOG_DEBUG : LOG_INFO, config->cluster, name);
+    if (!arguments.release_hold)
+        return serve(config);
+    bool released = node_release_hold(config, &error);
+    if (!released)
+        log_error("%s", error.text);
+    return released ? EXIT_SUCCESS : EXIT_FAILURE;
+}

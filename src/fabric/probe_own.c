@@ -1,0 +1,135 @@
+/* Our own port: its link, its SM, and the SA. */
+#include "probing.h"
+
+#include "smwarden/base/clock.h"
+
+enum {
+    FIRST_HOP_MS = 500,
+    SA_STEADY_MS = 1000,
+    SA_EAGER_MS = 50,
+    SA_LONGEST_WAIT_MS = 20000
+};
+
+struct own_watch {
+    struct prober *prober;
+    struct questions questions;
+    int64_t hop_answered_at;
+    struct location location;
+};
+
+static enum link_state probe_link(struct own_watch *watch, const struct smp *info, int64_t now)
+{
+    struct mad_port *port = watch->prober->port;
+    if (info->outcome != MAD_ANSWERED)
+        return LINK_UNKNOWN;
+    if (smp_field(info, IB_PORT_STATE_F) == PORT_DOWN) {
+        watch->hop_answered_at = 0;
+        return LINK_DOWN;
+    }
+    int number = mad_port_number(port);
+    struct smp hop = smp_get(number ? route_extend(&(struct route){0}, number) : (struct route){0},
+                             IB_ATTR_NODE_INFO, 0);
+    if (now - watch->hop_answered_at >= FIRST_HOP_MS && smp_try(port, &hop, 3, HEDGE_MS)) {
+        bool is_switch = smp_field(&hop, IB_NODE_TYPE_F) == IB_NODE_SWITCH;
+        watch->hop_answered_at = now;
+        watch->location =
+            (struct location){is_switch ? smp_field64(&hop, IB_NODE_GUID_F) : 0,
+                              is_switch ? (int)smp_field(&hop, IB_NODE_LOCAL_PORT_F) : 0};
+    }
+    return now - watch->hop_answered_at < FIRST_HOP_MS + DOUBT_MS ? LINK_UP : LINK_MUTE;
+}
+
+static void record_link(struct own_watch *watch, enum link_state link, const struct smp *info,
+                        int64_t now)
+{
+    struct own_port *own = &watch->prober->results.own;
+    if (link != own->link)
+        wakeup_signal(watch->prober->changed);
+    if (link == LINK_UP && (own->link == LINK_DOWN || !own->link_up_at))
+        own->link_up_at = now;
+    if (link == LINK_DOWN)
+        own->link_up_at = 0;
+    own->link = link;
+    own->location = watch->location;
+    if (info->outcome != MAD_ANSWERED)
+        return;
+    own->active = smp_field(info, IB_PORT_STATE_F) == PORT_ACTIVE;
+    own->lid = smp_field(info, IB_PORT_LID_F);
+    own->sm_lid = smp_field(info, IB_PORT_SMLID_F);
+    own->sm_sl = (int)smp_field(info, IB_PORT_SMSL_F);
+}
+
+static void probe_own_port(struct own_watch *watch, int64_t now)
+{
+    struct prober *prober = watch->prober;
+    struct own_port *own = &prober->results.own;
+    struct smp info = smp_get((struct route){0}, IB_ATTR_PORT_INFO, mad_port_number(prober->port));
+    bool known = smp_try(prober->port, &info, 6, HEDGE_MS);
+    bool is_sm = known && smp_field(&info, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM;
+    enum link_state link = probe_link(watch, &info, now);
+    struct sm_info sm;
+    int64_t asked_us = 0;
+    if (is_sm) {
+        questions_ask(&watch->questions, prober->port, (struct route){0});
+        asked_us = questions_collect(&watch->questions, prober->port, HEDGE_MS,
+                                     mad_port_guid(prober->port), &sm);
+    } else {
+        watch->questions.next = 0;
+    }
+    pthread_mutex_lock(&prober->lock);
+    record_link(watch, link, &info, now);
+    if (asked_us)
+        own->answered_at = now;
+    prober_record(prober, &own->seen,
+                  asked_us ? SEEN_SM
+                  : is_sm  ? SEEN_SILENT
+                  : known  ? SEEN_NO_SM
+                           : SEEN_NOTHING,
+                  &sm, asked_us ? MIN(asked_us / 1000, now) : now);
+    pthread_mutex_unlock(&prober->lock);
+}
+
+void *watch_own_port(void *prober)
+{
+    struct own_watch watch = {.prober = prober};
+    unsigned hurries = 0;
+    for (int64_t now = clock_ms() - ROUND_MS; prober_pause(prober, now + ROUND_MS, &hurries);)
+        probe_own_port(&watch, now = clock_ms());
+    return NULL;
+}
+
+void *watch_sa(void *context)
+{
+    struct prober *prober = context;
+    unsigned hurries = 0, queries = 0;
+    for (int64_t next = 0, asked_at = 0; prober_pause(prober, next, &hurries);) {
+        pthread_mutex_lock(&prober->lock);
+        struct own_port own = prober->results.own;
+        enum sa_pace pace = prober->sa_pace;
+        pthread_mutex_unlock(&prober->lock);
+        int64_t now = clock_ms();
+        int period = pace == SA_EAGER ? SA_EAGER_MS : SA_STEADY_MS;
+        bool unanswered = own.sa_answered_at < asked_at;
+        next = now + period;
+        if (!own.lid || !own.sm_lid || own.link != LINK_UP ||
+            (pace == SA_ONCE && own.sa_answered_at) ||
+            (pace != SA_EAGER && now - asked_at < period / 2) ||
+            (pace == SA_WAIT && unanswered && now - asked_at < SA_LONGEST_WAIT_MS))
+            continue;
+        asked_at = now;
+        /* Short waits keep up with a change of pace; a long one now and then suits a slow SA. */
+        int timeout = pace == SA_EAGER || pace == SA_ONCE ? SA_EAGER_MS : SA_STEADY_MS;
+        if (++queries % 40 == 0)
+            timeout = MAX(timeout, 5 * SA_EAGER_MS);
+        /* As master we ask ourselves, whatever another SM may have written into our port. */
+        if (!sa_answers(prober->port, pace == SA_ONCE ? own.sm_lid : own.lid, own.sm_sl, own.lid,
+                        timeout))
+            continue;
+        pthread_mutex_lock(&prober->lock);
+        prober->results.own.sa_answered_at = now;
+        pthread_mutex_unlock(&prober->lock);
+        if (pace == SA_EAGER)
+            wakeup_signal(prober->changed);
+    }
+    return NULL;
+}

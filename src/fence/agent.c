@@ -1,0 +1,94 @@
+#include "smwarden/fence/fence.h"
+
+#include "smwarden/base/child.h"
+#include "smwarden/base/file.h"
+#include "smwarden/net/key.h"
+
+enum {
+    STATUS_ON = 0,
+    STATUS_OFF = 2
+};
+
+static void add_pairs(struct buf *input, const struct pairs *pairs, const char *target)
+{
+    LIST_EACH(pair, pairs) {
+        AUTO_FREE char *value = text_replace(pair->value, "{target}", target);
+        buf_printf(input, "%s=%s\n", pair->name, value);
+    }
+}
+
+static bool add_secrets(struct buf *input, const char *path, struct error *error)
+{
+    AUTO_FREE char *permitted = secret_load(path, error);
+    AUTO_BUF struct buf text = {0};
+    if (!permitted || !file_read_text(path, 4096, &text, error))
+        return false;
+    int number = 1;
+    for (char *rest = text.data, *line; (line = text_next_line(&rest)); number++) {
+        line = text_trim(line);
+        if (*line && *line != '#' && !strchr(line, '='))
+            return FAIL(error, "%s:%d: expected NAME=VALUE", path, number);
+        buf_printf(input, "%s\n", line);
+    }
+    return true;
+}
+
+bool fence_agent_prepare(struct fence_agent *agent, const struct fence_config *method,
+                         const struct member_config *target, struct error *error)
+{
+    AUTO_BUF struct buf input = {0};
+    buf_printf(&input, "nodename=%s\n", target->name);
+    add_pairs(&input, &method->options, target->name);
+    add_pairs(&input, &target->fence_options, target->name);
+    if (method->secrets_file && !add_secrets(&input, method->secrets_file, error))
+        return false;
+    *agent = (struct fence_agent){xstrdup(method->agent), buf_take(&input), method->timeout};
+    return true;
+}
+
+void fence_agent_free(struct fence_agent *agent)
+{
+    free(agent->program);
+    free(agent->input);
+    *agent = (struct fence_agent){0};
+}
+
+/* Agents repeat lines of their input in warnings, so every value is blanked. */
+static char *last_complaint(const struct fence_agent *agent, struct buf *errors)
+{
+    const char *last = "";
+    for (char *rest = errors->data, *line; (line = text_next_line(&rest));)
+        if (*text_trim(line))
+            last = text_trim(line);
+    char *complaint = xstrdup(last);
+    AUTO_FREE char *input = xstrdup(agent->input);
+    for (char *rest = input, *line; (line = text_next_line(&rest));) {
+        const char *value = strchr(line, '=') ? text_trim(strchr(line, '=') + 1) : "";
+        for (char *at = complaint; *value && (at = strstr(at, value)); at += strlen(value))
+            memset(at, '*', strlen(value));
+    }
+    return complaint;
+}
+
+static bool run_action(const struct fence_agent *agent, const char *action, int wanted,
+                       struct error *error)
+{
+    /* The action comes last, because the last line wins and the default is reboot. */
+    AUTO_FREE char *input = xasprintf("%saction=%s\n", agent->input, action);
+    struct child_command command = {.argv = (const char *[]){agent->program, NULL},
+                                    .input = input,
+                                    .timeout_ms = agent->timeout};
+    CLEANUP(child_result_free) struct child_result result;
+    if (!child_run(&command, &result, error))
+        return false;
+    AUTO_FREE char *complaint = last_complaint(agent, &result.errors);
+    return result.status == wanted ||
+           FAIL(error, "%s, action %s: exit status %d instead of %d%s%.200s", agent->program,
+                action, result.status, wanted, *complaint ? ": " : "", complaint);
+}
+
+bool fence_agent_run(const struct fence_agent *agent, bool on, struct error *error)
+{
+    return run_action(agent, on ? "on" : "off", 0, error) &&
+           run_action(agent, "status", on ? STATUS_ON : STATUS_OFF, error);
+}

@@ -1,0 +1,100 @@
+#include "smwarden/fence/fence.h"
+
+#include "smwarden/base/clock.h"
+
+static bool reach_switch(struct mad_port *port, struct fabric_map *map, struct location location,
+                         struct route *route, struct error *error)
+{
+    int index = map ? map_find_switch(map, location.switch_guid) : -1;
+    if (!location.switch_guid)
+        return FAIL(error, "its switch port has never been seen");
+    if (index < 0)
+        return FAIL(error, "its switch " GUID_FORMAT " is not on this fabric",
+                    location.switch_guid);
+    CLEANUP(survey_free) struct survey survey = {0};
+    survey_assume(&survey, map);
+    struct smp node = smp_get(survey.routes[index], IB_ATTR_NODE_INFO, 0);
+    if (!smp_call(port, &node) || smp_field64(&node, IB_NODE_GUID_F) != location.switch_guid)
+        survey_repeat(&survey, port);
+    *route = survey.routes[index];
+    return survey.reached[index] ||
+           FAIL(error, "its switch " GUID_FORMAT " cannot be reached", location.switch_guid);
+}
+
+/* Returns the port's physical state afterwards, or zero. */
+static uint32_t set_physical_state(struct mad_port *port, struct smp info, int state)
+{
+    /* In a Set, zero means "no change" for these. */
+    static const enum MAD_FIELDS unchanged[] = {IB_PORT_STATE_F,
+                                                IB_PORT_LINK_WIDTH_ENABLED_F,
+                                                IB_PORT_LINK_SPEED_ENABLED_F,
+                                                IB_PORT_LINK_SPEED_EXT_ENABLED_F,
+                                                IB_PORT_LINK_DOWN_DEF_F,
+                                                IB_PORT_OPER_VLS_F};
+    struct smp check = smp_get(info.route, IB_ATTR_PORT_INFO, info.modifier);
+    for (size_t i = 0; i < ARRAY_LEN(unchanged); i++)
+        mad_set_field(info.data, 0, unchanged[i], 0);
+    mad_set_field(info.data, 0, IB_PORT_PHYS_STATE_F, state);
+    info.set = true;
+    smp_call(port, &info);
+    for (int tries = 0; tries < 10; tries++, clock_sleep_ms(20))
+        if (smp_call(port, &check) &&
+            (smp_field(&check, IB_PORT_PHYS_STATE_F) == PHYS_DISABLED) == (state == PHYS_DISABLED))
+            return smp_field(&check, IB_PORT_PHYS_STATE_F);
+    return 0;
+}
+
+static bool check_occupant(struct mad_port *port, const struct fabric_map *map,
+                           const struct smp *info, struct location location, uint64_t guid,
+                           struct error *error)
+{
+    const struct map_link *link =
+        &map->switches.items[map_find_switch(map, location.switch_guid)].links[location.port];
+    struct smp node = smp_get(route_extend(&info->route, location.port), IB_ATTR_NODE_INFO, 0);
+    uint64_t occupant = link->to_port >= 0 ? map->ports.items[link->to_port].guid : guid;
+    bool is_switch = link->to_switch >= 0;
+    if (smp_field(info, IB_PORT_STATE_F) >= PORT_INIT && smp_try(port, &node, 3, 30)) {
+        occupant = smp_field64(&node, IB_NODE_PORT_GUID_F);
+        is_switch = smp_field(&node, IB_NODE_TYPE_F) == IB_NODE_SWITCH;
+    }
+    if (is_switch)
+        return FAIL(error, "port %d of its switch is now a link between switches", location.port);
+    if (occupant != guid || occupant == mad_port_guid(port))
+        return FAIL(error, "port %d of its switch now leads to " GUID_FORMAT, location.port,
+                    occupant);
+    return true;
+}
+
+static bool read_port(struct mad_port *port, struct fabric_map *map, struct location location,
+                      struct smp *info, struct error *error)
+{
+    *info = smp_get((struct route){0}, IB_ATTR_PORT_INFO, location.port);
+    if (!reach_switch(port, map, location, &info->route, error))
+        return false;
+    if (location.port < 1 ||
+        location.port > map->switches.items[map_find_switch(map, location.switch_guid)].port_count)
+        return FAIL(error, "it runs inside the switch; turn it off there");
+    return smp_call(port, info) || FAIL(error, "its switch does not answer");
+}
+
+bool fence_disable_port(struct mad_port *port, struct fabric_map *map, struct location location,
+                        uint64_t guid, struct error *error)
+{
+    struct smp info;
+    if (!read_port(port, map, location, &info, error) ||
+        !check_occupant(port, map, &info, location, guid, error))
+        return false;
+    return set_physical_state(port, info, PHYS_DISABLED) ||
+           FAIL(error, "port %d did not read back as disabled; is m_key right?", location.port);
+}
+
+bool fence_enable_port(struct mad_port *port, struct fabric_map *map, struct location location,
+                       struct error *error)
+{
+    struct smp info;
+    if (!read_port(port, map, location, &info, error))
+        return false;
+    return smp_field(&info, IB_PORT_PHYS_STATE_F) != PHYS_DISABLED ||
+           set_physical_state(port, info, PHYS_POLLING) ||
+           FAIL(error, "port %d still reads back as disabled; is m_key right?", location.port);
+}

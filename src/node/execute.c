@@ -1,0 +1,264 @@
+/* Carries out the core's actions in order. Those that wait for a MAD run on a thread, and a
+ * failure drops the rest, since the core will decide afresh. */
+#include "parts.h"
+
+#include "smwarden/base/file.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+enum {
+    /* A decision older than this was made on evidence that may no longer hold. */
+    STALE_MS = 500,
+    EFFECT_WAIT_MS = 300,
+    KILL_WAIT_MS = 30000,
+};
+
+struct executor {
+    struct node *node;
+    LIST(struct action) queue;
+    bool running;
+    pid_t dying_pid;
+    int64_t decided_at, finished_at, killed_at;
+
+    /* The action that is on the thread. */
+    struct action action;
+    struct route route;
+    uint64_t guid, master, key;
+    int64_t dispatched_at;
+    bool succeeded;
+};
+
+struct autopsy {
+    struct node *node;
+    pid_t pid;
+    char *path;
+    struct buf text;
+};
+
+static void run_next(struct executor *executor);
+
+static void write_autopsy(void *context)
+{
+    struct autopsy *autopsy = context;
+    AUTO_FREE char *older = xasprintf("%s.1", autopsy->path);
+    rename(autopsy->path, older);
+    file_write(autopsy->path, autopsy->text.data, autopsy->text.size, 0600, NULL);
+}
+
+static void autopsy_written(void *context)
+{
+    AUTO_FREE struct autopsy *autopsy = context;
+    buf_free(&autopsy->text);
+    free(autopsy->path);
+}
+
+static void examine(void *context)
+{
+    struct autopsy *autopsy = context;
+    opensm_describe_threads(autopsy->pid, &autopsy->text);
+}
+
+static void examined(void *context)
+{
+    struct autopsy *autopsy = context;
+    struct node *node = autopsy->node;
+    if (sm_pid(node) == autopsy->pid)
+        sm_signal(node, SIGKILL);
+    journal_add(node->journal, LOG_INFO, "evidence", NULL,
+                "what OpenSM's threads were doing is saved in %s", autopsy->path);
+    work_queue_add(node->disk, write_autopsy, autopsy_written, autopsy);
+}
+
+/* A kill waits for nothing that is queued, and makes all of it moot. */
+static void end_opensm(struct executor *executor, const struct action *action)
+{
+    struct node *node = executor->node;
+    executor->queue.count = 0;
+    executor->dying_pid = sm_pid(node);
+    executor->killed_at = clock_ms();
+    if (action->kind == ACTION_KILL) {
+        sm_signal(node, SIGKILL);
+        return;
+    }
+    struct autopsy *autopsy = xcalloc(1, sizeof *autopsy);
+    *autopsy = (struct autopsy){
+        node, sm_pid(node), xasprintf("%s/last-hang.txt", node->config->state_dir), {0}};
+    buf_printf(&autopsy->text,
+               "smwarden hang report, format 1\n%s: %s\nlog: %s\nlast error there: %s\n",
+               clock_format(clock_wall_ms()).text, action->reason, sm_log_path(node),
+               node->marks.last_error);
+    loop_offload(node->loop, examine, examined, autopsy);
+}
+
+/* OpenSM answers an order before it acts on it. */
+static bool await_effect(struct executor *executor, enum sm_state unwanted, int priority)
+{
+    struct sm_info info;
+    for (int64_t deadline = clock_ms() + EFFECT_WAIT_MS; clock_ms() < deadline; clock_sleep_ms(1))
+        if (sm_info_read(executor->node->port, executor->route, executor->guid, &info) &&
+            info.state != unwanted && (priority < 0 || info.priority == priority))
+            return true;
+    return false;
+}
+
+static bool give_order(struct executor *executor, enum sm_order order)
+{
+    return sm_order(executor->node->port, executor->route, order, executor->master, executor->key);
+}
+
+static void send_order(void *context)
+{
+    struct executor *executor = context;
+    enum action_kind kind = executor->action.kind;
+    if (clock_ms() - executor->dispatched_at > STALE_MS)
+        executor->succeeded = false;
+    else if (kind == ACTION_PRIORITY)
+        executor->succeeded = await_effect(executor, SM_STOPPED, executor->action.priority);
+    else if (kind == ACTION_HOLD)
+        executor->succeeded =
+            give_order(executor, SM_ORDER_DISABLE) && await_effect(executor, SM_STANDBY, -1);
+    else if (kind == ACTION_RELEASE)
+        executor->succeeded =
+            give_order(executor, SM_ORDER_STANDBY) && await_effect(executor, SM_NOTACTIVE, -1);
+    else
+        executor->succeeded =
+            give_order(executor, kind == ACTION_DISCOVER ? SM_ORDER_DISCOVER : SM_ORDER_HANDOVER);
+}
+
+static void resume(void *context)
+{
+    struct executor *executor = context;
+    executor->running = false;
+    run_next(executor);
+}
+
+static void order_sent(void *context)
+{
+    struct executor *executor = context;
+    struct node *node = executor->node;
+    if (!executor->succeeded && executor->action.kind == ACTION_PRIORITY)
+        sm_signal(node, SIGHUP);
+    if (!executor->succeeded)
+        executor->queue.count = 0;
+    resume(executor);
+}
+
+/* Told to poll itself, OpenSM would never time out. */
+static uint64_t guid_to_poll(const struct node *node, const struct action *action)
+{
+    if (action->master == NOBODY && node->evidence.stranger_master.guid)
+        return node->evidence.stranger_master.guid;
+    int master = action->master;
+    if (master == NOBODY || master == action->member)
+        master = (action->member + 1) % (int)node->config->members.count;
+    return node->config->members.items[master].port_guid;
+}
+
+static void dispatch(struct executor *executor, const struct action *action)
+{
+    struct node *node = executor->node;
+    executor->running = true;
+    executor->action = *action;
+    executor->route =
+        action->member == node->self ? (struct route){0} : node->probes.routes[action->member];
+    executor->guid = node->config->members.items[action->member].port_guid;
+    executor->master = guid_to_poll(node, action);
+    executor->key = sm_key(node);
+    executor->dispatched_at = clock_ms();
+    loop_offload(node->loop, send_order, order_sent, executor);
+}
+
+static void run(struct executor *executor, const struct action *action)
+{
+    struct node *node = executor->node;
+    switch (action->kind) {
+    case ACTION_PREPARE:
+        executor->running = true;
+        node_announce(node, NODE_TAKING_OVER);
+        restore_begin(node, resume, executor);
+        break;
+    case ACTION_START:
+        sm_start(node, action->priority);
+        break;
+    case ACTION_SWEEP:
+        sm_signal(node, SIGHUP);
+        break;
+    case ACTION_PRIORITY:
+        if (!sm_set_priority(node, action->priority))
+            sm_signal(node, SIGHUP);
+        dispatch(executor, action);
+        break;
+    default:
+        dispatch(executor, action);
+    }
+}
+
+static void run_next(struct executor *executor)
+{
+    struct node *node = executor->node;
+    bool stalled =
+        clock_ms() - node->core.stepped_at > STALE_MS || node->core.woke_at > executor->decided_at;
+    /* A release is always safe, and may be the second half of a hold. */
+    while (!executor->running && executor->queue.count) {
+        struct action action = executor->queue.items[0];
+        memmove(executor->queue.items, executor->queue.items + 1,
+                --executor->queue.count * sizeof action);
+        if (!(stalled || node->parts->stopping) || (action.kind == ACTION_RELEASE && !action.event))
+            run(executor, &action);
+    }
+    if (executor->running || node->parts->stopping)
+        return;
+    executor->finished_at = clock_ms();
+    prober_hurry(node->prober);
+}
+
+static bool is_dying(const struct executor *executor)
+{
+    return executor->dying_pid && executor->dying_pid == sm_pid(executor->node);
+}
+
+void executor_run(struct executor *executor, const struct actions *actions)
+{
+    struct node *node = executor->node;
+    bool queued = false;
+    for (const struct action *action = actions->items; action < actions->items + actions->count;
+         action++) {
+        bool kills = action->kind == ACTION_KILL || action->kind == ACTION_AUTOPSY;
+        if (action->event)
+            journal_add(node->journal, action->warning ? LOG_WARNING : LOG_INFO, action->event,
+                        NULL, "%s", action->reason);
+        if (kills) {
+            end_opensm(executor, action);
+        } else if (action->kind == ACTION_FENCE || action->kind == ACTION_UNFENCE) {
+            fences_run(node, action->member, action->kind == ACTION_UNFENCE);
+        } else if (action->kind != ACTION_NOTE) {
+            *LIST_ADD(&executor->queue) = *action;
+            queued = true;
+        }
+    }
+    if (!queued)
+        return;
+    executor->decided_at = clock_ms();
+    /* Peers hear of a takeover before the fabric can show it. */
+    gossip_send(node);
+    run_next(executor);
+}
+
+bool executor_busy(const struct executor *executor)
+{
+    return executor->running || is_dying(executor) ||
+           executor->node->probes.own.seen.at < executor->finished_at;
+}
+
+bool executor_killing(const struct executor *executor)
+{
+    return is_dying(executor) && clock_ms() - executor->killed_at < KILL_WAIT_MS;
+}
+
+struct executor *executor_new(struct node *node)
+{
+    struct executor *executor = xcalloc(1, sizeof *executor);
+    executor->node = node;
+    return executor;
+}

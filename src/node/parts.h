@@ -1,0 +1,130 @@
+/* Inside the node: how its files work together. */
+#pragma once
+
+#include "smwarden/base/clock.h"
+#include "smwarden/node/feature.h"
+#include "smwarden/opensm/process.h"
+
+struct running_feature {
+    const struct feature *feature;
+    void *state;
+};
+
+struct node_parts {
+    LIST(struct running_feature) features;
+    struct timer *tick;
+    int64_t second_at, heartbeat_at;
+    uint64_t led_in; /* the term in which we lead, or zero */
+    struct report told;
+    bool must_tell, stopping;
+
+    struct sm *sm;
+    struct executor *executor;
+    struct explorer *explorer;
+
+    struct ledger saved;
+    bool saving;
+    int64_t save_again_at;
+    struct error save_failure;
+    int64_t free_mb;
+
+    /* site.c */
+    struct error site_failure; /* why this node's own files are not in force */
+    bool site_usable;
+    int64_t site_since;
+    struct replica *applied_site;
+};
+
+#define EACH_PEER(i, node)                                       \
+    for (int i = 0; i < (int)(node)->config->members.count; i++) \
+        if (i != (node)->self)
+
+/* node.c */
+void node_announce(struct node *node, enum node_event event);
+struct core_config node_core_config(const struct config *config);
+
+/* gossip.c */
+void gossip_heard(int member, json_t *payload, void *node);
+void gossip_send(struct node *node);
+
+/* storage.c */
+bool storage_prepare(struct node *node, struct error *error);
+void storage_save(struct node *node);
+void storage_check(struct node *node);
+bool storage_settled(const struct node *node);
+/* What is wrong with the state directory, or NULL. */
+const char *storage_trouble(const struct node *node);
+
+/* sm.c: our OpenSM. */
+void sm_open(struct node *node);
+/* Once the features have started: brings the files in line with the configuration. */
+void sm_settle(struct node *node);
+void sm_observe(struct node *node);
+void sm_tend(struct node *node);
+bool sm_start(struct node *node, int priority);
+/* False if OpenSM could not be told at once, and needs sm_signal(SIGHUP) to notice. */
+bool sm_set_priority(struct node *node, int priority);
+void sm_signal(struct node *node, int signal);
+pid_t sm_pid(const struct node *node);
+uint64_t sm_key(const struct node *node);
+const char *sm_log_path(const struct node *node);
+/* The option for which OpenSM needs a restart, or NULL. */
+const char *sm_restart_reason(const struct node *node);
+
+/* effective.c */
+struct effective {
+    int priority;
+    const char *log_path;
+};
+void effective_render(struct node *node, const struct effective *choices, struct buf *out);
+/* Brings the partitions and policy files up to date. Sets `*changed` if it had to. */
+bool effective_write_files(struct node *node, bool *changed, struct error *error);
+bool effective_has_console(const struct node *node);
+/* Why this member's OpenSM is not set up to replay routes, or NULL. */
+const char *effective_replay_obstacle(const struct node *node);
+
+/* site.c */
+void site_load(struct node *node);
+void site_take_applied(void *node);
+bool site_reload(struct node *node, const struct config *config, struct error *error);
+/* The "current" or "previous" files of `config apply`, if there are any. */
+bool site_applied(const struct node *node, const char *which, struct site *site);
+
+/* execute.c */
+struct executor *executor_new(struct node *node);
+void executor_run(struct executor *executor, const struct actions *actions);
+bool executor_busy(const struct executor *executor);
+bool executor_killing(const struct executor *executor);
+
+/* explorer.c */
+struct explorer *explorer_new(struct node *node);
+void explorer_observe(struct explorer *explorer);
+void explorer_event(struct explorer *explorer, enum node_event event);
+uint32_t explorer_outline(const struct explorer *explorer);
+void node_locate(struct node *node, int member, struct location location);
+
+/* fences.c */
+void fences_run(struct node *node, int member, bool lift);
+
+/* snapshot.c, cache.c and restore.c: the state that a takeover carries over. */
+struct snapshot_offer {
+    struct blob *tables;  /* NULL if they may not be replayed, and then ... */
+    const char *obstacle; /* ... why */
+    bool recent;          /* the last master was heard until its end */
+};
+struct snapshot_offer snapshot_for_takeover(struct node *node);
+/* Brings OpenSM's cache files up to date and repairs damaged ones. */
+void cache_prepare(struct node *node);
+struct blob *cache_sa_database(struct node *node);
+/* Whether the leader's cache files are published, and ours are as new as any peer's. */
+bool cache_current(struct node *node);
+/* Offers OpenSM the saved routes and SA database, then calls `done`. */
+void restore_begin(struct node *node, callback_fn *done, void *context);
+/* What became of the saved routes in the latest takeover, in words. */
+const char *restore_outcome(struct node *node);
+/* Whether replayed routes are still waiting for the sweep that repairs them. */
+bool restore_unrepaired(struct node *node);
+#define SA_RESTORE_FILE "sa.restore"
+
+/* timeline.c. Takes over `moved`, or records `why_not` if that is NULL. */
+void timeline_verified(struct node *node, json_t *moved, const char *why_not);

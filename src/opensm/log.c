@@ -1,0 +1,213 @@
+#include "smwarden/opensm/log.h"
+
+#include "smwarden/base/file.h"
+#include "smwarden/opensm/options.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* A flood is read a slice at a time, so that it cannot hold up the loop. */
+enum {
+    SLICE = 64 * 1024,
+    CATCH_UP = 1 << 20,
+    LINE_LIMIT = 4096,
+    FLOOD_PAUSE_MS = 2
+};
+
+struct opensm_log {
+    char *path;
+    int fd, notify_fd, watch;
+    off_t offset;
+    bool old;
+    struct buf partial;
+    sd_event_source *source;
+    struct timer *more;
+    opensm_event_fn *report;
+    void *context;
+};
+
+static bool parse_state(const char *message, struct opensm_event *event)
+{
+    static const char *const lines[SM_STATES] = {[SM_NOTACTIVE] = "Entering NOTACTIVE state",
+                                                 [SM_DISCOVERING] = "Entering DISCOVERING state",
+                                                 [SM_STANDBY] = "Entering STANDBY state",
+                                                 [SM_MASTER] = "Entering MASTER state"};
+    for (int state = SM_NOTACTIVE; state < SM_STATES; state++) {
+        if (text_equal(message, lines[state])) {
+            *event = (struct opensm_event){.kind = OPENSM_STATE, .state = state};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_message(const char *message, struct opensm_event *event)
+{
+    const char *engine = text_after(message, "osm_ucast_mgr_process: ");
+    size_t length = engine ? strcspn(engine, " ") : 0;
+    *event = (struct opensm_event){0};
+    if (engine && text_equal(engine + length, " tables configured on all switches")) {
+        event->kind = OPENSM_ROUTED;
+        text_copy(event->text, MIN(length + 1, 32), engine);
+        text_make_printable(event->text);
+    } else if (text_equal(message, "SUBNET UP")) {
+        event->kind = OPENSM_SUBNET_UP;
+    } else if (text_equal(message, "Errors during initialization")) {
+        event->kind = OPENSM_SWEEP_FAILED;
+    } else {
+        return parse_state(message, event);
+    }
+    return true;
+}
+
+/* Whole messages are matched, because a node's description can appear inside one. */
+bool opensm_log_parse(const char *line, struct opensm_event *event)
+{
+    const char *message = strstr(line, " -> ");
+    if (!message)
+        return false;
+    message += strlen(" -> ");
+    if (parse_message(message, event))
+        return true;
+    /* 6302 and 4C02 say that no saved routes or SA database are on offer, as is usual. */
+    if (!strstr(message, "ERR ") || strstr(message, "ERR 6302") || strstr(message, "ERR 4C02") ||
+        strstr(message, "file: cannot build"))
+        return false;
+    AUTO_FREE char *copy = xstrdup(message);
+    opensm_redact(copy);
+    event->kind = OPENSM_ERROR;
+    TEXT_COPY(event->text, copy);
+    text_make_printable(event->text);
+    return true;
+}
+
+static void take_lines(struct opensm_log *log)
+{
+    char *rest = log->partial.data, *end = rest + log->partial.size;
+    for (char *newline; (newline = memchr(rest, '\n', end - rest)); rest = newline + 1) {
+        struct opensm_event event;
+        *newline = '\0';
+        if (!opensm_log_parse(rest, &event))
+            continue;
+        event.old = log->old;
+        log->report(&event, log->context);
+    }
+    size_t left = end - rest > LINE_LIMIT ? 0 : end - rest;
+    memmove(log->partial.data, rest, left);
+    buf_truncate(&log->partial, left);
+}
+
+static bool read_slice(struct opensm_log *log)
+{
+    struct stat status;
+    if (log->fd < 0 || fstat(log->fd, &status) != 0 || status.st_size == log->offset)
+        return false;
+    if (status.st_size < log->offset) {
+        log->offset = 0;
+        buf_truncate(&log->partial, 0);
+    }
+    size_t before = log->partial.size;
+    ssize_t got = pread(log->fd, buf_extend(&log->partial, SLICE), SLICE, log->offset);
+    buf_truncate(&log->partial, before + MAX(got, 0));
+    log->offset += MAX(got, 0);
+    take_lines(log);
+    return got == SLICE;
+}
+
+static void open_file(struct opensm_log *log)
+{
+    fd_close(&log->fd);
+    inotify_rm_watch(log->notify_fd, log->watch);
+    log->fd = open(log->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    log->watch = inotify_add_watch(log->notify_fd, log->path, IN_MODIFY);
+    log->offset = 0;
+}
+
+static bool was_replaced(const struct opensm_log *log, struct stat *named)
+{
+    struct stat ours;
+    *named = (struct stat){0};
+    return stat(log->path, named) != 0 || fstat(log->fd, &ours) != 0 ||
+           ours.st_ino != named->st_ino;
+}
+
+void opensm_log_poll(struct opensm_log *log)
+{
+    struct stat named;
+    bool more = read_slice(log);
+    /* OpenSM writes to the old file until it has reopened the new one. */
+    if (!more && was_replaced(log, &named) && named.st_size) {
+        open_file(log);
+        more = true;
+    }
+    if (more)
+        timer_start(log->more, FLOOD_PAUSE_MS);
+}
+
+static void on_more(void *log)
+{
+    opensm_log_poll(log);
+}
+
+static int on_written(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    struct opensm_log *log = context;
+    char discarded[4096];
+    if (read(fd, discarded, sizeof discarded) > 0 && !timer_running(log->more))
+        opensm_log_poll(log);
+    return 0;
+}
+
+struct opensm_log *opensm_log_follow(sd_event *loop, const char *path, bool catch_up,
+                                     opensm_event_fn *report, void *context)
+{
+    struct opensm_log *log = xcalloc(1, sizeof *log);
+    *log = (struct opensm_log){.path = xstrdup(path),
+                               .fd = -1,
+                               .notify_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK),
+                               .old = true,
+                               .report = report,
+                               .context = context};
+    log->more = timer_new(loop, on_more, log);
+    if (log->notify_fd >= 0)
+        sd_event_add_io(loop, &log->source, log->notify_fd, EPOLLIN, on_written, log);
+    open_file(log);
+    off_t size = lseek(log->fd, 0, SEEK_END);
+    log->offset = MAX(size - (catch_up ? CATCH_UP : 0), 0);
+    while (log->offset < size && read_slice(log))
+        continue;
+    log->old = false;
+    return log;
+}
+
+bool opensm_log_rotate(struct opensm_log *log, size_t limit)
+{
+    struct stat named;
+    bool replaced = was_replaced(log, &named);
+    if (!replaced && (size_t)named.st_size <= limit)
+        return false;
+    AUTO_FREE char *older = xasprintf("%s.1", log->path);
+    if (!replaced && (!S_ISREG(named.st_mode) || rename(log->path, older) != 0))
+        return false;
+    /* OpenSM crashes if it cannot reopen its log, so make sure that it can. */
+    AUTO_CLOSE int fresh = open(log->path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (fresh < 0 && !replaced)
+        rename(older, log->path);
+    return fresh >= 0;
+}
+
+void opensm_log_free(struct opensm_log *log)
+{
+    if (!log)
+        return;
+    sd_event_source_disable_unref(log->source);
+    timer_free(log->more);
+    fd_close(&log->notify_fd);
+    fd_close(&log->fd);
+    buf_free(&log->partial);
+    free(log->path);
+    free(log);
+}
