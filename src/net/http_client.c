@@ -6,7 +6,8 @@
 
 enum {
     DEFAULT_REPLY_LIMIT = 16 << 20,
-    KEPT_CONNECTIONS = 16
+    KEPT_CONNECTIONS = 16,
+    SOCKETS_PER_TURN = 32
 };
 
 struct transfer {
@@ -20,7 +21,7 @@ struct transfer {
 };
 
 struct http_client {
-    sd_event *loop;
+    sd_event_source *sockets;
     CURLM *multi;
     struct timer *timer;
     TAILQ_HEAD(, transfer) transfers;
@@ -60,6 +61,11 @@ static struct transfer *transfer_new(const struct http_call *call)
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    /* libcurl walks its whole cache of names after every transfer. */
+    if (call->close) {
+        curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
+        add_header(transfer, "Connection: ", "close");
+    }
     if (call->ca_file)
         curl_easy_setopt(easy, CURLOPT_CAINFO, call->ca_file);
     if (call->bearer_token)
@@ -118,12 +124,17 @@ static void advance(struct http_client *client, curl_socket_t fd, int events)
     }
 }
 
-static int on_ready(sd_event_source *source, int fd, uint32_t events, void *client)
+/* The sockets have an epoll of their own, because sd-event polls every ready source again after
+ * each one that it dispatches. */
+static int on_ready(sd_event_source *source, int fd, uint32_t unused, void *client)
 {
-    advance(client, fd,
-            (events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
-                (events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
-                (events & EPOLLERR ? CURL_CSELECT_ERR : 0));
+    struct epoll_event ready[SOCKETS_PER_TURN];
+    int count = epoll_wait(fd, ready, SOCKETS_PER_TURN, 0);
+    for (int i = 0; i < count; i++)
+        advance(client, ready[i].data.fd,
+                (ready[i].events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
+                    (ready[i].events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
+                    (ready[i].events & EPOLLERR ? CURL_CSELECT_ERR : 0));
     return 0;
 }
 
@@ -135,16 +146,13 @@ static void on_timeout(void *client)
 static int watch_socket(CURL *easy, curl_socket_t fd, int what, void *context, void *watch)
 {
     struct http_client *client = context;
-    sd_event_source *source = watch;
+    int sockets = sd_event_source_get_io_fd(client->sockets);
     uint32_t events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0);
-    if (what == CURL_POLL_REMOVE) {
-        sd_event_source_disable_unref(source);
-    } else if (source) {
-        sd_event_source_set_io_events(source, events);
-    } else if (sd_event_add_io(client->loop, &source, fd, events, on_ready, client) >= 0) {
-        sd_event_source_set_priority(source, SD_EVENT_PRIORITY_IDLE);
-        curl_multi_assign(client->multi, fd, source);
-    }
+    struct epoll_event event = {.events = events, .data.fd = fd};
+    if (what == CURL_POLL_REMOVE)
+        epoll_ctl(sockets, EPOLL_CTL_DEL, fd, NULL);
+    else if (epoll_ctl(sockets, EPOLL_CTL_ADD, fd, &event) != 0)
+        epoll_ctl(sockets, EPOLL_CTL_MOD, fd, &event);
     return 0;
 }
 
@@ -161,7 +169,11 @@ static int set_timeout(CURLM *multi, long ms, void *context)
 struct http_client *http_client_new(sd_event *loop)
 {
     struct http_client *client = xcalloc(1, sizeof *client);
-    client->loop = loop;
+    if (sd_event_add_io(loop, &client->sockets, epoll_create1(EPOLL_CLOEXEC), EPOLLIN, on_ready,
+                        client) < 0)
+        abort();
+    sd_event_source_set_io_fd_own(client->sockets, true);
+    sd_event_source_set_priority(client->sockets, SD_EVENT_PRIORITY_IDLE);
     client->multi = curl_multi_init();
     client->timer = timer_new(loop, on_timeout, client);
     TAILQ_INIT(&client->transfers);
@@ -192,6 +204,7 @@ void http_client_free(struct http_client *client)
         transfer_free(transfer);
     }
     curl_multi_cleanup(client->multi);
+    sd_event_source_disable_unref(client->sockets);
     timer_free(client->timer);
     free(client);
 }
