@@ -4,7 +4,7 @@
 RIG := tests/fabric/rig
 RIG_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -O2 -g $(WARNINGS)
 
-.PHONY: rig test-fabric chaos stress bench
+.PHONY: rig test-fabric chaos bench
 all rig: $(BUILD)/rig/hub $(BUILD)/rig/preload.so
 
 $(BUILD)/rig/hub: $(wildcard $(RIG)/*.h $(RIG)/hub/*.[ch])
@@ -24,10 +24,6 @@ test-fabric: all
 # make chaos CHAOS="--minutes 60 --seed 7"
 chaos: all
 	$(RIG_PYTHON) tests/fabric/chaos.py $(CHAOS)
-
-# make stress STRESS="--minutes 1"
-stress: all
-	$(RIG_PYTHON) tests/fabric/stress.py $(STRESS)
 
 # make bench BENCH="failover state"
 BENCH ?= *

@@ -52,9 +52,9 @@ class FabricTest(unittest.TestCase):
     def await_text(self, read: Callable[[], object], pattern: str) -> None:
         """Waits until what read() returns matches, in any case."""
         try:
-            wait_until(lambda: re.search(pattern, str(read()), re.I), f"{pattern!r} appears")
+            wait_until(lambda: re.search(pattern, str(read()), re.I | re.S), f"{pattern!r} appears")
         except AssertionError as error:
-            self.fail(f"{error} in:\n{read()}")
+            raise AssertionError(f"{error} in:\n{read()}") from None
 
     def refuses(self, member: Member, *words: str, because: str) -> None:
         """Checks that a command fails, and names the reason."""

@@ -207,7 +207,7 @@ class Fabric:
                            int(drop_sa), int(neglect_ports))
 
     def require_m_key(self, key: int) -> None:
-        """From now on, SMPs with another M_Key are dropped, as at protection level 2."""
+        """From now on, SMPs with another M_Key are dropped, unless OpenSM sent them."""
         self.simulator.hub("m_key", key)
 
     def logs(self, lines: int = 40) -> str:

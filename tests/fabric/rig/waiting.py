@@ -1,12 +1,13 @@
 """Waiting for conditions."""
 
+import os
 import time
 from typing import Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
 # Generous, because tests share the machine; a test that passes does not wait this long.
-PATIENCE = 40.0
+PATIENCE = float(os.environ.get("RIG_PATIENCE", 40))
 
 
 def wait_until(condition: Callable[[], Optional[T]], what: str, timeout: float = PATIENCE) -> T:

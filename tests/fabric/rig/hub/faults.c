@@ -51,9 +51,12 @@ static struct fault faults_of(const struct client *client)
     return sum;
 }
 
+/* OpenSM is exempt: it sends each port the key that the port last reported, and ibsim keeps none.
+ */
 static bool lacks_m_key(const struct client *client, const uint8_t *mad)
 {
-    return required_m_key && client->device != WIRE_OBSERVER && mad_is_smp(mad) &&
+    return required_m_key && client->device != WIRE_OBSERVER &&
+           strcmp(client->counters->program, "opensm") != 0 && mad_is_smp(mad) &&
            (mad[MAD_METHOD] == UMAD_METHOD_GET || mad[MAD_METHOD] == UMAD_METHOD_SET) &&
            big_endian(mad + SMP_M_KEY, 8) != required_m_key;
 }

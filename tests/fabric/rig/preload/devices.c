@@ -18,9 +18,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -204,6 +206,16 @@ int ioctl(int fd, unsigned long request, ...)
     default:
         return fail(EINVAL);
     }
+}
+
+/* All opens of a real device share an inode, and so its lock. Here the host's directory stands in
+ * for it, and stays locked until the process ends. */
+int flock(int fd, int operation)
+{
+    struct stat status;
+    if (fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode))
+        fd = open("/sys/class/infiniband", O_RDONLY | O_CLOEXEC);
+    return NEXT(flock)(fd, operation);
 }
 
 int umad_send(int fd, int agent, void *umad, int length, int timeout_ms, int retries);

@@ -1,0 +1,102 @@
+"""One OpenSM configuration for all members."""
+
+from rig import STANDBY, FabricTest, wait_until
+
+STORAGE = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
+ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
+BROKEN = "Default=0x7fff : ALL=limited, SELF=full\nStorage=0xzz : ALL=;\n"
+
+
+class Apply(FabricTest):
+    def pkeys(self):
+        return self.fabric.observer.tables().pkeys["node002"]
+
+    def test_partitions_applied_on_a_standby_reach_the_fabric_and_survive_a_failover(self):
+        sm1, sm2 = self.start()
+        sm2.configure(partitions=STORAGE)
+        self.assertIn("Storage", sm2.cli("config", "diff", check=False).stdout)
+        with self.undisturbed(sm1, seconds=0, may_sweep=True):
+            sm2.cli("config", "apply")
+            self.assertIn(0x8042, self.pkeys())
+        self.assertNotIn("Storage", sm2.cli("config", "diff").stdout)
+        self.assertNotIn("Storage", sm1.partitions.read_text())
+        sm1.kill_opensm()
+        self.fabric.await_master(sm2)
+        self.assertIn(0x8042, self.pkeys())
+
+    def test_rollback(self):
+        sm1, _ = self.start()
+        sm1.configure(partitions=STORAGE)
+        sm1.cli("config", "apply")
+        self.assertIn(0x8042, self.pkeys())
+        sm1.cli("config", "rollback")
+        self.assertNotIn(0x8042, self.pkeys())
+
+    def test_an_edit_does_nothing_until_it_is_applied(self):
+        sm1, _ = self.start()
+        sm1.configure(partitions=STORAGE)
+        self.fabric.links.unplug("node003")
+        self.await_quiet(sm1)
+        self.assertNotIn(0x8042, self.pkeys())
+
+    def test_an_option_that_needs_a_restart_is_rolled_through_the_members(self):
+        members = self.start(members=3)
+        pids = {member.opensm_pid() for member in members}
+        members[0].configure("routing_engine ftree")
+        members[0].cli("config", "apply")
+        master = self.fabric.await_ready()
+        self.assertFalse(pids & {member.opensm_pid() for member in members})
+        wait_until(lambda: master.log_count("ftree tables configured"), "ftree routes")
+        self.fabric.await_routed()
+
+    def test_broken_partitions_never_reach_opensm(self):
+        sm1, sm2 = self.start(partitions=ISOLATING)
+        sm1.configure(partitions=BROKEN)
+        self.refuses(sm1, "config", "apply", because=r"partitions\.conf(:| line )\d")
+        sm1.power_off()
+        sm1.power_on()
+        self.fabric.await_ready().kill_opensm()
+        wait_until(lambda: sm1.elections() + sm2.elections() > 2, "another election")
+        self.fabric.await_ready()
+        self.assertEqual(self.pkeys(), {0x7fff})
+
+    def test_a_member_with_broken_partitions_never_breaks_isolation(self):
+        sm1, sm2 = self.build(partitions=ISOLATING, cuttable=True).members
+        sm2.configure(partitions=BROKEN)
+        self.fabric.network.cut_streams()
+        self.fabric.await_master(sm1.start())
+        sm2.start()
+        self.await_text(lambda: sm1.view_of(sm2).get("reasons"), "partition")
+        sm1.power_off()
+        self.never_elected(sm2)
+        self.assertEqual(self.pkeys(), {0x7fff})
+
+    def test_differences_at_the_first_start_are_reported_and_apply_ends_them(self):
+        sm1, sm2 = self.build().members
+        sm2.configure("routing_engine updn", STORAGE)
+        self.fabric.await_master(sm1.start())
+        sm2.start().await_state(STANDBY)
+        for difference in "routing", "partition":
+            self.await_text(lambda: sm1.view_of(sm2).get("reasons"), difference)
+        sm1.cli("config", "apply")
+        self.fabric.await_ready()
+
+    def test_unknown_options_are_kept_and_the_users_file_is_not_edited(self):
+        sm1, sm2 = self.start(opensm_conf="sm_priority 3\nar_sl_mask 0xfffe")
+        sm1.configure("sm_priority 3\nar_sl_mask 0xfffe\nshield_mode auto")
+        written = sm1.opensm_conf.read_bytes()
+        sm1.cli("config", "apply")
+        self.assertRegex((sm2.run_dir / "opensm.conf").read_text(),
+                         "(?s)ar_sl_mask 0xfffe.*shield_mode auto")
+        self.assertEqual(sm1.opensm_conf.read_bytes(), written)
+
+    def test_keys_are_never_shown(self):
+        sm1, sm2 = self.start(opensm_conf="m_key 0x5ec2e701\nsm_key 0x5ec2e702\nsa_key 0x5ec2e703")
+        sm1.configure("m_key 0x5ec2e704\nsm_key 0x5ec2e705\nsa_key 0x5ec2e706")
+        diff = sm1.cli("config", "diff", check=False).stdout
+        self.assertIn("sm_key", diff)
+        shown = [diff, sm1.cli("config", "diff", "--json", check=False).stdout]
+        for member in sm1, sm2:
+            shown += [member.log.read_text(), member.journal(), member.get("/v1/status"),
+                      member.get("/metrics")]
+        self.assertNotIn("5ec2e7", "".join(shown).lower())

@@ -1,0 +1,72 @@
+"""Dead, hung and busy masters are told apart."""
+
+import signal
+
+from rig import BRISK, STANDBY, FabricTest, wait_until
+
+
+class Health(FabricTest):
+    def replaced(self, fault, reason):
+        sm1, sm2 = self.start(options=BRISK)
+        pid = sm1.opensm_pid()
+        fault(sm1)
+        self.fabric.await_master(sm2)
+        self.assertIs(self.fabric.await_ready(), sm2)
+        self.assertNotEqual(sm1.opensm_pid(), pid)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+        self.await_text(sm1.journal, reason)
+        evidence = sm1.state_dir / "last-hang.txt"
+        self.await_text(lambda: evidence.exists() and evidence.read_text(), reason)
+
+    def test_a_stopped_opensm_is_killed_by_its_supervisor(self):
+        self.replaced(lambda sm: sm.signal_opensm(signal.SIGSTOP), "answered (SMInfo|no SA query)")
+
+    def test_a_master_that_answers_no_sa_query_is_killed(self):
+        self.replaced(lambda sm: sm.ignore_sa(), "no SA query")
+
+    def test_a_master_asleep_on_its_lock_is_killed(self):
+        self.replaced(lambda sm: sm.stall_routing(600, busy=False), "no SA query")
+
+    def test_a_master_that_leaves_rebooted_hosts_in_init_is_killed(self):
+        def neglect(sm):
+            sm.neglect_ports()
+            self.fabric.links.unplug("node007", forget_lid=True)
+            self.fabric.links.plug("node007")
+        self.replaced(neglect, "left responsive ports in Init")
+        self.fabric.await_routed()
+
+    def test_a_master_that_computes_routes_for_30_seconds_is_left_alone(self):
+        sm1, _ = self.start(options=BRISK)
+        with self.undisturbed(sm1, seconds=30, may_sweep=True):
+            sm1.stall_routing(30, busy=True)
+
+    def test_a_master_that_computes_for_ever_is_killed_in_the_end(self):
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "2s", "busy_timeout": "4s"}})
+        sm1.stall_routing(600, busy=True)
+        self.fabric.await_master(sm2)
+
+    def test_a_new_master_that_hangs_in_its_first_sweep_is_replaced(self):
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "1500ms"}})
+        sm2.stall_next_routing(600, busy=False)
+        sm1.kill_opensm()
+        wait_until(lambda: sm1.elections() == 2, "sm1 is elected again")
+        self.fabric.await_master(sm1)
+
+    def test_a_hung_standby_is_restarted(self):
+        sm1, sm2 = self.start(options=BRISK)
+        pid = sm2.opensm_pid()
+        with self.undisturbed(sm1, seconds=0, may_sweep=True):
+            sm2.signal_opensm(signal.SIGSTOP)
+            wait_until(lambda: sm2.opensm_pid() not in (pid, None), "sm2 has a new OpenSM")
+            sm2.await_state(STANDBY)
+
+    def test_a_fault_that_follows_the_role_does_not_bounce_it_for_ever(self):
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "1s", "flap_limit": 2}})
+        self.fabric.impair(drop_sa=True)
+        wait_until(lambda: sm1.elections() + sm2.elections() == 3, "two masters were killed")
+        pid = sm1.opensm_pid()
+        self.await_text(sm1.journal, "left alone|leaves? it|not kill")
+        with self.undisturbed(sm1, seconds=0):
+            self.await_text(sm1.check, "^2 ")
+            self.fabric.impair()
+        self.assertEqual(sm1.opensm_pid(), pid)
