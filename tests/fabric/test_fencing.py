@@ -153,7 +153,8 @@ class NoFence(FabricTest):
 
     def test_the_standby_holds_and_alerts_until_the_master_resumes(self):
         sm1, sm2 = self.freeze_unfenceable("never")
-        self.await_text(sm2.check, "^2 .*fenc")
+        self.await_text(sm2.check, "^2 .*sm1 may be a frozen master.*takeover --force")
+        self.assertIn("could not be fenced", sm2.journal())
         self.never_elected(sm2, 6)
         sm1.thaw()
         self.assertIs(self.fabric.await_ready(), sm1)

@@ -97,9 +97,10 @@ class Observe(FabricTest):
         second = fabric.plain_opensm("sm2", 9)
         sm1, sm2 = [member.start() for member in fabric.members]
         sm2.await_role(sm1, "master")
-        sm2.await_role(sm2, "standby")
+        sm1.await_role(sm2, "standby")
+        second.await_state(STANDBY)
         first.kill_opensm()
-        self.await_text(sm2.journal, "would")
+        self.await_text(sm2.journal, "would.*takeover")
         self.never_elected(second)
         fabric.observer.order_discovery("sm2")
         sm1.await_role(sm2, "master")

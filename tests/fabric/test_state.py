@@ -4,7 +4,7 @@ import shutil
 
 from rig import STANDBY, FabricTest, wait_until
 
-PARTITIONS = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\nStorage=0x0042 : ALL=full;\n"
+PARTITIONS = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
 LEFT = "node001", "node006", "node011"
 
 

@@ -109,12 +109,11 @@ class Observer:
             while time.monotonic() < deadline:
                 info = local.info()
                 if info.sm_lid not in (0, other_than):
-                    record = struct.pack(">40xHH", info.lid, info.lid)
+                    record = struct.pack(">40xHH", info.sm_lid, info.lid)
                     queries.send(mad.sa_request(info.sm_lid, mad.GET, mad.PATH_RECORD, (4, 5),
                                                 record), 1)
-                pause = interval
-                while poller.poll(pause * 1000):
-                    pause = 0
+                next_query = time.monotonic() + interval
+                while poller.poll(max(0, next_query - time.monotonic()) * 1000):
                     if queries.receive()[1]:
                         return time.monotonic()
         raise AssertionError(f"the SA did not answer within {timeout:g} s")
