@@ -1,6 +1,6 @@
 """Random faults on simulated fabrics, judged by the independent observer.
 
-After each round of one or two faults: a harmless fault has left the master alone, a fatal one has
+After each round of one to three faults: a harmless fault has left the master alone, a fatal one has
 been followed by a new master, two masters never shared the fabric for more than 2 s, and, once the
 faults are repaired, all members are ready, no LID has moved and every host reaches every other.
 """
@@ -70,7 +70,7 @@ ON_A_MEMBER = [
     Fault("supervisor frozen", lambda m: m.signal_supervisor(signal.SIGSTOP),
           lambda m: m.signal_supervisor(signal.SIGCONT), False),
 ]
-# These also serve as the background to one of the above.
+# The background to the above.
 ON_A_NETWORK = [
     Fault("management network down", lambda m: m.fabric.network.cut(), heal_network, False),
     Fault("member off the management network", lambda m: m.fabric.network.cut(m.name),
@@ -102,11 +102,15 @@ class Run:
 
     def choose(self) -> list[tuple[Fault, Member]]:
         chance, members = self.chance, self.fabric.members
-        kinds = chance.choice([[ON_A_MEMBER]] * 3 + [[ON_A_NETWORK, ON_A_MEMBER]] * 2 +
-                              [[ON_A_NETWORK]])
         standbys = [member for member in members if member is not self.master]
-        return [(chance.choice(kind), chance.choice([self.master, chance.choice(standbys)]))
-                for kind in kinds]
+        chance.shuffle(standbys)
+        order = [self.master, *standbys] if chance.random() < 0.7 else [*standbys, self.master]
+        victims = order[:2 if len(members) > 2 and chance.random() < 0.3 else 1]
+        plan = [(chance.choice(ON_A_MEMBER), victim) for victim in victims]
+        chance.shuffle(plan)
+        if chance.random() < 0.4:
+            plan.insert(0, (chance.choice(ON_A_NETWORK), chance.choice(members)))
+        return plan
 
     def play_round(self) -> None:
         fabric, old = self.fabric, self.master
@@ -118,7 +122,7 @@ class Run:
         for fault, victim in plan:
             self.result.faults[fault.name] += 1
             fault.inject(victim)
-            time.sleep(self.chance.uniform(0, 1.5))
+            time.sleep(self.chance.choice([0, 0.05, 0.3, 1, 2]))
         fatal = any(fault.fatal and victim is old for fault, victim in plan)
         if fatal:
             self.await_successor(old, pid)

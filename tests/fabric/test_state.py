@@ -96,10 +96,11 @@ class NothingMoves(AgedFabric):
         self.assertEqual(self.fabric.observer.tables().lids, lids)
 
     def test_multicast_groups_keep_their_lids(self):
-        sm1, sm2 = self.start()
+        sm1, sm2 = self.start(opensm_conf="sweep_interval 1")  # OpenSM saves them at each sweep
         groups = {group: self.fabric.observer.join_group("node002", group) for group in (3, 2, 1)}
-        wait_until(lambda: any(b"ff12601bffff0000:0x0000000000000001" in path.read_bytes()
-                               for path in sm2.state_dir.rglob("*") if path.is_file()),
+        dump, replica = sm1.state_dir / "dumps/opensm-sa.dump", sm2.state_dir / "replicas/sa"
+        wait_until(lambda: dump.read_text().count("mgid=0xff12601bffff0000") == 3
+                   and replica.exists() and replica.stat().st_mtime > dump.stat().st_mtime,
                    "the groups have reached sm2")
         sm1.kill_opensm()
         self.await_verified(sm2)
@@ -200,10 +201,11 @@ class SharpCases(AgedFabric):
         sm1.power_off()
         wait_until(lambda: not stall.exists(), "sm2 is routing")
         sm2.kill_supervisor()
-        self.fabric.links.plug("node006")
         self.fabric.await_master(sm2.start())
-        self.fabric.await_routed()
+        self.await_quiet(sm2)
         self.assertEqual(self.fabric.observer.tables().moved_since(self.before), [])
+        self.fabric.links.plug("node006")
+        self.fabric.await_routed()
 
 
 class Replication(AgedFabric):
