@@ -4,6 +4,7 @@
 
 /* A lifetime above this code never ends. */
 #define LONGEST_LIFETIME 19
+#define OVERRIDDEN "; smwarden overrides it, but an OpenSM started by hand would obey"
 #define LOG_DEBUG_FUNCTIONS_FRAMES 0x38
 
 static const struct {
@@ -11,9 +12,9 @@ static const struct {
     enum doctor_severity severity;
     const char *risk;
 } risky_values[] = {
-    {"ignore_other_sm", "TRUE", DOCTOR_CRITICAL, "lets two masters program one fabric"},
-    {"reassign_lids", "TRUE", DOCTOR_CRITICAL, "hands out LIDs anew, which breaks connections"},
-    {"sm_inactive", "TRUE", DOCTOR_CRITICAL, "starts an OpenSM that nothing on the fabric wakes"},
+    {"ignore_other_sm", "TRUE", DOCTOR_WARNING, "lets two masters program one fabric" OVERRIDDEN},
+    {"reassign_lids", "TRUE", DOCTOR_WARNING, "hands out new LIDs at each failover" OVERRIDDEN},
+    {"sm_inactive", "TRUE", DOCTOR_WARNING, "starts an OpenSM that never serves" OVERRIDDEN},
     {"m_key_per_port", "TRUE", DOCTOR_WARNING, "gives ports keys that smwarden's probes lack"},
     {"sweep_interval", "0", DOCTOR_WARNING, "lets a change whose trap was lost go unnoticed"},
     {"sweep_on_trap", "FALSE", DOCTOR_WARNING, "leaves a failed link in use until the next sweep"},

@@ -70,6 +70,20 @@ bool topo_name_map_load(const char *path, struct topo_name_map *map, struct erro
     return true;
 }
 
+void topo_name_map_borrow(const struct topology *topology, struct topo_name_map *map)
+{
+    LIST_EACH(entry, &topology->nodes) {
+        const struct topo_node *node = *entry;
+        /* Port 0 stands for the node; the ports format knows only the others. */
+        for (int port = 0; node->mapped_name && port <= node->port_count; port++) {
+            uint64_t guid = port ? node->ports[port].guid : node->guid;
+            if (guid)
+                *LIST_ADD(map) = (struct topo_mapped_name){guid, xstrdup(node->mapped_name), 0};
+        }
+    }
+    drop_repeats(map);
+}
+
 const char *topo_name_map_find(const struct topo_name_map *map, uint64_t guid)
 {
     if (!map || map->count == 0)

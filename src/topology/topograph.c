@@ -137,6 +137,15 @@ static bool choose_format(const char *engine, struct topograph_request *request,
                 TOPO_FORMAT_NAMES);
 }
 
+bool topograph_writes(const json_t *body)
+{
+    const json_t *engine = json_object_get(body, "engine");
+    const json_t *params = json_object_get(engine, "params");
+    const char *name = json_get_text(engine, "name");
+    return (!*name || text_equal(name, "slurm")) &&
+           (*json_get_text(params, "topologyConfigPath") || json_get_bool(params, "reconfigure"));
+}
+
 bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error)
 {
     struct topo_export_options *options = &request->options;

@@ -93,7 +93,7 @@ END_TEST
 static const char *const options[][2] = {
     {"{'sweep_interval':'10','qos_sl2vl':'(null)','log_flags':'0x03','packet_life_time':'0x12'}",
      "no risky OpenSM option"},
-    {"{'reassign_lids':'TRUE'}", "CRITICAL  OpenSM's `reassign_lids TRUE`"},
+    {"{'reassign_lids':'TRUE'}", "WARNING   OpenSM's `reassign_lids TRUE`"},
     {"{'sweep_interval':'0x0'}", "`sweep_interval 0x0`"},
     {"{'head_of_queue_lifetime':'0x14'}", "never drops a stuck packet"},
     {"{'qos_vlarb_low':'0:64'}", "`qos` is not TRUE"},

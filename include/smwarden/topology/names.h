@@ -21,6 +21,8 @@ struct topo_name_map {
 
 /* Reads lines of `0xGUID "name"`, up to 32 MiB. The first line for a GUID counts. */
 bool topo_name_map_load(const char *path, struct topo_name_map *map, struct error *error);
+/* Fills an empty map with the mapped names of a finished graph. */
+void topo_name_map_borrow(const struct topology *topology, struct topo_name_map *map);
 const char *topo_name_map_find(const struct topo_name_map *map, uint64_t guid);
 void topo_name_map_free(struct topo_name_map *map);
 

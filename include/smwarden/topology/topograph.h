@@ -12,6 +12,8 @@ struct topograph_request {
     struct hostlist slurm_partitions;
 };
 
+/* Whether the request asks to write a file or reconfigure Slurm. Quick, unlike reading it. */
+bool topograph_writes(const json_t *body);
 /* Free the request whether or not this succeeds. */
 bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error);
 void topograph_request_free(struct topograph_request *request);

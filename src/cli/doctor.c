@@ -1,0 +1,109 @@
+#include "smwarden/topology/doctor.h"
+
+#include "smwarden/base/file.h"
+#include "smwarden/fabric/discover_child.h"
+#include "smwarden/fabric/doctor_site.h"
+#include "smwarden/opensm/site.h"
+#include "smwarden/topology/doctor_host.h"
+#include "topology.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define EXIT_UNKNOWN 3
+
+static json_t *examine_file(struct cli *cli, struct error *error)
+{
+    AUTO_TOPOLOGY struct topology *topology =
+        cli_topology(cli, cli_flag(cli, "from"), NULL, NULL, error);
+    if (!topology)
+        return NULL;
+    json_t *findings = json_array();
+    doctor_check_oversubscription(topology, findings);
+    doctor_check_cabling(topology, findings);
+    doctor_add(findings, DOCTOR_NOTE, "fabric", "run the doctor on a member, without --from",
+               "a file shows no firmware, routes, members or options, so they were not checked");
+    return findings;
+}
+
+/* The libraries print a warning for each query that is not answered; the findings cover those. */
+static bool serve_quietly(const json_t *request, struct buf *answer, struct error *error)
+{
+    AUTO_CLOSE int saved = dup(STDERR_FILENO), null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    dup2(null, STDERR_FILENO);
+    bool served = discover_serve(request, answer, error);
+    dup2(saved, STDERR_FILENO);
+    return served;
+}
+
+static json_t *examine_here(const struct config *config, struct error *error)
+{
+    AUTO_SITE struct site site = {0};
+    AUTO_OPTIONS struct opensm_options options = {0};
+    AUTO_BUF struct buf answer = {0};
+    json_t *findings = json_array();
+    if (!site_read(config->opensm.config, &site, error))
+        doctor_add(findings, DOCTOR_CRITICAL, "opensm_files", "correct the file", "%s",
+                   error->text);
+    opensm_options_parse(&options, site.texts[SITE_OPTIONS] ? site.texts[SITE_OPTIONS] : "");
+    json_auto_t *request = doctor_site_request(config, &options, "", findings);
+    doctor_site_add_facts(request, config->self, doctor_host_facts(config->opensm.binary));
+    bool served = serve_quietly(request, &answer, error);
+    doctor_site_conclude(request, served ? &answer : NULL, error->text, findings);
+    return findings;
+}
+
+static bool daemon_answers(struct cli *cli)
+{
+    struct http_result result;
+    cli_call(cli, (struct http_call){.url = "/healthz"}, &result);
+    buf_free(&result.body);
+    return result.status != 0;
+}
+
+static json_t *examine(struct cli *cli, struct error *error)
+{
+    if (cli_flag(cli, "from"))
+        return examine_file(cli, error);
+    if (!cli->url && !daemon_answers(cli)) {
+        const struct config *config = cli_config(cli, error);
+        return config ? examine_here(config, error) : NULL;
+    }
+    json_auto_t *task = cli_await_task(cli, "/v1/doctor", NULL, error);
+    json_t *findings = json_object_get(json_object_get(task, "result"), "findings");
+    if (task && !findings)
+        error_set(error, "%s", json_get_text(task, "text"));
+    return json_incref(findings);
+}
+
+static int run(struct cli *cli)
+{
+    struct error error;
+    AUTO_BUF struct buf text = {0};
+    json_t *findings = examine(cli, &error);
+    if (!findings) {
+        cli_fail(cli, "%s", error.text);
+        return EXIT_UNKNOWN;
+    }
+    json_auto_t *result = json_pack("{so}", "findings", findings);
+    enum doctor_severity gravest = doctor_print(findings, &text);
+    if (cli->json)
+        cli_print_json(result);
+    else
+        fputs(buf_text(&text), stdout);
+    return gravest == DOCTOR_CRITICAL ? 2 : gravest == DOCTOR_WARNING;
+}
+
+static const struct command doctor_command = {
+    .name = "doctor",
+    .group = GROUP_SETUP,
+    .run = run,
+    .usage_status = EXIT_UNKNOWN,
+    .summary = "Look for risks in the fabric, the members and OpenSM's options.",
+    .details = "Checks firmware and OpenSM versions, where the members are, oversubscription, "
+               "credit loops, OpenSM's options and competing services, and says what to do. It "
+               "changes nothing, and works before the daemon's first start. Exits with 0, 1 for a "
+               "warning, 2 for something critical, or 3 if it could not run.",
+    .flags = (const struct flag[]){FROM_FLAG, NAME_MAP_FLAG, INCOMPLETE_FLAG, {0}}};
+REGISTER(commands, doctor_command);

@@ -1,0 +1,205 @@
+#include "topology.h"
+
+#include "smwarden/topology/diff.h"
+#include "smwarden/topology/names.h"
+#include "smwarden/topology/read.h"
+
+#include <stdio.h>
+
+#define CURRENT_URL "/v1/fabric?fresh=1"
+#define DISCOVERY_TIMEOUT_MS (12 * 60 * 1000)
+#define EXIT_DIFFERENT 1
+#define EXIT_TROUBLE 2
+
+void cli_print_notes(const char *source, const struct topo_notes *notes)
+{
+    LIST_EACH(note, notes)
+        fprintf(stderr, "smwarden: warning: %s%s%s\n", source ? source : "", source ? ": " : "",
+                *note);
+}
+
+bool cli_call_fabric(struct cli *cli, const char *method, const char *url, struct buf *body,
+                     struct error *error)
+{
+    struct http_result result;
+    struct http_call call = {.method = method, .url = url, .timeout_ms = DISCOVERY_TIMEOUT_MS};
+    bool answered = cli_call(cli, call, &result);
+    *body = result.body;
+    return answered || FAIL(error, "%s", result.error.text);
+}
+
+struct topology *cli_topology(struct cli *cli, const char *path, const char *url,
+                              const struct topology *named, struct error *error)
+{
+    AUTO_NAME_MAP struct topo_name_map map = {0};
+    AUTO_BUF struct buf body = {0};
+    const char *map_path = cli_flag(cli, "node-name-map");
+    if ((map_path && !topo_name_map_load(map_path, &map, error)) ||
+        (!path && !cli_call_fabric(cli, "GET", url, &body, error)))
+        return NULL;
+    if (named && !map_path)
+        topo_name_map_borrow(named, &map);
+    buf_puts(&body, "\n");
+    struct topology *topology =
+        path ? topo_load(path, &map, error) : topo_parse(body.data, &map, error);
+    if (!topology)
+        return NULL;
+    if (path || text_equal(url, CURRENT_URL))
+        cli_print_notes(path, &topology->notes);
+    if (!topology->incomplete || cli_flag(cli, "allow-incomplete"))
+        return topology;
+    topo_free(topology);
+    return FAIL_NULL(
+        error,
+        "%s is truncated or damaged, so hosts may be missing; run ibnetdiscover again, "
+        "or give --allow-incomplete",
+        path ? path : url);
+}
+
+static bool read_export_options(struct cli *cli, struct topo_export_options *options,
+                                struct error *error)
+{
+    AUTO_FREE const char **partitions = xcalloc(cli->flags.count + 1, sizeof(*partitions));
+    struct topo_export_words words = {
+        .hosts = cli_flag(cli, "hosts"),
+        .domains_file = cli_flag(cli, "domains"),
+        .plugin = cli_flag(cli, "plugin"),
+        .block_sizes = cli_flag(cli, "block-sizes"),
+        .namespace = cli_flag(cli, "namespace"),
+        .configmap = cli_flag(cli, "configmap"),
+        .partitions = partitions,
+        .short_names = cli_flag(cli, "short-names"),
+    };
+    LIST_EACH(flag, &cli->flags)
+        if (text_equal(flag->name, "partition"))
+            partitions[words.partition_count++] = flag->value;
+    /* Gives what the daemon would write. */
+    const struct config *config = cli_flag(cli, "from") || cli->url ? NULL : cli_config(cli, NULL);
+    if (config && !words.domains_file)
+        words.domains_file = config->topology.domains_file;
+    return topo_export_options_read(&words, options, error);
+}
+
+static int run_export(struct cli *cli)
+{
+    AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
+    AUTO_NOTES struct topo_notes notes = {0};
+    AUTO_BUF struct buf out = {0};
+    const char *format = cli_flag(cli, "format") ? cli_flag(cli, "format")
+                         : cli->json             ? "json"
+                                                 : NULL;
+    struct error error = {"give --format: one of " TOPO_FORMAT_NAMES};
+    if (!format || !topo_format_find(format, &error) ||
+        !read_export_options(cli, &options, &error)) {
+        cli_fail(cli, "%s", error.text);
+        return EXIT_USAGE;
+    }
+    AUTO_TOPOLOGY struct topology *topology =
+        cli_topology(cli, cli_flag(cli, "from"), CURRENT_URL, NULL, &error);
+    bool ok = topology && topo_export(topology, format, &options, &out, &notes, &error);
+    cli_print_notes(NULL, &notes);
+    if (!ok)
+        return cli_fail(cli, "%s", error.text);
+    fwrite(buf_text(&out), 1, out.size, stdout);
+    return EXIT_SUCCESS;
+}
+
+static void print_changes(const struct cli *cli, const struct topo_changes *changes)
+{
+    if (cli->json) {
+        json_auto_t *json = json_pack("{so}", "changes", topo_changes_json(changes, SIZE_MAX));
+        cli_print_json(json);
+        return;
+    }
+    LIST_EACH(change, changes) {
+        AUTO_FREE char *text = topo_change_text(change);
+        if (!change->implied)
+            puts(text);
+    }
+    if (changes->count == 0)
+        puts("no differences");
+}
+
+static int run_diff(struct cli *cli)
+{
+    const char *files[3] = {cli_flag(cli, "from")};
+    size_t count = files[0] != NULL;
+    struct error error = {"diff compares at most two files"};
+    LIST_EACH(argument, &cli->arguments)
+        files[count++] = *argument;
+    /* The fabric comes first, as its first discovery is what gets accepted. */
+    AUTO_TOPOLOGY struct topology *after =
+        count <= 2 ? cli_topology(cli, files[1], CURRENT_URL, NULL, &error) : NULL;
+    AUTO_TOPOLOGY struct topology *before =
+        after ? cli_topology(cli, files[0], "/v1/fabric/accepted", after, &error) : NULL;
+    if (!before) {
+        cli_fail(cli, "%s", error.text);
+        return EXIT_TROUBLE;
+    }
+    AUTO_CHANGES struct topo_changes changes = {0};
+    topo_diff(before, after, &changes);
+    print_changes(cli, &changes);
+    return changes.count > 0 && cli_flag(cli, "exit-code") ? EXIT_DIFFERENT : EXIT_SUCCESS;
+}
+
+static int run_accept(struct cli *cli)
+{
+    AUTO_BUF struct buf body = {0};
+    struct error error;
+    if (!cli_call_fabric(cli, "POST", "/v1/fabric/accept", &body, &error))
+        return cli_fail(cli, "%s", error.text);
+    json_auto_t *answer = json_read(buf_text(&body), body.size, NULL);
+    return cli_succeed(cli, "the topology is accepted%s",
+                       json_get_bool(answer, "replicated") ? "" : "; no other member has it yet");
+}
+
+static const struct command export_command = {
+    .name = "topology export",
+    .group = GROUP_TOPOLOGY,
+    .run = run_export,
+    .summary = "Print the topology for Slurm, Kubernetes, MPI or Graphviz.",
+    .details = "The same fabric always gives the same text. Hosts that are left out, and lines of "
+               "a file that are passed over, are reported on standard error.",
+    .flags = (const struct flag[]){
+        {"format", "FORMAT", "One of " TOPO_FORMAT_NAMES "."},
+        FROM_FLAG,
+        NAME_MAP_FLAG,
+        INCOMPLETE_FLAG,
+        {"hosts", "LIST", "Only these hosts, such as gpu[001-512]."},
+        {"short-names", NULL, "Cut host names at the first dot."},
+        {"domains", "FILE",
+         "Lines of an NVLink domain's name and its hosts, for blocks and accelerator labels. "
+         "Without it, blocks follow the leaves. The default is topology.domains_file."},
+        {"block-sizes", "N,N", "Slurm's BlockSizes. The default is the smallest block, doubled."},
+        {"partition", "NAME=PLUGIN[:HOSTS]",
+         "For slurm-yaml and slinky: a topology of plugin tree, block or flat. May be repeated."},
+        {"plugin", "PLUGIN", "For slinky, and slurm-yaml's default topology: tree, block or flat."},
+        {"namespace", "NAME", "For slinky (default slurm) and nfd (node-feature-discovery)."},
+        {"configmap", "NAME", "The name of slinky's ConfigMap; the default is slurm-topology."},
+        {0}}};
+REGISTER(commands, export_command);
+
+static const struct command diff_command = {
+    .name = "topology diff",
+    .arguments = "[OLD] [NEW]",
+    .group = GROUP_TOPOLOGY,
+    .run = run_diff,
+    .summary = "List the hosts, switches, links and LIDs that have changed.",
+    .details = "OLD and NEW are files as for `topology export --from`. OLD defaults to the "
+               "accepted topology and NEW to the fabric; with both, no daemon is needed. Exits "
+               "with 2 if it cannot compare.",
+    .flags = (const struct flag[]){{"from", "FILE", "The same as giving FILE as OLD."},
+                                   NAME_MAP_FLAG,
+                                   INCOMPLETE_FLAG,
+                                   {"exit-code", NULL, "Exit with 1 if there is a difference."},
+                                   {0}}};
+REGISTER(commands, diff_command);
+
+static const struct command accept_command = {
+    .name = "topology accept",
+    .group = GROUP_TOPOLOGY,
+    .run = run_accept,
+    .summary = "Take the fabric as it is now for how it should be.",
+    .details = "On every member, `topology diff` then compares with it, and each link's present "
+               "width and speed count as its full ones."};
+REGISTER(commands, accept_command);

@@ -1,0 +1,74 @@
+#include "smwarden/fabric/doctor_site.h"
+
+#include "smwarden/base/file.h"
+#include "smwarden/fabric/discover_child.h"
+#include "smwarden/topology/doctor.h"
+
+json_t *discover_site_request(const struct config *config, const struct opensm_options *options)
+{
+    const char *names = config->topology.node_name_map;
+    const char *opensm_names = opensm_options_get(options, "node_name_map_name");
+    /* OpenSM goes on without a map that is missing, so that is no error of ours. */
+    if (!names && opensm_names && file_exists(opensm_names))
+        names = opensm_names;
+    return discover_request(config->members.items[config->self].port_guid,
+                            opensm_options_number(options, "m_key", 0), names);
+}
+
+static void check_options(const struct config *config, const struct opensm_options *options,
+                          json_t *findings)
+{
+    json_auto_t *values = json_object();
+    bool own_qos = config->qos.classes.count > 0;
+    LIST_EACH(option, &options->list)
+        if (!own_qos || !text_after(option->name, "qos_"))
+            json_object_set_new(values, option->name, json_text(option->value));
+    if (own_qos)
+        json_object_set_new(values, "qos", json_string("TRUE"));
+    doctor_check_options(values, findings);
+}
+
+json_t *doctor_site_request(const struct config *config, const struct opensm_options *options,
+                            const char *engine, json_t *findings)
+{
+    json_t *request = discover_site_request(config, options);
+    json_t *members = json_array(), *classes = json_array();
+    LIST_EACH(member, &config->members)
+        json_array_append_new(members, json_pack("{ss so}", "name", member->name, "port_guid",
+                                                 json_guid(member->port_guid)));
+    LIST_EACH(class, &config->qos.classes)
+        json_array_append_new(classes, json_pack("{ss si}", "name", class->name, "sl", class->sl));
+    if (config->qos.classes.count == 0)
+        json_array_append_new(classes, json_pack("{ss si}", "name", "default", "sl", 0));
+    if (!*engine)
+        engine = opensm_options_get(options, "routing_engine");
+    json_object_set_new(request, "doctor",
+                        json_pack("{so so so sb}", "members", members, "classes", classes, "engine",
+                                  json_text(engine), "observing", config->mode == CONFIG_OBSERVE));
+    check_options(config, options, findings);
+    return request;
+}
+
+void doctor_site_add_facts(json_t *request, int member, json_t *facts)
+{
+    const json_t *doctor = json_object_get(request, "doctor");
+    /* An observer runs no OpenSM for a service to compete with. */
+    if (json_get_bool(doctor, "observing"))
+        json_object_del(facts, "services");
+    json_object_set_new(json_array_get(json_object_get(doctor, "members"), (size_t)member), "facts",
+                        facts);
+}
+
+void doctor_site_conclude(const json_t *request, const struct buf *answer, const char *failure,
+                          json_t *findings)
+{
+    struct error error;
+    doctor_check_members(json_object_get(json_object_get(request, "doctor"), "members"), findings);
+    json_auto_t *found = answer ? json_read(buf_text(answer), answer->size, &error) : NULL;
+    if (found)
+        json_array_extend(findings, found);
+    else
+        doctor_add(findings, DOCTOR_WARNING, "fabric",
+                   "put that right and run the doctor again, as root, on a member",
+                   "the fabric was not examined: %s", answer ? error.text : failure);
+}

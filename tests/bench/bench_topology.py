@@ -1,0 +1,106 @@
+"""Reading and exporting dumps, the credit-loop check, and failover during a discovery."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from outages import TIMEOUT, Report, await_idle, kill, outage
+from rig import BUILD, Fabric, Member, Scratch, fat_tree, wait_until
+from rig.dumps import gpu_cluster
+
+FORMATS = "slurm-tree slurm-block slurm-yaml slinky k8s-labels nfd hostfile json dot".split()
+
+
+def time_export(dump: Path, form: str) -> float:
+    samples = []
+    for _ in range(3):
+        start = time.monotonic()
+        subprocess.run([BUILD / "bin/smwarden", "topology", "export", "--from", dump, "--format",
+                        form], stdout=subprocess.DEVNULL, check=True)
+        samples.append(time.monotonic() - start)
+    return statistics.median(samples)
+
+
+def bench_files(scratch: Scratch) -> int:
+    report = Report("Reading a dump and exporting it, median of 3")
+    dump = scratch.path / "dump"
+    dump.write_text(gpu_cluster(40000))
+    for form in FORMATS:
+        report.target(f"40,000 hosts, {form}", time_export(dump, form), 1, " s")
+    per_host = []
+    for hosts in 10000, 20000, 40000, 80000:
+        dump.write_text(gpu_cluster(hosts))
+        per_host.append(time_export(dump, "slurm-tree") / hosts * 1e6)
+        report.line(f"{hosts:,} hosts, slurm-tree", f"{per_host[-1]:.1f} us per host")
+    report.target("time per host, 80,000 over 10,000", per_host[-1] / per_host[0], 1.5)
+    return report.exit_status()
+
+
+def bench_loops(scratch: Scratch) -> int:
+    report = Report("Credit-loop check, on tables in memory")
+    dump = scratch.path / "dump"
+    dump.write_text(gpu_cluster(8192))
+    seconds, dependencies, _ = scratch.run([BUILD / "bench/credit_loops", dump]).stdout.split()
+    report.target(f"8,192 hosts, 17 passes, {dependencies} dependencies", float(seconds), 10, " s")
+    return report.exit_status()
+
+
+def discovering(member: Member) -> bool:
+    try:
+        children = "".join(task.read_text() for task in
+                           Path(f"/proc/{member.supervisor_pid()}/task").glob("*/children"))
+        return any(b"discover" in Path(f"/proc/{pid}/cmdline").read_bytes()
+                   for pid in children.split())
+    except OSError:
+        return False
+
+
+def fail_over(fabric: Fabric, during_discovery: bool) -> float:
+    master = fabric.await_ready(TIMEOUT)
+    master.cli("topology", "show")
+    await_idle(fabric.members)
+    asking = threading.Thread(target=master.cli, args=("topology", "show", "--refresh"),
+                              kwargs={"check": False})
+    if during_discovery:
+        asking.start()
+        wait_until(lambda: discovering(master), "a discovery runs")
+    seconds = outage(master, kill)
+    if during_discovery:
+        asking.join()
+    return seconds
+
+
+def bench_failover(hosts: int, runs: int) -> int:
+    report = Report(f"OpenSM killed on {hosts} hosts: fault to first SA answer")
+    quiet, busy = [], []
+    with Fabric(fat_tree(hosts), options={"health": {"flap_limit": 100}}) as fabric:
+        fabric.start(TIMEOUT)
+        for run in range(runs):
+            for during_discovery in (False, True) if run % 2 else (True, False):
+                (busy if during_discovery else quiet).append(fail_over(fabric, during_discovery))
+    report.seconds("no discovery", quiet)
+    report.seconds("during a discovery", busy)
+    report.target("difference of the medians",
+                  round((statistics.median(busy) - statistics.median(quiet)) * 1000), 50, " ms")
+    return report.exit_status()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--case", action="append", choices=["files", "loops", "failover"],
+                        help="default: all")
+    parser.add_argument("--hosts", type=int, default=640, help="for the failover")
+    parser.add_argument("--runs", type=int, default=6)
+    arguments = parser.parse_args()
+    with Scratch() as scratch:
+        cases = {"files": lambda: bench_files(scratch), "loops": lambda: bench_loops(scratch),
+                 "failover": lambda: bench_failover(arguments.hosts, arguments.runs)}
+        return max([cases[name]() for name in arguments.case or cases])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

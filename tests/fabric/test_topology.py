@@ -1,0 +1,202 @@
+"""Tracking the fabric, keeping exports current, and Topograph's API."""
+
+import json
+import urllib.error
+import urllib.request
+
+from rig import FabricTest, Scratch, fat_tree, wait_until
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+METRIC = "smwarden_topology_"
+
+
+def metric(member, name, label=""):
+    return next((value for key, value in member.metrics().items()
+                 if key.startswith(f"{METRIC}{name}{{") and label in key), None)
+
+
+def await_metric(member, name, value):
+    wait_until(lambda: metric(member, name) == value, f"{name} is {value} on {member}")
+
+
+def await_event(member, text):
+    wait_until(lambda: text in member.journal(), f"{member} journals '{text}'")
+
+
+def call(member, path, body=None, token=None):
+    request = urllib.request.Request(
+        member.url + path, None if body is None else json.dumps(body).encode(),
+        {"Authorization": f"Bearer {token}"} if token else {})
+    try:
+        with DIRECT.open(request, timeout=30) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+class TopologyTest(FabricTest):
+    """The fabric has 8 hosts, two on each of four leaves, besides the members and the observer."""
+
+    def setUp(self):
+        self.files = self.enterContext(Scratch()).path
+
+    def track(self, api=None, opensm_conf="", **topology):
+        members = self.start(topology=fat_tree(8), opensm_conf=opensm_conf,
+                             options={"topology": {"settle": "200ms", **topology},
+                                      **({"api": api} if api else {})})
+        members[0].cli("topology", "show")
+        for member in members:
+            await_metric(member, "hosts", 11)
+        return members
+
+    def fake_scontrol(self):
+        """Logs its arguments, and fails while the file `refuse` exists."""
+        scontrol = self.files / "scontrol"
+        scontrol.write_text(f"""#!/bin/sh
+cd {self.files}
+if [ -e refuse ]; then echo "Unable to contact slurm controller" >&2; exit 1; fi
+echo "$*" >> calls
+echo "PartitionName=gpu AllocNodes=ALL Nodes=node[001-003] TotalNodes=3"
+""")
+        scontrol.chmod(0o755)
+        (self.files / "calls").touch()
+        return str(scontrol)
+
+    def reconfigurations(self):
+        return (self.files / "calls").read_text().count("reconfigure")
+
+
+class Tracking(TopologyTest):
+    def test_changes_are_journalled_until_accepted(self):
+        names = self.files / "names"
+        names.write_text('0x0002c90200000004 "last-rack"\n')
+        sm1, sm2 = self.track(opensm_conf=f"node_name_map_name {names}\n")
+        dump = self.files / "dump"
+        dump.write_text(self.fabric.run("node001", ["ibnetdiscover"]).stdout)
+        self.assertEqual(json.loads(sm1.cli("topology", "diff", str(dump), "--json").stdout)
+                         ["changes"], [])
+        self.assertIn("node[007-008],observer", sm2.cli("topology", "show").stdout)
+
+        self.fabric.links.unplug("node008")
+        await_event(sm1, "host node008 went: on last-rack/2")
+        self.fabric.links.unplug("spine02")
+        await_event(sm1, "switch spine02 went")
+        self.fabric.links.plug("spine02")
+        await_event(sm2, "switch spine02 came")
+        self.fabric.links.unplug("spine01", 3)
+        await_metric(sm2, "links", 11 + 8 - 2)
+        await_metric(sm2, "differences", 2)
+        self.assertEqual(metric(sm1, "changes_total", "host_removed"), 1)
+        difference = sm2.cli("topology", "diff", "--exit-code", check=False)
+        self.assertEqual((difference.returncode, difference.stdout.splitlines()),
+                         (1, ["host node008 went: on last-rack/2",
+                              "link leaf03/3 - spine01/3 went down: 4xEDR"]))
+
+        self.assertIn(call(sm1, "/v1/fabric/accept", {})[0], (401, 403))
+        sm2.cli("topology", "accept")
+        sm2.cli("topology", "diff", "--exit-code")
+        sm1.kill_opensm()
+        self.fabric.await_master(sm2)
+        self.fabric.links.plug("node008")
+        await_event(sm2, "host node008 came")
+        self.assertEqual(sm2.cli("topology", "diff").stdout, "host node008 came: on last-rack/2\n")
+
+    def test_a_burst_is_one_discovery_and_a_command_does_not_wait(self):
+        sm1, _ = self.track(settle="10m")
+        self.await_quiet(sm1, 0.5)
+        sm1.cli("topology", "show")
+        before = metric(sm1, "discoveries_total")
+        for host in "node001", "node002", "node003":
+            sweeps = sm1.sweeps()
+            self.fabric.links.unplug(host)
+            wait_until(lambda: sm1.sweeps() > sweeps, "OpenSM has swept")
+        self.await_quiet(sm1, 0.5)
+        self.assertEqual(metric(sm1, "discoveries_total"), before)
+        self.assertNotIn("node002", sm1.cli("topology", "export", "--format", "hostfile").stdout)
+        self.assertEqual(metric(sm1, "discoveries_total"), before + 1)
+        await_event(sm1, "3 hosts went: node[001-003]")
+
+    def test_faulty_links(self):
+        sm1, _ = self.track(refresh="1s", stuck_after="500ms")
+        links, console = self.fabric.links, self.fabric.simulator.console
+        lid = self.fabric.observer.port_info("leaf03").lid
+        self.fabric.run("node001", ["ibportstate", str(lid), "1", "width", "1"])
+        links.unplug("node005")
+        links.plug("node005")
+        await_event(sm1, "link leaf03/1 - node005 mlx5_0/1 lost width or speed: 4xEDR to 1xEDR")
+        await_metric(sm1, "degraded_links", 1)
+        sm1.cli("topology", "accept")
+        await_metric(sm1, "degraded_links", 0)
+
+        console('PerformanceSet "leaf03"[2] PortCounters.LinkDownedCounter=5')
+        await_event(sm1, "link leaf03/2 - node006 mlx5_0/1 flapped: down 5 times in 10 min")
+        console('Baselid "node007"[1] 99')
+        await_event(sm1, "port node007 mlx5_0/1 changed LID")
+
+        console('Error "node008"[1] 100')
+        links.unplug("node008")
+        links.plug("node008")
+        await_event(sm1, "link leaf04/2 - (no answer) did not become Active: stuck in Init")
+        await_metric(sm1, "stuck_links", 1)
+        self.assertRegex(sm1.cli("topology", "show").stdout, r"flapped(.|\n)*stuck in Init")
+
+
+class Exporting(TopologyTest):
+    def test_slurm_is_reconfigured_only_after_a_change(self):
+        conf = self.files / "topology.conf"
+        sm1, _ = self.track(scontrol=self.fake_scontrol(), exports=[
+            {"path": str(conf), "hosts": "node[001-007]", "reconfigure": True}])
+        wait_until(lambda: self.reconfigurations() == 1, "Slurm is reconfigured")
+        self.assertIn("SwitchName=leaf04 Nodes=node007\n", conf.read_text())
+        first = conf.stat()
+
+        self.fabric.links.unplug("node008")
+        await_metric(sm1, "hosts", 10)
+        (self.files / "refuse").touch()
+        self.assertEqual(conf.stat().st_ino, first.st_ino)
+        self.fabric.links.unplug("node007")
+        await_metric(sm1, "failing_exports", 1)
+        self.assertNotIn("node007", conf.read_text())
+        self.assertIn("Unable to contact slurm controller", json.dumps(sm1.status()))
+        self.assertEqual(self.reconfigurations(), 1)
+
+        sm1.stop_supervisor()
+        (self.files / "refuse").unlink()
+        sm1.start()
+        wait_until(lambda: self.reconfigurations() == 2, "the owed reconfiguration is made")
+
+    def test_topograph(self):
+        token, conf = "0123456789abcdef" * 2, self.files / "topology.conf"
+        (self.files / "token").write_text(token)
+        (self.files / "token").chmod(0o600)
+        sm1, sm2 = self.track(api={"token_file": str(self.files / "token")},
+                              scontrol=self.fake_scontrol(), topograph_paths=[str(conf)])
+
+        def generate(member, secret=None, **params):
+            status, uid = call(member, "/v1/generate", {"engine": {"params": params}}, secret)
+            self.assertEqual(status, 202, uid)
+            path = f"/v1/topology?uid={uid}"
+            wait_until(lambda: call(member, path)[0] != 202, "the result is ready")
+            return call(member, path)
+
+        tree = sm1.cli("topology", "export", "--format", "slurm-tree").stdout
+        self.assertEqual(generate(sm2), (200, tree))
+        self.assertEqual(call(sm2, "/v1/lookup", {"engine": {"params": {}}}), (200, tree))
+        status, text = generate(sm1, topologies={"t": {"plugin": "topology/block",
+                                                       "partition": "gpu"}})
+        self.assertEqual((status, text.count("nodes:"), "node003" in text), (200, 2, True))
+        self.assertEqual(generate(sm1, topologies={"t": {"plugin": "tree", "nodes": ["x"]}})[0], 500)
+
+        writing = {"topologyConfigPath": str(conf), "reconfigure": True}
+        self.assertEqual(call(sm1, "/v1/generate", {"engine": {"params": writing}})[0], 401)
+        other = {"engine": {"params": {"topologyConfigPath": str(self.files / "other")}}}
+        self.assertEqual(call(sm1, "/v1/generate", other, token)[0], 403)
+        self.assertFalse(conf.exists())
+        for _ in range(2):
+            self.assertEqual(generate(sm1, token, **writing), (200, "OK\n"))
+        self.assertEqual((conf.read_text(), self.reconfigurations()), (tree, 1))
+
+        self.assertEqual(call(sm1, "/v1/generate", {"provider": {"name": "aws"}})[0], 400)
+        self.assertEqual(call(sm1, "/v1/generate")[0], 405)
+        self.assertEqual(call(sm1, "/v1/topology")[0], 400)
+        self.assertEqual(call(sm1, "/v1/topology?uid=none")[0], 404)
