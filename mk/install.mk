@@ -1,0 +1,82 @@
+# make install [DESTDIR=...] [prefix=...]; see docs/install.md.
+
+PREFIX ?= /usr/local
+prefix ?= $(PREFIX)
+# The agent finds its server and its library from its own place, so these three follow prefix.
+override bindir := $(prefix)/bin
+override pkglibdir := $(prefix)/lib/smwarden
+override pkglibexecdir := $(prefix)/libexec/smwarden
+sbindir ?= $(prefix)/sbin
+datadir ?= $(prefix)/share
+mandir ?= $(datadir)/man
+docdir ?= $(datadir)/doc/smwarden
+completiondir ?= $(datadir)/bash-completion/completions
+unitdir ?= $(prefix)/lib/systemd/system
+sysusersdir ?= $(prefix)/lib/sysusers.d
+# logrotate and Pacemaker look in one place only. Under a private prefix, nothing leaves it.
+system_wide := $(filter /usr /usr/local,$(prefix))
+sysconfdir ?= $(if $(system_wide),,$(prefix))/etc
+ocfdir ?= $(if $(system_wide),/usr,$(prefix))/lib/ocf/resource.d
+
+PROGRAMS := $(addprefix $(BUILD)/bin/,smwardend smwarden smwarden-agent smwarden-agent-serve) \
+	$(BUILD)/lib/libsmwarden-sl.so
+GENERATED := $(addprefix $(BUILD)/share/,smwarden.1 smwarden.yaml.5 smwarden.bash)
+EXAMPLES := etc/smwarden.yaml \
+	$(wildcard $(addprefix etc/,keepalived/* pacemaker/* prometheus/* grafana/* kubernetes/*))
+
+.PHONY: programs install install-supervisor install-agent uninstall
+all programs: $(PROGRAMS) $(GENERATED)
+
+vpath %.in man etc/completion
+$(GENERATED): $(BUILD)/share/%: %.in scripts/fill-reference $(BUILD)/bin/smwarden
+	@mkdir -p $(@D)
+	$(BUILD)/bin/smwarden --describe | scripts/fill-reference $< >$@.new
+	mv $@.new $@
+
+# Each takes MODE, FILES and DIRECTORY. The lists below are written in terms of these, so that
+# installing and uninstalling cannot disagree.
+ifeq ($(filter uninstall,$(MAKECMDGOALS)),)
+put = install -D -m $(1) -t '$(DESTDIR)$(3)' $(2)
+put_filled = $(put) && cd '$(DESTDIR)$(3)' && sed -i -e 's|@bindir@|$(bindir)|g' \
+	-e 's|@sbindir@|$(sbindir)|g' -e 's|@sysconfdir@|$(sysconfdir)|g' $(notdir $(2))
+put_setting = $(foreach file,$(2),{ test -e '$(DESTDIR)$(3)/$(notdir $(file))' || \
+	$(call put,$(1),$(file),$(3)); } &&) true
+install-supervisor install-agent: programs
+else
+put = rm -f $(foreach file,$(notdir $(2)),'$(DESTDIR)$(3)/$(file)')
+put_filled = $(put)
+put_setting =
+endif
+
+install: install-supervisor install-agent
+
+install-supervisor:
+	$(call put,755,$(BUILD)/bin/smwardend,$(sbindir))
+	$(call put,755,$(BUILD)/bin/smwarden,$(bindir))
+	$(call put,644,$(BUILD)/share/smwarden.1,$(mandir)/man1)
+	$(call put,644,$(BUILD)/share/smwarden.yaml.5,$(mandir)/man5)
+	$(call put,644,man/ocf_smwarden_smwarden.7,$(mandir)/man7)
+	$(call put,644,man/smwardend.8,$(mandir)/man8)
+	$(call put,644,$(BUILD)/share/smwarden.bash,$(completiondir))
+	$(call put_filled,644,systemd/smwardend@.service,$(unitdir))
+	$(call put_filled,755,etc/ocf/smwarden,$(ocfdir)/smwarden)
+	$(call put_setting,644,etc/logrotate/smwarden,$(sysconfdir)/logrotate.d)
+	$(call put,644,$(wildcard README.md docs/*.md),$(docdir))
+	$(foreach file,$(EXAMPLES), \
+		$(call put,644,$(file),$(docdir)/examples/$(patsubst etc/%,%,$(dir $(file)))) &&) true
+	$(if $(filter uninstall,$(MAKECMDGOALS)),,install -d '$(DESTDIR)$(sysconfdir)/smwarden')
+
+install-agent:
+	$(call put,755,$(BUILD)/bin/smwarden-agent,$(bindir))
+	$(call put,755,$(BUILD)/bin/smwarden-agent-serve,$(pkglibexecdir))
+	$(call put,644,$(BUILD)/lib/libsmwarden-sl.so,$(pkglibdir))
+	$(call put,644,man/smwarden-agent.8,$(mandir)/man8)
+	$(call put,644,etc/completion/smwarden-agent.bash,$(completiondir))
+	$(call put_filled,644,$(wildcard systemd/smwarden-*.service systemd/*.timer),$(unitdir))
+	$(call put,644,systemd/smwarden-agent.conf,$(sysusersdir))
+	$(call put_setting,644,systemd/agent.env,$(sysconfdir)/smwarden)
+	$(call put_setting,644,etc/slurm/hooks.conf,$(sysconfdir)/smwarden/slurm)
+	$(call put,755,$(filter-out %.conf,$(wildcard etc/slurm/*)),$(sysconfdir)/smwarden/slurm)
+
+# Settings and state stay.
+uninstall: install
