@@ -12,7 +12,7 @@ enum {
     MOST_SETTLES = 4,
     MOST_WAITERS = 48,
     RETRY_MS = 10000,
-    SHORTEST_RETRY_MS = 1000,
+    SHORTEST_GAP_MS = 1000,
     /* How long a command waits for an election, and a follower for the leader's second look. */
     PATIENCE_MS = 5000,
     CALL_TIMEOUT_MS = 11 * 60 * 1000,
@@ -35,12 +35,12 @@ struct tracking {
     struct blob *incoming; /* waits to be analysed */
     bool own;              /* the newest document is from our own discovery */
     bool unjudged;         /* it must be analysed again */
-    bool stopping;
+    bool failed, stopping;
     LIST(struct waiter) waiters;
 
     int64_t swept_at,
         due_at; /* the first sweep since the last discovery, and the next one's time */
-    int64_t fetched_at, failed_at, discovered_wall_ms;
+    int64_t fetched_at, ended_at, discovered_wall_ms;
     uint64_t started, ended, map_mark;
     uint64_t discoveries, failures;
     int64_t duration_ms;
@@ -86,8 +86,10 @@ static void take(struct tracking *t, struct blob *document, bool own)
 static void adopt_shared(void *context)
 {
     struct tracking *t = context;
-    if (replica_blob(t->shared) && !(t->own && node_is_leader(t->node)))
-        take(t, blob_ref(replica_blob(t->shared)), false);
+    if (!replica_blob(t->shared) || (t->own && node_is_leader(t->node)))
+        return;
+    take(t, blob_ref(replica_blob(t->shared)), false);
+    *t->failure.text = '\0';
 }
 
 static void judge_again(void *context)
@@ -105,7 +107,8 @@ static void note_sweep(struct tracking *t)
 static void end_fetch(struct tracking *t, const char *failure)
 {
     t->ended = t->started;
-    t->failed_at = failure ? clock_ms() : 0;
+    t->ended_at = clock_ms();
+    t->failed = failure;
     TEXT_COPY(t->failure.text, failure ? failure : "");
     step(t);
 }
@@ -167,7 +170,7 @@ static void fetch(struct tracking *t)
     struct node *node = t->node;
     t->started++;
     t->fetched_at = clock_ms();
-    t->swept_at = t->due_at = 0;
+    t->swept_at = t->due_at = t->history.figures.recheck_at = 0;
     if (!leaders_word(node)) {
         t->abort = false;
         t->request = discover_site_request(node->config, &node->site_options);
@@ -189,13 +192,15 @@ static bool should_fetch(const struct tracking *t, int64_t now)
     const struct topology_config *config = &t->node->config->topology;
     int64_t recheck_at = t->history.figures.recheck_at;
     bool electing = node_is_failing_over(t->node);
-    if (t->started > t->ended || (t->failed_at && now - t->failed_at < SHORTEST_RETRY_MS))
+    /* Anyone may ask, so unless a sweep calls for it, our own discoveries keep a distance. */
+    bool paced = t->failed || (!node_is_leader(t->node) && !leaders_word(t->node));
+    if (t->started > t->ended || (paced && now - t->ended_at < SHORTEST_GAP_MS))
         return false;
     LIST_EACH(waiter, &t->waiters)
         if (waiter->fetch > t->started && (!electing || now - waiter->since > PATIENCE_MS))
             return true;
     if (!config->track || !is_tracker(t->node) || electing ||
-        (t->failed_at && now - t->failed_at < RETRY_MS))
+        (t->failed && now - t->ended_at < RETRY_MS))
         return false;
     return (t->due_at && now >= t->due_at) || (recheck_at && now >= recheck_at) ||
            (t->fetched_at && now - t->fetched_at >= config->refresh);
@@ -253,9 +258,7 @@ void topology_await(struct node *node, enum topology_need need, topology_ready_f
         return;
     }
     /* Only the leader learns of sweeps. */
-    bool known = node_is_leader(node) ? !t->due_at && t->started > 0
-                                      : !leaders_word(node) && t->own && !t->due_at &&
-                                            clock_ms() - t->fetched_at < SHORTEST_RETRY_MS;
+    bool known = node_is_leader(node) && !t->due_at && t->started > 0;
     *LIST_ADD(&t->waiters) = (struct waiter){t->started + (need == TOPOLOGY_NEW || !known),
                                              need == TOPOLOGY_NEW, clock_ms(), ready, context};
     step(t);

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import Callable
 
 from outages import TIMEOUT, Report, await_idle, kill, outage
 from rig import BUILD, Fabric, Member, Scratch, fat_tree, wait_until
@@ -76,12 +77,13 @@ def fail_over(fabric: Fabric, during_discovery: bool) -> float:
 
 def bench_failover(hosts: int, runs: int) -> int:
     report = Report(f"OpenSM killed on {hosts} hosts: fault to first SA answer")
-    quiet, busy = [], []
+    samples: dict[bool, list[float]] = {False: [], True: []}
     with Fabric(fat_tree(hosts), options={"health": {"flap_limit": 100}}) as fabric:
         fabric.start(TIMEOUT)
         for run in range(runs):
             for during_discovery in (False, True) if run % 2 else (True, False):
-                (busy if during_discovery else quiet).append(fail_over(fabric, during_discovery))
+                samples[during_discovery].append(fail_over(fabric, during_discovery))
+    quiet, busy = samples[False], samples[True]
     report.seconds("no discovery", quiet)
     report.seconds("during a discovery", busy)
     report.target("difference of the medians",
@@ -97,8 +99,9 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=6)
     arguments = parser.parse_args()
     with Scratch() as scratch:
-        cases = {"files": lambda: bench_files(scratch), "loops": lambda: bench_loops(scratch),
-                 "failover": lambda: bench_failover(arguments.hosts, arguments.runs)}
+        cases: dict[str, Callable[[], int]] = {
+            "files": lambda: bench_files(scratch), "loops": lambda: bench_loops(scratch),
+            "failover": lambda: bench_failover(arguments.hosts, arguments.runs)}
         return max([cases[name]() for name in arguments.case or cases])
 
 

@@ -1,5 +1,6 @@
 /* Preloaded in place of devices that answer NVIDIA's GeneralInfo, which ibsim's do not. The device
- * with the LID in OLD_FIRMWARE_LID has 12.8.1, in the short form, and all others have 28.39.1002. */
+ * with the LID in OLD_FIRMWARE_LID has 12.8.1, in the short form, and all others have 28.39.1002.
+ */
 #include <endian.h>
 #include <infiniband/mad.h>
 #include <stdlib.h>

@@ -140,6 +140,34 @@ class Tracking(TopologyTest):
         await_metric(sm1, "stuck_links", 1)
         self.assertRegex(sm1.cli("topology", "show").stdout, r"flapped(.|\n)*stuck in Init")
 
+    def test_an_observer_tracks_with_the_m_key_and_writes_nothing(self):
+        conf, keyed = self.files / "topology.conf", "m_key 0x1234\n"
+        fabric = self.build(topology=fat_tree(8), opensm_conf=keyed, options={
+            "mode": "observe", "topology": {"settle": "200ms", "exports": [{"path": str(conf)}]}})
+        fabric.await_master(fabric.plain_opensm("node001", opensm_conf=keyed))
+        fabric.require_m_key(0x1234)
+        fabric.make_key()
+        sm1 = fabric.members[0].start()
+        await_metric(sm1, "hosts", 11)
+        fabric.links.unplug("node008")
+        self.assertEqual(sm1.cli("topology", "diff").stdout, "host node008 went: on leaf04/2\n")
+        await_event(sm1, "host node008 went")
+        self.assertFalse(conf.exists())
+
+    def test_a_bad_name_map_keeps_the_last_topology(self):
+        names = self.files / "names"
+        names.write_text("")
+        sm1, sm2 = self.track(node_name_map=str(names))
+        names.write_text("leaf01\n")
+        shown = sm1.cli("topology", "show", "--refresh")
+        self.assertIn("names:1: expected a GUID", shown.stderr)
+        self.assertIn("node[007-008]", shown.stdout)
+        refused = sm2.cli("topology", "export", "--format", "hostfile", check=False)
+        self.assertEqual((refused.returncode, refused.stdout), (1, ""))
+        self.assertIn("names:1: expected a GUID", refused.stderr)
+        names.write_text('0x0002c90200000001 "first"\n')
+        self.assertIn(" first ", sm2.cli("topology", "show").stdout)
+
 
 class Exporting(TopologyTest):
     def test_slurm_is_reconfigured_only_after_a_change(self):
@@ -185,7 +213,9 @@ class Exporting(TopologyTest):
         status, text = generate(sm1, topologies={"t": {"plugin": "topology/block",
                                                        "partition": "gpu"}})
         self.assertEqual((status, text.count("nodes:"), "node003" in text), (200, 2, True))
-        self.assertEqual(generate(sm1, topologies={"t": {"plugin": "tree", "nodes": ["x"]}})[0], 500)
+        self.assertEqual(generate(sm1, topologies={"t": {"plugin": "tree", "nodes": ["x"]}}),
+                         (500, "partition t: none of the chosen hosts is cabled to a switch of "
+                               "this fabric\n"))
 
         writing = {"topologyConfigPath": str(conf), "reconfigure": True}
         self.assertEqual(call(sm1, "/v1/generate", {"engine": {"params": writing}})[0], 401)
