@@ -1,0 +1,18 @@
+# The real core in a simulated world. The linker lets the model take each takeover rule out.
+
+MODEL := $(BUILD)/tests/model
+MODEL_RULES := rule_no_working_master rule_all_accounted_for rule_best_ranked
+HISTORIES ?= 20000
+
+.PHONY: test-model test-model-million
+
+$(MODEL): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/model/*.c)) $(call objects,core)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(ALL_LDFLAGS) $(MODEL_RULES:%=-Wl,--wrap=%) -o $@ $^
+
+test-model: $(MODEL)
+	$(MODEL) --count $(HISTORIES)
+	for rule in 1 2 3; do $(MODEL) --without $$rule || exit 1; done
+
+test-model-million:
+	$(MAKE) test-model HISTORIES=1000000
