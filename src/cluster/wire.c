@@ -106,12 +106,13 @@ json_t *report_to_json(const struct config *config, const struct report *report)
     for (size_t i = 0; i < config->members.count; i++)
         if (report->hears & 1u << i)
             json_array_append_new(hears, member_to_json(config, (int)i));
-    return json_pack("{ss si sI so sI sb sb sb so* so* sI ss so}", "state",
+    return json_pack("{ss si sI so sI sb sb sb so* so* so* sI ss so}", "state",
                      sm_state_name(report->state), "priority", report->priority, "unready",
                      (json_int_t)report->unready, "hears", hears, "term", (json_int_t)report->term,
                      "leader", report->leader, "serving", report->serving, "claiming",
-                     report->claiming, "offers_to", member_to_json(config, report->offers_to),
-                     "asks_for", member_to_json(config, report->asks_for), "asks_in",
+                     report->claiming, "replaced", member_to_json(config, report->replaced),
+                     "offers_to", member_to_json(config, report->offers_to), "asks_for",
+                     member_to_json(config, report->asks_for), "asks_in",
                      (json_int_t)report->asks_in, "stopped_by", cause_name(report->stopped_by),
                      "agreement", agreement_to_json(config, &report->agreement));
 }
@@ -127,6 +128,7 @@ void report_from_json(const struct config *config, const json_t *json, struct re
         .leader = json_get_bool(json, "leader"),
         .serving = json_get_bool(json, "serving"),
         .claiming = json_get_bool(json, "claiming"),
+        .replaced = member_from_json(config, json, "replaced"),
         .offers_to = member_from_json(config, json, "offers_to"),
         .asks_for = member_from_json(config, json, "asks_for"),
         .asks_in = counter(json, "asks_in"),

@@ -228,6 +228,8 @@ static enum order_state drain_state(const struct core *core, const struct eviden
 {
     const char *name = name_of(core, order->member);
     struct member_view view = core_view(core, evidence, order->member);
+    if (!core->report.agreement.drained[order->member].value != (order->kind == ORDER_RESUME))
+        return SAY(order, ORDER_FAILED, "a later order about %s has overridden this one", name);
     if (!peers_agree(core, evidence, order->member))
         return SAY(order, ORDER_RUNNING, "telling the other members");
     if (!view.heard)

@@ -13,6 +13,7 @@ void core_init(struct core *core, const struct core_config *config, const struct
     *core = (struct core){
         .config = *config,
         .report = {.term = term,
+                   .replaced = NOBODY,
                    .offers_to = NOBODY,
                    .asks_for = NOBODY,
                    .stopped_by = CAUSE_EXITED,
@@ -43,6 +44,7 @@ static void track_time(struct step *step)
              (double)(step->now - core->stepped_at) / 1000)
             ->warning = true;
         core->awake_since = core->woke_at = step->now;
+        core->polling = NOBODY;
     }
     core->stepped_at = step->now;
 }
@@ -67,9 +69,13 @@ static void track_process(struct step *step)
     if (state != SM_STOPPED && core->last_state == SM_STOPPED)
         core->report.stopped_by = CAUSE_EXITED;
     if (state == SM_STANDBY && core->last_state != SM_STANDBY && core->last_state != SM_NOTACTIVE) {
-        core->polling = core->master;
+        /* It polls the last SM that it yielded to, which may be a higher standby. */
+        core->polling = core->config.count > 2 ? NOBODY : core->master;
         core->sanctioned = core->report.claiming;
     }
+    if (step->local->dropped_at != core->dropped_at)
+        core->polling = NOBODY;
+    core->dropped_at = step->local->dropped_at;
     core->starting &= state == SM_STOPPED;
     core->proved |= state == SM_STANDBY || state == SM_NOTACTIVE || core->report.serving;
 }
@@ -81,10 +87,17 @@ static bool end_if_cut_off(struct step *step)
     enum sm_state state = step->local->state;
     if (state == SM_STOPPED)
         return false;
-    if (core->report.unready & UNREADY_FENCED)
+    /* A master whose link works may have only just heard of a fence from before its last boot. */
+    bool doubtful = state == SM_MASTER && step->local->link == LINK_UP &&
+                    !core->report.agreement.fences[step->self].manual;
+    if (core->report.unready & UNREADY_FENCED && !doubtful)
         act_kill(step, CAUSE_FROZEN, "this member has been fenced");
     else if (step->local->link == LINK_DOWN)
         act_kill(step, CAUSE_LINK_LOST, "our link is down");
+    else if (state == SM_DISCOVERING && step->local->priority >= core->config.master_priority &&
+             !core->sanctioned && !step->local->acting)
+        act_kill(step, CAUSE_LINK_LOST,
+                 "OpenSM has lost the role, and is still raised, so it would take it back");
     else if (core->leaving && state != SM_MASTER)
         act_kill(step, CAUSE_HANDOVER, "on an operator's order");
     else

@@ -20,6 +20,7 @@ static void begin_reign(struct step *step)
         core->vacancy.cause = CAUSE_FORCED;
     else if (!core->sanctioned && !adopted && core->vacancy.cause != CAUSE_HANDOVER)
         core->vacancy.cause = CAUSE_ELECTION;
+    core->report.replaced = core->sanctioned ? core->vacancy.last_master : NOBODY;
     core->report.claiming = false;
     if (!adopted || !core->report.term)
         take_epoch(core);
@@ -54,6 +55,8 @@ void track_reign(struct step *step)
             core->report.term = 0;
         return;
     }
+    if (step->evidence->smaller_side)
+        core->report.replaced = NOBODY;
     core->sanctioned = false;
     core->open_since = 0;
     /* Two leaders must not outbid each other for ever; one of them is about to go. */
@@ -87,6 +90,35 @@ static void serve_at_standby_priority(struct step *step)
     act_priority(step, priority, "so as to yield when the fabric merges");
 }
 
+/* If the whole host stalled, we may have been replaced, and OpenSM would settle a tie by GUID
+ * before any probe could show it. */
+static bool should_stoop(const struct step *step)
+{
+    const struct core *core = step->core;
+    EACH_PEER(i, core) {
+        if (core->config.members[i].priority == core->config.master_priority - 1)
+            return false;
+    }
+    return has_just_woken(step) && !step->local->priority_costs_sweep &&
+           step->local->priority >= core->config.master_priority - 1;
+}
+
+static void void_stale_fence(struct step *step)
+{
+    struct core *core = step->core;
+    struct member_memory *own = &core->members[step->self];
+    const struct fence_record *fence = &core->report.agreement.fences[step->self];
+    if (!fence->active || fence->manual || step->local->link != LINK_UP)
+        own->fence_learned_at = 0;
+    else if (!own->fence_learned_at)
+        own->fence_learned_at = step->now;
+    else if (step->now - later(own->fence_learned_at, core->awake_since) > SIGHTING_STALE_MS) {
+        note(step, "unfenced", "%s: it is the only master and its link works, so its fence is void",
+             name_of(core, step->self));
+        core_fence_done(core, step->self, &(struct fence_record){0}, step->now);
+    }
+}
+
 static void keep_priority(struct step *step)
 {
     struct core *core = step->core;
@@ -97,6 +129,9 @@ static void keep_priority(struct step *step)
             step, "island", NOBODY,
             "the fabric has split; serving the smaller side at standby priority until it merges");
         serve_at_standby_priority(step);
+    } else if (should_stoop(step)) {
+        act_priority(step, core->config.master_priority - 1,
+                     "until it is clear that nobody took over during the stall");
     } else if (doubtful != NOBODY) {
         explain(
             step, "provisional", doubtful,
@@ -113,6 +148,9 @@ static void keep_priority(struct step *step)
 
 void decide_as_master(struct step *step)
 {
-    if (!decide_against_rivals(step) && !decide_handover(step))
+    if (decide_against_rivals(step))
+        return;
+    void_stale_fence(step);
+    if (!decide_handover(step))
         keep_priority(step);
 }

@@ -6,7 +6,7 @@ enum {
     /* Time for a stale master to go first, and for priorities to settle. */
     RIVAL_GRACE_MS = 700,
     RIVAL_FENCE_MS = 2000,
-    JUST_WOKE_MS = 3000,
+
     STRANGER_SWEEP_MS = 10000,
 };
 
@@ -14,10 +14,11 @@ static bool is_stale_beside(const struct step *step, int rival)
 {
     const struct core *core = step->core;
     const struct report *theirs = &step->evidence->peers[rival].report;
-    if (is_heard(step->evidence, rival) && theirs->leader && theirs->term > core->report.term)
+    if (is_heard(step->evidence, rival) && theirs->replaced == step->self &&
+        theirs->term > core->report.term)
         return true;
-    return core->woke_at > core->master_since && step->now - core->woke_at < JUST_WOKE_MS &&
-           !is_heard(step->evidence, rival);
+    return has_just_woken(step) &&
+           step->evidence->peers[rival].seen.priority > step->local->priority;
 }
 
 static void face(struct step *step, int rival)
@@ -36,7 +37,7 @@ static void face(struct step *step, int rival)
                 "%s is master too, at priority %d against our %d; the lower one will be ended",
                 name_of(core, rival), seen->priority, step->local->priority);
     }
-    if (lasted >= 0 && is_stale_beside(step, rival))
+    if (seen->at >= later(core->master_since, core->awake_since) && is_stale_beside(step, rival))
         act_kill(step, CAUSE_SPLIT, "%s became master after us", name_of(core, rival));
     else if (outranked && lasted >= RIVAL_GRACE_MS)
         act_kill(step, CAUSE_SPLIT, "%s is master too, and outranks us", name_of(core, rival));

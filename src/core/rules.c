@@ -18,9 +18,9 @@ bool rule_all_accounted_for(struct step *step)
             return false; /* too early to say so: probes get lost */
         if (standing == STANDING_SUSPECT) {
             explain(step, "suspect", i,
-                    "%s may be a frozen master: its link is up, but it answers neither SMInfo nor "
-                    "heartbeats. "
-                    "If it is certainly off, run: smwarden takeover --force",
+                    "%s may be a frozen master, and is not fenced: its link is up, but it answers "
+                    "neither SMInfo nor heartbeats. If no fence works, power it off, or run: "
+                    "smwarden takeover --force",
                     name_of(core, i));
             return false;
         }

@@ -85,10 +85,8 @@ static void start_as_standby(struct step *step, const struct master_view *master
     }
     struct action *action = act(step, ACTION_START, "start",
                                 "OpenSM at priority %d, as standby to %s", priority, master->name);
-    if (action) {
+    if (action)
         action->priority = priority;
-        core->polling = core->master;
-    }
 }
 
 static bool should_claim(const struct step *step, const struct master_view *master)

@@ -70,6 +70,12 @@ static inline bool sm_outranks(int priority, uint64_t guid, int other_priority, 
     return priority != other_priority ? priority > other_priority : guid < other_guid;
 }
 
+static inline bool has_just_woken(const struct step *step)
+{
+    return step->core->woke_at > step->core->master_since &&
+           step->now - step->core->woke_at < SIGHTING_STALE_MS;
+}
+
 static inline void setting_set(struct setting *setting, int value)
 {
     *setting = (struct setting){setting->version + 1, value};

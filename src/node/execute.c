@@ -139,8 +139,10 @@ static void order_sent(void *context)
     struct node *node = executor->node;
     if (!executor->succeeded && executor->action.kind == ACTION_PRIORITY)
         sm_signal(node, SIGHUP);
-    if (!executor->succeeded)
+    if (!executor->succeeded) {
         executor->queue.count = 0;
+        node->evidence.local.dropped_at = clock_ms();
+    }
     resume(executor);
 }
 
@@ -206,6 +208,8 @@ static void run_next(struct executor *executor)
                 --executor->queue.count * sizeof action);
         if (!(stalled || node->parts->stopping) || (action.kind == ACTION_RELEASE && !action.event))
             run(executor, &action);
+        else
+            node->evidence.local.dropped_at = clock_ms();
     }
     if (executor->running || node->parts->stopping)
         return;

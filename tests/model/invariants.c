@@ -91,7 +91,7 @@ void check_loss_of_role(struct world *world, const struct host *host, const char
                    world->now - latest(world->sole_since, host->disturbed_at) > HEALTHY_MS &&
                    is_working_master(host) && !host->on_island &&
                    world->now - host->unraised_at > HEALTHY_MS;
-    if (healthy && !world->ordered)
+    if (healthy && !world->ordered && world->now - world->left_raised_at > HEALTHY_MS)
         violate(world, "P2: the healthy master sm%d %s", host->index + 1, how);
 }
 
@@ -120,6 +120,9 @@ void check_tick(struct world *world)
         if (host->opensm.state != SM_MASTER ||
             host->opensm.priority < world->config.master_priority)
             host->unraised_at = world->now;
+        if (host->opensm.state != SM_MASTER && host->opensm.state != SM_STOPPED &&
+            host->opensm.priority == world->config.master_priority && !is_attended(world, host))
+            world->left_raised_at = world->now;
         if (host->opensm.state != SM_MASTER) {
             for (int i = 0; i < world->count; i++)
                 world->dual_since[host->index][i] = world->dual_since[i][host->index] = 0;
@@ -157,4 +160,17 @@ bool is_settled(const struct world *world)
     }
     return master->serving && master->priority == world->config.master_priority &&
            !master->resweep && !master->sweep_ends_at;
+}
+
+void trace_hosts(struct world *world)
+{
+    EACH_HOST(host, world) {
+        const struct core *core = &host->supervisor.core;
+        trace(world, host,
+              "[%s at %d, polling sm%d; unready %#x, epoch %d, term %d, master sm%d] %s",
+              sm_state_name(host->opensm.state), host->opensm.priority, host->opensm.polling + 1,
+              core->report.unready, (int)core->report.agreement.epoch, (int)core->report.term,
+              core->master + 1,
+              host->supervisor.ordering ? host->supervisor.order.text : core->situation);
+    }
 }

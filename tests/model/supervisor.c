@@ -65,6 +65,8 @@ static void run_queue(struct world *world, struct host *host)
     bool stale = world->now - supervisor->acts_at > 500;
     for (int i = 0; i < supervisor->queued.count && !stale; i++)
         stale = !carry_out(world, host, &supervisor->queued.items[i]);
+    if (stale)
+        supervisor->evidence.local.dropped_at = world->now;
     supervisor->queued.count = 0;
     hurry_probes(host);
 }

@@ -37,8 +37,10 @@ void violate(struct world *world, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    if (!world->failed)
+    if (!world->failed) {
+        trace_hosts(world);
         trace(world, NULL, "VIOLATION %s", text);
+    }
     world->failed = true;
 }
 

@@ -10,8 +10,8 @@ enum {
     PACKETS = 32
 };
 
-#define EACH_HOST(host, world) \
-    for (struct host *host = (world)->hosts; host < (world)->hosts + (world)->count; host++)
+#define EACH_HOST(each, world) \
+    for (struct host *each = (world)->hosts; each < (world)->hosts + (world)->count; each++)
 
 struct opensm {
     enum sm_state state;
@@ -85,6 +85,7 @@ struct world {
 
     /* For the invariants. */
     int sole_master;
+    int64_t left_raised_at; /* an OpenSM that lost the role with no supervisor to lower it */
     int64_t sole_since, dual_since[MAX_MEMBERS][MAX_MEMBERS];
 };
 
@@ -131,5 +132,6 @@ void check_tick(struct world *world);
 void check_takeover(struct world *world, const struct host *host);
 void check_new_master(struct world *world, const struct host *host);
 void check_loss_of_role(struct world *world, const struct host *host, const char *how);
+void trace_hosts(struct world *world);
 /* One raised master that serves, standbys everywhere else, and no fence. */
 bool is_settled(const struct world *world);

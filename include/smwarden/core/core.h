@@ -27,6 +27,7 @@ struct core_config {
     enum core_mode mode;
     int master_priority, flap_limit;
     bool can_fence;
+
     int64_t hold_timeout, freeze_timeout, hang_timeout, busy_timeout, init_timeout, flap_window;
 };
 
@@ -77,7 +78,7 @@ struct core {
     bool proved;              /* it got as far as standing by or serving */
     bool self_held, leaving;
     int start_failures;
-    int64_t start_after;
+    int64_t start_after, dropped_at;
     int polling; /* the member that it polls as standby */
 
     /* Taking over. */

@@ -127,6 +127,7 @@ struct report {
     unsigned hears; /* a bit per member */
     uint64_t term;  /* the epoch in which it is master */
     bool leader, serving;
+    int replaced;     /* the master that it took over from by decision, on the larger side */
     bool claiming;    /* raised, and waiting for a handover */
     int offers_to;    /* the member to which it is handing over */
     int asks_for;     /* the member that an operator here wants as master, ... */
@@ -148,9 +149,11 @@ struct local_evidence {
     enum sm_state state;
     int priority;
     int64_t state_since;
-    bool foreign; /* the SM on our port is not ours */
-    bool dying;   /* it has been killed, and has not gone yet */
-    bool acting;  /* an action is under way, or its effect has not been probed yet */
+    bool foreign;              /* the SM on our port is not ours */
+    bool priority_costs_sweep; /* it has no console for us */
+    bool dying;                /* it has been killed, and has not gone yet */
+    bool acting;               /* an action is under way, or its effect has not been probed yet */
+    int64_t dropped_at;        /* when an action last failed, or was dropped as stale */
     enum link_state link;
     int64_t answered_at;    /* SMInfo */
     int64_t sa_answered_at; /* zero until an SA, ours or another, has answered this member */
