@@ -1,7 +1,6 @@
 #include "smwarden/api/api.h"
 
 #include "smwarden/base/file.h"
-
 #include "smwarden/net/address.h"
 
 #include <strings.h>
@@ -46,12 +45,11 @@ static bool is_token(const char *given, const char *path)
     return token && secret_equal(given, token);
 }
 
-static bool admit(const struct entrance *entrance, const struct api_route *route,
-                  struct http_request *request)
+bool api_admit(struct http_request *request, enum access access)
 {
+    const struct entrance *entrance = http_context(request);
     const struct config *config = entrance->api->node->config;
-    if (route->access == ACCESS_OPEN || route->access == ACCESS_PEER ||
-        entrance->door == DOOR_CONTROL)
+    if (access == ACCESS_OPEN || access == ACCESS_PEER || entrance->door == DOOR_CONTROL)
         return true;
     const char *header = http_header(request, "Authorization");
     const char *given = header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0
@@ -65,7 +63,7 @@ static bool admit(const struct entrance *entrance, const struct api_route *route
         return true;
     else if (!is_token(given, config->api.job_token_file))
         http_reply_error(request, 401, "the token is wrong");
-    else if (route->access == ACCESS_JOBS)
+    else if (access == ACCESS_JOBS)
         return true;
     else
         http_reply_error(request, 403, "this token is for jobs only");
@@ -91,7 +89,7 @@ static void dispatch(struct http_request *request, void *context)
         other_method = route->method;
         if (!text_equal(route->method, method))
             continue;
-        if (admit(entrance, route, request))
+        if (api_admit(request, route->access))
             route->handle(entrance->api->node, request);
         return;
     }

@@ -2,6 +2,7 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
+#include "smwarden/base/pidfd.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,7 +82,7 @@ static void drain(int *fd, struct buf *into, size_t limit)
 static bool collect(const struct child_command *command, pid_t pid, int *output, int *errors,
                     struct child_result *result, struct error *error)
 {
-    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+    AUTO_CLOSE int pidfd = pidfd_of(pid);
     if (pidfd < 0)
         return FAIL(error, "cannot watch %s: %m", command->argv[0]);
     size_t limit = command->output_limit ? command->output_limit : 65536;

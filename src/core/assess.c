@@ -133,7 +133,7 @@ static const char *diagnose(const struct step *step, int member, enum cause *cau
         [SEEN_NOTHING] = {CAUSE_SPLIT, "the way to it does not answer"},
         [SEEN_SM] = {CAUSE_HANDOVER, "its SMInfo no longer says MASTER"},
         [SEEN_NO_SM] = {CAUSE_EXITED, "its port's IsSM bit is clear"},
-        [SEEN_SILENT] = {CAUSE_FROZEN, "its link is up, but SMInfo and heartbeats have stopped"},
+        [SEEN_SILENT] = {CAUSE_FROZEN, "SMInfo and heartbeats have stopped, with its link up"},
         [SEEN_UNREACHABLE] = {CAUSE_SPLIT, "every link towards its switch is down"},
         [SEEN_ABSENT] = {CAUSE_LINK_LOST, "its port is gone from the fabric"},
     };

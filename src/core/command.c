@@ -73,6 +73,11 @@ static bool order_claim(struct core *core, const struct evidence *evidence, stru
     return true;
 }
 
+static uint64_t masters_term(const struct core *core, const struct evidence *evidence)
+{
+    return core->reigning ? core->report.term : evidence->peers[core->master].report.term;
+}
+
 static bool order_handover(struct core *core, const struct evidence *evidence, struct order *order)
 {
     if (core->master == NOBODY)
@@ -86,14 +91,12 @@ static bool order_handover(struct core *core, const struct evidence *evidence, s
     if (order->member == NOBODY)
         return refuse_for_no_standby(core, evidence, order);
     struct member_view view = core_view(core, evidence, order->member);
-    bool possible = view.heard && (view.role == ROLE_STANDBY || view.role == ROLE_HELD) &&
-                    !(view.unready & DISQUALIFYING);
+    bool possible = view.eligible && (view.role == ROLE_STANDBY || view.role == ROLE_HELD);
     if (!view.ready && !(possible && order->force))
         return refuse(order, "%s is not ready: %s%s", name_of(core, order->member),
                       why_not_ready(&view), possible ? "; add --force to go ahead" : "");
     core->report.asks_for = order->member;
-    core->report.asks_in =
-        core->reigning ? core->report.term : evidence->peers[core->master].report.term;
+    core->report.asks_in = masters_term(core, evidence);
     return true;
 }
 
@@ -284,6 +287,10 @@ enum order_state core_order_state(struct core *core, const struct evidence *evid
         state = SAY(order, ORDER_FAILED, "gave up after %d s of: %.200s", ORDER_LIMIT_MS / 1000,
                     waiting.text);
     }
+    /* The same master may take a new epoch meanwhile. */
+    if (order->kind == ORDER_HANDOVER && core->master != NOBODY &&
+        core->master_seen_since <= order->given_at)
+        core->report.asks_in = masters_term(core, evidence);
     if (state != ORDER_RUNNING && order->kind == ORDER_HANDOVER)
         core->report.asks_for = NOBODY;
     if (state != ORDER_RUNNING && order->kind == ORDER_DEMOTE)

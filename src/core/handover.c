@@ -84,6 +84,8 @@ static void offer(struct step *step, int target, const char *why)
 static void await_handover(struct step *step)
 {
     struct core *core = step->core;
+    if (step->local->priority >= core->config.master_priority)
+        act_priority(step, core->config.master_priority - 1, "for the handover");
     if (!core->offer_nudged &&
         step->now - later(core->offered_at, step->local->busy_at) > NUDGE_AFTER_MS)
         core->offer_nudged = act(step, ACTION_SWEEP, NULL, "to find the successor");

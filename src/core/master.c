@@ -62,7 +62,7 @@ void track_reign(struct step *step)
     /* Two leaders must not outbid each other for ever; one of them is about to go. */
     if (core->report.leader &&
         (agreement->epoch > core->report.term || agreement->epoch_owner != step->self) &&
-        !another_leads(step)) {
+        !has_just_woken(step) && !another_leads(step)) {
         take_epoch(core);
         note(step, "epoch", "%llu, above one seen elsewhere",
              (unsigned long long)core->report.term);

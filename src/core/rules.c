@@ -51,7 +51,9 @@ static int fitness(unsigned unready)
 int compare_candidates(const struct core *core, int a, unsigned a_unready, int b,
                        unsigned b_unready)
 {
-    int by_fitness = fitness(a_unready) - fitness(b_unready);
+    /* An observer says what it would do if all were supervised. */
+    unsigned counted = core->config.mode == MODE_OBSERVE ? ~(unsigned)UNREADY_UNSUPERVISED : ~0u;
+    int by_fitness = fitness(a_unready & counted) - fitness(b_unready & counted);
     return by_fitness ? by_fitness
                       : core->config.members[a].priority - core->config.members[b].priority;
 }

@@ -142,6 +142,9 @@ void decide_in_vacancy(struct step *step)
     core->report.claiming = false;
     if (state == SM_STARTING || state == SM_DISCOVERING) {
         watch_election(step, expired || forced);
+    } else if (state != SM_STOPPED && step->local->priority >= core->config.master_priority &&
+               core->config.mode != MODE_OBSERVE) {
+        act_priority(step, core->config.members[step->self].priority, "no handover is coming");
     } else if (forced) {
         take_over(step, "on an operator's order");
     } else if (core->report.unready & DISQUALIFYING &

@@ -46,7 +46,8 @@ struct member_view core_view(const struct core *core, const struct evidence *evi
                                local->priority,
                                true,
                                !core->reigning || core->report.serving,
-                               core->report.unready};
+                               core->report.unready,
+                               false};
     if (member != core->config.self)
         view = view_peer(core, evidence, member);
     else if (local->state == SM_STOPPED)
@@ -55,6 +56,7 @@ struct member_view core_view(const struct core *core, const struct evidence *evi
                     (agreement->fences[member].active ? UNREADY_FENCED : 0);
     if (agreement->fences[member].active)
         view.role = ROLE_FENCED;
+    view.eligible = view.heard && !(view.unready & DISQUALIFYING);
     view.ready &= !view.unready && (view.role == ROLE_MASTER || view.role == ROLE_STANDBY);
     return view;
 }
@@ -65,8 +67,7 @@ int core_successor(const struct core *core, const struct evidence *evidence, boo
     unsigned best_unready = 0;
     EACH_MEMBER(i, core) {
         struct member_view view = core_view(core, evidence, i);
-        bool standby = view.heard && (view.role == ROLE_STANDBY || view.role == ROLE_HELD) &&
-                       !(view.unready & DISQUALIFYING);
+        bool standby = view.eligible && (view.role == ROLE_STANDBY || view.role == ROLE_HELD);
         if (standby && (any || view.ready) &&
             (best == NOBODY || compare_candidates(core, i, view.unready, best, best_unready) > 0)) {
             best = i;

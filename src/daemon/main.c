@@ -161,7 +161,8 @@ int main(int argc, char **argv)
                            : config_local_member(config, mad_port_is_local, &error);
     if (!config || !name || !config_select(config, name, &error)) {
         log_error("%s", error.text);
-        return EXIT_CONFIG;
+        /* An adapter may only be late, so that is worth a restart. */
+        return config && !name ? EXIT_FAILURE : EXIT_CONFIG;
     }
     log_setup(arguments.debug ? LOG_DEBUG : LOG_INFO, config->cluster, name);
     if (!arguments.release_hold)

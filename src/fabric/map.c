@@ -45,6 +45,13 @@ struct route map_route_to(const struct fabric_map *map, const struct map_port *p
     return port->switch_port ? route_extend(&route, port->switch_port) : route;
 }
 
+struct location map_location(const struct fabric_map *map, const struct map_port *port)
+{
+    if (!port || port->at_switch < 0)
+        return (struct location){0};
+    return (struct location){map->switches.items[port->at_switch].guid, port->switch_port};
+}
+
 static uint64_t mix(uint64_t a, uint64_t b)
 {
     uint64_t value = (a ^ a >> 29) * 0x9e3779b97f4a7c15 + b;

@@ -6,7 +6,7 @@
 enum {
     FIRST_HOP_MS = 500,
     SA_STEADY_MS = 1000,
-    SA_EAGER_MS = 50,
+    SA_EAGER_MS = 20,
     SA_LONGEST_WAIT_MS = 20000
 };
 
@@ -118,9 +118,9 @@ void *watch_sa(void *context)
             continue;
         asked_at = now;
         /* Short waits keep up with a change of pace; a long one now and then suits a slow SA. */
-        int timeout = pace == SA_EAGER || pace == SA_ONCE ? SA_EAGER_MS : SA_STEADY_MS;
-        if (++queries % 40 == 0)
-            timeout = MAX(timeout, 5 * SA_EAGER_MS);
+        int timeout = pace == SA_EAGER ? SA_EAGER_MS : pace == SA_ONCE ? ROUND_MS : SA_STEADY_MS;
+        if (++queries % 25 == 0)
+            timeout = MAX(timeout, 2 * ROUND_MS);
         /* As master we ask ourselves, whatever another SM may have written into our port. */
         if (!sa_answers(prober->port, pace == SA_ONCE ? own.sm_lid : own.lid, own.sm_sl, own.lid,
                         timeout))

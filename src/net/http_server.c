@@ -163,6 +163,11 @@ void http_server_free(struct http_server *server)
     free(server);
 }
 
+void *http_context(const struct http_request *request)
+{
+    return request->server->options.context;
+}
+
 const char *http_method(const struct http_request *request)
 {
     return request->method;

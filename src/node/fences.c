@@ -5,12 +5,18 @@
 #include "smwarden/fence/fence.h"
 #include "smwarden/node/orders.h"
 
+enum {
+    FAILURE_SHOWN_MS = 6000
+};
+
 struct fences {
     struct node *node;
     struct replica *replica;
     json_t *strangers; /* port GUID to the place that was disabled */
     int running;
     uint64_t succeeded, failed;
+    struct error failure; /* of the latest automatic attempt */
+    int64_t failed_at;
 };
 
 struct attempt {
@@ -106,6 +112,8 @@ static void finish(void *context)
                 job->worked ? buf_text(&job->failures) : "");
     *(job->worked ? &job->fences->succeeded : &job->fences->failed) += !job->lift;
     job->fences->running--;
+    job->fences->failure = text;
+    job->fences->failed_at = job->worked || job->task ? 0 : clock_ms();
     record(job);
     if (job->task)
         task_finish(job->task, job->worked, NULL, "%s", text.text);
@@ -235,6 +243,9 @@ static void add_status(void *state, json_t *status)
     const struct fences *fences = state;
     const char *guid;
     json_t *at;
+    if (fences->failed_at && (fences->running || clock_ms() - fences->failed_at < FAILURE_SHOWN_MS))
+        status_problem(status, SEVERITY_WARNING, "repair the fence method, or power that node off",
+                       "%s", fences->failure.text);
     json_object_set_new(status, "fenced_strangers", json_deep_copy(fences->strangers));
     json_object_foreach(fences->strangers, guid, at) {
         AUTO_FREE char *advice = xasprintf("stop its SM, then run: smwarden unfence %s", guid);

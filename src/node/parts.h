@@ -103,6 +103,12 @@ void explorer_event(struct explorer *explorer, enum node_event event);
 uint32_t explorer_outline(const struct explorer *explorer);
 void node_locate(struct node *node, int member, struct location location);
 
+/* strangers.c. Meeting blocks; taking empties `found`. */
+void strangers_meet(struct mad_port *port, const struct fabric_map *map,
+                    const uint64_t members[MAX_MEMBERS], uint64_t sm_key, strangers_t *found);
+void strangers_take(struct node *node, strangers_t *found);
+void strangers_observe(struct node *node);
+
 /* fences.c */
 void fences_run(struct node *node, int member, bool lift);
 

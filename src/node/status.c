@@ -119,9 +119,9 @@ static void add_member(struct node *node, int member, json_t *status)
     json_t *reasons = reasons_of(node, member, &view);
     json_array_append_new(
         json_object_get(status, "members"),
-        json_pack("{ss ss sb so si ss so ss so ss so so}", "name", name, "role",
-                  role_name(view.role), "ready", view.ready, "reasons", reasons, "priority",
-                  view.priority, "peer",
+        json_pack("{ss ss sb sb so si ss so ss so ss so so}", "name", name, "role",
+                  role_name(view.role), "ready", view.ready, "eligible", view.eligible, "reasons",
+                  reasons, "priority", view.priority, "peer",
                   member == node->self ? "self"
                   : view.heard         ? "heard"
                                        : "silent",
@@ -133,10 +133,13 @@ static void add_member(struct node *node, int member, json_t *status)
                   "version", json_text(heartbeat ? version : NULL), "opensm_version",
                   json_text(heartbeat ? json_get_text(heartbeat, "opensm") : NULL)));
     bool planned = view.unready & UNREADY_DRAINED && view.role != ROLE_FENCED;
+    AUTO_BUF struct buf why = {0};
+    for (size_t i = 0; i < json_array_size(reasons); i++)
+        buf_printf(&why, "%s%s", i ? "; " : "", json_string_value(json_array_get(reasons, i)));
     if (!view.ready)
         status_problem(status, planned ? SEVERITY_NOTICE : SEVERITY_WARNING,
                        advice_for(node, member, &view), "%s is not ready: %s", name,
-                       json_string_value(json_array_get(reasons, 0)));
+                       buf_text(&why));
     if (heartbeat && !text_equal(version, SMWARDEN_VERSION))
         status_problem(status, SEVERITY_NOTICE, NULL,
                        "%s runs smwarden %s, and this member " SMWARDEN_VERSION, name, version);

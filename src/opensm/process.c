@@ -2,12 +2,12 @@
 
 #include "smwarden/base/child.h"
 #include "smwarden/base/file.h"
+#include "smwarden/base/pidfd.h"
 #include "smwarden/opensm/options.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -106,7 +106,7 @@ static int on_ended(sd_event_source *source, int fd, uint32_t events, void *cont
 
 static bool watch(struct opensm_process *process, pid_t pid)
 {
-    process->pidfd = pidfd_open(pid, 0);
+    process->pidfd = pidfd_of(pid);
     if (process->pidfd < 0)
         return false;
     process->pid = pid;
@@ -189,7 +189,7 @@ pid_t opensm_process_pid(const struct opensm_process *process)
 void opensm_process_signal(struct opensm_process *process, int signal)
 {
     if (process->pid)
-        pidfd_send_signal(process->pidfd, signal, NULL, 0);
+        pidfd_signal(process->pidfd, signal);
 }
 
 bool opensm_process_console(struct opensm_process *process, const char *command)

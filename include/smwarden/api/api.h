@@ -27,6 +27,9 @@ struct api *api_start(struct node *node, struct error *error);
 /* Stops listening. Requests that are still open must not be answered afterwards. */
 void api_stop(struct api *api);
 
+/* For a handler whose needs depend on the body. If the request lacks that access, answers it and
+ * returns false. */
+bool api_admit(struct http_request *request, enum access access);
 /* The body as a JSON object, or an empty one if there is no body. Otherwise answers 400 and
  * returns NULL. The caller owns the reference. */
 json_t *api_body(struct http_request *request);

@@ -20,6 +20,7 @@ struct member_view {
     bool heard; /* true for this member itself */
     bool ready; /* a master that serves, or a standby that could take over without harm */
     unsigned unready;
+    bool eligible; /* nothing keeps it from taking over, ready or not */
 };
 
 struct member_view core_view(const struct core *core, const struct evidence *evidence, int member);

@@ -58,6 +58,12 @@ struct fabric_map {
     atomic_int references;
 };
 
+/* Where a port is cabled; zero if that is not known. */
+struct location {
+    uint64_t switch_guid;
+    int port;
+};
+
 /* Walks the fabric: about three MADs per adapter. Gives up early, with `whole` false, once
  * `*abort` (which may be NULL) is set. With the link down, the map holds the local port alone;
  * it is NULL if even that does not answer. */
@@ -69,6 +75,8 @@ const struct map_port *map_find_port(const struct fabric_map *map, uint64_t guid
 /* The switch's index, or -1. */
 int map_find_switch(const struct fabric_map *map, uint64_t guid);
 struct route map_route_to(const struct fabric_map *map, const struct map_port *port);
+/* `port` may be NULL. */
+struct location map_location(const struct fabric_map *map, const struct map_port *port);
 /* Equal for two maps with the same switches, links between them, and SM ports. */
 uint32_t map_outline(const struct fabric_map *map);
 

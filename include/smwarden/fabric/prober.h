@@ -11,12 +11,6 @@ enum {
     PROBER_SLOTS = MAX_MEMBERS + STRANGER_SLOTS
 };
 
-/* Where a port is cabled; zero if that is not known. */
-struct location {
-    uint64_t switch_guid;
-    int port;
-};
-
 struct own_port {
     struct sighting seen;
     int64_t answered_at; /* SMInfo */

@@ -25,6 +25,8 @@ struct http_server *http_server_new(sd_event *loop, const struct http_server_opt
 /* Drops unanswered requests, which must not be touched afterwards. */
 void http_server_free(struct http_server *server);
 
+/* The `context` of the server that took the request. */
+void *http_context(const struct http_request *request);
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request); /* decoded, without the query */
 const struct buf *http_body(const struct http_request *request);

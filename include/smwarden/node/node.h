@@ -17,6 +17,8 @@ struct stranger {
     struct sighting seen;
 };
 
+typedef LIST(struct stranger) strangers_t;
+
 /* What our OpenSM's log has told. Times are on clock_ms(), and zero for "not in this process". */
 struct sweep_marks {
     int64_t discovering_at, master_at, routed_at, ended_at;
@@ -43,7 +45,7 @@ struct node {
     struct prober *prober;
     struct probe_results probes;
     struct fabric_map *map; /* from the latest walk; NULL before the first */
-    LIST(struct stranger) strangers;
+    strangers_t strangers;
     size_t stuck_ports;
 
     struct peers *peers;

@@ -1,0 +1,108 @@
+/* Notices what a master has missed. A switch flags a change until an SM has seen it, so a few
+ * MADs a second show a master that has stopped sweeping, or an SM whose trap was lost. A walk
+ * then tells which ports are stuck. */
+#include "parts.h"
+
+enum {
+    PER_SECOND = 8,
+    TRACKED_PORTS = 256
+};
+
+struct stuck_port {
+    uint64_t switch_guid;
+    int port;
+    int64_t since;
+};
+
+typedef LIST(struct stuck_port) stuck_ports_t;
+
+struct patrol {
+    struct node *node;
+    stuck_ports_t stuck;
+    struct fabric_map *map; /* while a round is on its thread */
+    size_t next;
+    bool change_seen;
+};
+
+static void make_round(void *context)
+{
+    struct patrol *patrol = context;
+    const struct fabric_map *map = patrol->map;
+    patrol->change_seen = false;
+    for (size_t i = 0; i < MIN(map->switches.count, PER_SECOND) && !patrol->change_seen;
+         i++, patrol->next++) {
+        const struct map_port *port = &map->ports.items[patrol->next % map->ports.count];
+        struct smp node = smp_get(map->switches.items[patrol->next % map->switches.count].route,
+                                  IB_ATTR_SWITCH_INFO, 0);
+        struct smp info = smp_get(map_route_to(map, port), IB_ATTR_PORT_INFO, port->number);
+        patrol->change_seen = !smp_call(patrol->node->port, &node) ||
+                              smp_field(&node, IB_SW_STATE_CHANGE_F) ||
+                              (!port->is_sm && smp_call(patrol->node->port, &info) &&
+                               smp_field(&info, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM);
+    }
+}
+
+static void round_made(void *context)
+{
+    struct patrol *patrol = context;
+    const struct fabric_map *map = patrol->map;
+    if (patrol->change_seen && map == patrol->node->map &&
+        clock_ms() - map->finished > 10 * (map->finished - map->started))
+        node_request_walk(patrol->node);
+    map_unref(patrol->map);
+    patrol->map = NULL;
+}
+
+static int64_t stuck_since(const stuck_ports_t *before, uint64_t switch_guid, int port, int64_t now)
+{
+    for (size_t i = 0; i < MIN(before->count, TRACKED_PORTS); i++)
+        if (before->items[i].switch_guid == switch_guid && before->items[i].port == port)
+            return before->items[i].since;
+    return now;
+}
+
+/* Only a port whose far end answers is the SM's to bring up. */
+static void find_stuck_ports(struct patrol *patrol, const struct fabric_map *map)
+{
+    struct local_evidence *local = &patrol->node->evidence.local;
+    stuck_ports_t before = patrol->stuck;
+    patrol->stuck = (stuck_ports_t){0};
+    local->stuck_since = 0;
+    local->stuck_at = map->started;
+    LIST_EACH(node, &map->switches) {
+        for (int i = 1; i <= node->port_count; i++) {
+            const struct map_link *link = &node->links[i];
+            bool responsive = link->to_switch >= 0 ||
+                              (link->to_port >= 0 && map->ports.items[link->to_port].state);
+            if (!responsive || (link->state != PORT_INIT && link->state != PORT_ARMED))
+                continue;
+            int64_t since = stuck_since(&before, node->guid, i, map->finished);
+            *LIST_ADD(&patrol->stuck) = (struct stuck_port){node->guid, i, since};
+            local->stuck_since = local->stuck_since ? MIN(local->stuck_since, since) : since;
+        }
+    }
+    patrol->node->stuck_ports = patrol->stuck.count;
+    free(before.items);
+}
+
+static void on_event(void *state, enum node_event event)
+{
+    struct patrol *patrol = state;
+    struct node *node = patrol->node;
+    if (event == NODE_MAPPED)
+        find_stuck_ports(patrol, node->map);
+    if (event == NODE_SECOND && node->core.report.serving && node->map && !patrol->map) {
+        patrol->map = map_ref(node->map);
+        loop_offload(node->loop, make_round, round_made, patrol);
+    }
+}
+
+static void *start(struct node *node, struct error *error)
+{
+    struct patrol *patrol = xcalloc(1, sizeof *patrol);
+    patrol->node = node;
+    return patrol;
+}
+
+static const struct feature patrol_feature = {.start = start, .event = on_event};
+REGISTER(features, patrol_feature);

@@ -1,0 +1,179 @@
+/* What the model does not cover: health, strangers, and modes. */
+#include "unit.h"
+
+#include "smwarden/core/command.h"
+#include "smwarden/core/view.h"
+
+struct bench {
+    struct core core;
+    struct evidence evidence;
+    bool sa_works, busy;
+    unsigned done; /* a bit per kind of action */
+    int priority;  /* that was last asked for */
+};
+
+static struct bench bench;
+
+static void begin(enum core_mode mode, enum sm_state ours, enum sm_state theirs)
+{
+    struct core_config config = {.count = 2,
+                                 .members = {{"sm1", 0x20, 10}, {"sm2", 0x30, 9}},
+                                 .mode = mode,
+                                 .master_priority = 15,
+                                 .flap_limit = 2,
+                                 .can_fence = true,
+                                 .hold_timeout = 60000,
+                                 .freeze_timeout = 600,
+                                 .hang_timeout = 10000,
+                                 .busy_timeout = 600000,
+                                 .init_timeout = 60000,
+                                 .flap_window = 600000};
+    bench = (struct bench){
+        .sa_works = true,
+        .evidence = {
+            .now = 1000,
+            .surveyed = true,
+            .local = {.state = ours, .priority = ours == SM_MASTER ? 15 : 10, .link = LINK_UP}}};
+    bench.evidence.peers[1] = (struct peer_evidence){
+        .supervised = true,
+        .seen = {theirs ? SEEN_SM : SEEN_NO_SM, theirs, theirs == SM_MASTER ? 15 : 9, true, true}};
+    core_init(&bench.core, &config, NULL, 0);
+}
+
+static bool did(enum action_kind kind)
+{
+    return bench.done & 1u << kind;
+}
+
+/* Stops early at a kill. */
+static void run(int seconds)
+{
+    struct evidence *evidence = &bench.evidence;
+    bench.done = 0;
+    for (int i = 0; i < seconds * 10 && !did(ACTION_AUTOPSY); i++) {
+        struct actions actions;
+        int64_t now = evidence->now += CORE_TICK_MS;
+        evidence->local.answered_at = evidence->local.stuck_at = evidence->peers[1].seen.at =
+            evidence->stranger_master.seen.at = now;
+        evidence->local.sa_answered_at = bench.sa_works ? now : evidence->local.sa_answered_at;
+        evidence->local.busy_at = bench.busy ? now : evidence->local.busy_at;
+        core_step(&bench.core, evidence, &actions);
+        for (int j = 0; j < actions.count; j++) {
+            bench.done |= 1u << actions.items[j].kind;
+            bench.priority = actions.items[j].kind == ACTION_PRIORITY ? actions.items[j].priority
+                                                                      : bench.priority;
+        }
+    }
+}
+
+TEST(a_busy_master_is_left_alone_and_an_idle_one_is_not)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    run(1);
+    bench.sa_works = false;
+    bench.busy = true;
+    run(300);
+    ck_assert(!did(ACTION_AUTOPSY));
+    bench.busy = false;
+    run(11);
+    ck_assert(did(ACTION_AUTOPSY));
+}
+END_TEST
+
+TEST(an_sa_probe_that_never_worked_proves_nothing)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.sa_works = false;
+    run(1000);
+    ck_assert(!did(ACTION_AUTOPSY));
+}
+END_TEST
+
+TEST(stuck_ports_get_a_sweep_then_a_kill_but_not_for_ever)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.evidence.local.stuck_since = bench.evidence.now;
+    run(50);
+    ck_assert(did(ACTION_SWEEP) && !did(ACTION_AUTOPSY));
+    for (int kills = 0; kills < 2; kills++) {
+        run(20);
+        ck_assert(did(ACTION_AUTOPSY));
+    }
+    run(2000);
+    ck_assert(!did(ACTION_AUTOPSY));
+    assert_contains(bench.core.situation, "follows the role");
+}
+END_TEST
+
+static const struct {
+    int priority;
+    uint64_t guid;
+    bool same_key, claims, holds;
+} strangers[] = {{14, 0x10, true, true, false},
+                 {15, 0x40, true, true, false},
+                 {15, 0x10, true, false, false},
+                 {1, 0x40, false, false, true}};
+
+TEST_EACH(a_stranger_master_is_asked_only_where_it_would_yield, strangers)
+{
+    begin(MODE_MANAGE, SM_STANDBY, SM_STANDBY);
+    bench.evidence.stranger_master = (struct stranger_evidence){
+        strangers[_i].guid,
+        {SEEN_SM, SM_MASTER, strangers[_i].priority, strangers[_i].same_key, true, 0, 0}};
+    run(5);
+    ck_assert_int_eq(bench.priority == 15, strangers[_i].claims);
+    ck_assert_int_eq(did(ACTION_HOLD), strangers[_i].holds);
+    ck_assert(!did(ACTION_DISCOVER) && !did(ACTION_FENCE));
+}
+END_TEST
+
+static const struct {
+    bool supervised, answered_before, fenced;
+} suspects[] = {{true, true, true}, {false, true, false}, {true, false, false}};
+
+TEST_EACH(only_a_supervised_member_that_once_answered_is_fenced, suspects)
+{
+    begin(MODE_MANAGE, SM_STANDBY, SM_MASTER);
+    bench.evidence.peers[1].supervised = suspects[_i].supervised;
+    bench.evidence.peers[1].seen = (struct sighting){
+        .presence = SEEN_SILENT, .answered_before = suspects[_i].answered_before, .since = 1};
+    run(59);
+    ck_assert_int_eq(did(ACTION_FENCE), suspects[_i].fenced);
+    ck_assert(did(ACTION_HOLD) && !did(ACTION_DISCOVER));
+    run(2);
+    ck_assert(did(ACTION_DISCOVER));
+}
+END_TEST
+
+TEST(an_observer_only_takes_notes)
+{
+    begin(MODE_OBSERVE, SM_STANDBY, SM_STOPPED);
+    run(100);
+    ck_assert_uint_eq(bench.done, 1u << ACTION_NOTE);
+}
+END_TEST
+
+TEST(under_pacemaker_only_a_promotion_takes_over_and_a_master_vetoes_it)
+{
+    struct order promote = {.kind = ORDER_TAKEOVER, .force = true};
+    begin(MODE_PACEMAKER, SM_STANDBY, SM_MASTER);
+    run(1);
+    ck_assert(!core_order(&bench.core, &bench.evidence, &promote));
+    assert_contains(promote.text, "sm2 is a working master");
+    bench.evidence.peers[1].seen.presence = SEEN_NO_SM;
+    run(30);
+    ck_assert(!did(ACTION_DISCOVER));
+    ck_assert(core_order(&bench.core, &bench.evidence, &promote));
+    run(1);
+    ck_assert(did(ACTION_DISCOVER));
+}
+END_TEST
+
+TEST(a_member_that_would_break_isolation_never_takes_over)
+{
+    begin(MODE_MANAGE, SM_STANDBY, SM_STOPPED);
+    bench.evidence.local.unready = UNREADY_ISOLATION;
+    run(200);
+    ck_assert(did(ACTION_HOLD) && !did(ACTION_DISCOVER) && !did(ACTION_RELEASE));
+}
+END_TEST
