@@ -1,6 +1,7 @@
 """Reading and exporting dumps, the credit-loop check, and failover during a discovery."""
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
@@ -51,17 +52,16 @@ def bench_loops(scratch: Scratch) -> int:
 
 
 def discovering(member: Member) -> bool:
-    try:
-        children = "".join(task.read_text() for task in
-                           Path(f"/proc/{member.supervisor_pid()}/task").glob("*/children"))
-        return any(b"discover" in Path(f"/proc/{pid}/cmdline").read_bytes()
-                   for pid in children.split())
-    except OSError:
-        return False
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cmdline").read_bytes().endswith(b"--child\0discover\0") and \
+                    f"PPid:\t{member.supervisor_pid()}\n" in (process / "status").read_text():
+                return True
+    return False
 
 
 def fail_over(fabric: Fabric, during_discovery: bool) -> float:
-    master = fabric.await_ready(TIMEOUT)
+    master = fabric.start(TIMEOUT)[0]
     master.cli("topology", "show")
     await_idle(fabric.members)
     asking = threading.Thread(target=master.cli, args=("topology", "show", "--refresh"),
@@ -78,10 +78,9 @@ def fail_over(fabric: Fabric, during_discovery: bool) -> float:
 def bench_failover(hosts: int, runs: int) -> int:
     report = Report(f"OpenSM killed on {hosts} hosts: fault to first SA answer")
     samples: dict[bool, list[float]] = {False: [], True: []}
-    with Fabric(fat_tree(hosts), options={"health": {"flap_limit": 100}}) as fabric:
-        fabric.start(TIMEOUT)
-        for run in range(runs):
-            for during_discovery in (False, True) if run % 2 else (True, False):
+    for _ in range(runs):
+        for during_discovery in samples:
+            with Fabric(fat_tree(hosts)) as fabric:  # anew, or restarts would back off
                 samples[during_discovery].append(fail_over(fabric, during_discovery))
     quiet, busy = samples[False], samples[True]
     report.seconds("no discovery", quiet)
@@ -96,7 +95,7 @@ def main() -> int:
     parser.add_argument("--case", action="append", choices=["files", "loops", "failover"],
                         help="default: all")
     parser.add_argument("--hosts", type=int, default=640, help="for the failover")
-    parser.add_argument("--runs", type=int, default=6)
+    parser.add_argument("--runs", type=int, default=5)
     arguments = parser.parse_args()
     with Scratch() as scratch:
         cases: dict[str, Callable[[], int]] = {
