@@ -57,13 +57,16 @@ def main() -> int:
     parser.add_argument("--hosts", type=int, default=640)
     parser.add_argument("--seconds", type=float, default=30)
     arguments = parser.parse_args()
-    print(f"{arguments.hosts} hosts")
-    with Fabric(fat_tree(arguments.hosts)) as fabric:
-        master = fabric.start(TIMEOUT)[0]
-        await_idle(fabric.members, 2)
-        status = measure_restarts(fabric, master)
-        await_idle(fabric.members, 2)
-        return status | measure_idle(fabric, arguments.seconds)
+    status = 0
+    for members in 2, 5:
+        print(f"{arguments.hosts} hosts, {members} members")
+        with Fabric(fat_tree(arguments.hosts, members), members) as fabric:
+            master = fabric.start(TIMEOUT)[0]
+            await_idle(fabric.members, 2)
+            if members == 2:
+                status |= measure_restarts(fabric, master)
+            status |= measure_idle(fabric, arguments.seconds)
+    return status
 
 
 if __name__ == "__main__":

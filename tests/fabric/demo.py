@@ -121,6 +121,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[attr-defined]
     try:
         sys.exit(main())
     except KeyboardInterrupt:

@@ -11,6 +11,11 @@ class Apply(FabricTest):
     def pkeys(self):
         return self.fabric.observer.tables().pkeys["node002"]
 
+    def path_record(self):
+        lids = [self.fabric.observer.port_info(host).lid for host in ("node002", "node009")]
+        return self.fabric.run("node002", ["saquery", "--src-to-dst", "%d:%d" % tuple(lids)],
+                               check=False).stdout
+
     def test_partitions_applied_on_a_standby_reach_the_fabric_and_survive_a_failover(self):
         sm1, sm2 = self.start()
         sm2.configure(partitions=STORAGE)
@@ -23,6 +28,18 @@ class Apply(FabricTest):
         sm1.kill_opensm()
         self.fabric.await_master(sm2)
         self.assertIn(0x8042, self.pkeys())
+
+    def test_a_qos_policy_is_applied_and_survives_a_failover(self):
+        sm1, sm2 = self.start(opensm_conf="qos TRUE")
+        (policy := sm1.directory / "policy.conf").write_text(
+            "qos-ulps\n    default : 3\nend-qos-ulps\n")
+        sm1.configure(f"qos TRUE\nqos_policy_file {policy}")
+        sm1.cli("config", "apply")
+        self.await_text(self.path_record, r"\bsl\.+0x3")
+        self.fabric.await_ready().kill_opensm()
+        wait_until(lambda: sm1.elections() + sm2.elections() > 1, "another election")
+        self.fabric.await_ready()
+        self.assertRegex(self.path_record(), r"\bsl\.+0x3")
 
     def test_rollback(self):
         sm1, _ = self.start()

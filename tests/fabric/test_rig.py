@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from rig import EAGER_STANDBY, MASTER, STANDBY, FabricTest, fat_tree, holds_for, wait_until
+from rig import (EAGER_STANDBY, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree, holds_for,
+                 wait_until)
 from rig.janitor import marked_processes
 
 
@@ -167,3 +168,27 @@ class Cleanliness(FabricTest):
             os.killpg(test.pid, signal.SIGKILL)
         wait_until(lambda: not os.path.exists(directory), "its directory is gone")
         self.assertEqual(marked_processes(directory), [])
+
+    def test_installing_a_package_neither_starts_nor_enables_its_service(self):
+        # In a mount namespace, with an apt-get that does what a package's scripts would.
+        apt_get = """#!/bin/sh
+            /usr/sbin/policy-rc.d opensm start; echo "may start: $?" >&2
+            ln -sf opensm.service /etc/systemd/system/rdma.target.wants/opensm.service
+            ln -sf opensm /etc/rc2.d/S01opensm"""
+        steps = """for place in /usr/sbin /etc/systemd/system /etc/rc2.d; do
+                mount -t tmpfs scratch $place
+            done
+            mkdir /etc/systemd/system/rdma.target.wants
+            ln -s old.service /etc/systemd/system/rdma.target.wants/old.service
+            echo "the site's policy" >/usr/sbin/policy-rc.d
+            PATH=$PWD:$PATH "$0" list >/dev/null
+            cat /usr/sbin/policy-rc.d
+            find /etc/systemd/system /etc/rc2.d -type l -printf '%f\\n'"""
+        with Scratch() as scratch:
+            (scratch.path / "list").write_text("not-an-installed-package # a comment\n")
+            (scratch.path / "apt-get").write_text(apt_get)
+            (scratch.path / "apt-get").chmod(0o755)
+            result = scratch.run(["unshare", "--map-root-user", "--mount", "sh", "-ec", steps,
+                                  ROOT / "scripts/install-packages"])
+        self.assertEqual(set(result.stderr.splitlines()), {"may start: 101"})
+        self.assertEqual(result.stdout, "the site's policy\nold.service\nK01opensm\n")

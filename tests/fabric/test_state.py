@@ -240,6 +240,12 @@ class Replication(AgedFabric):
         self.fabric.network.heal()
         self.fabric.await_ready()
 
+    def test_the_states_own_files_carry_a_format_version(self):
+        _, sm2 = self.age()
+        self.assertTrue(replicas := list(sm2.state_dir.glob("replicas/*")))
+        for path in [sm2.state_dir / "FORMAT", sm2.state_dir / "state.json", *replicas]:
+            self.assertRegex(path.read_bytes()[:200], rb"(?i)(format|version)\W*\d", path)
+
     def test_a_corrupt_guid2lid_does_not_stop_a_cold_start(self):
         fabric = self.build()
         for member in fabric.members:

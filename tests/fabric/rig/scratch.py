@@ -65,8 +65,8 @@ class Scratch:
             timeout: float = 120, stdin: str = "") -> "subprocess.CompletedProcess[str]":
         """Runs a command to its end. With `check`, a failure is an error that shows the output."""
         result = subprocess.run(command, env={**self.environment, **(env or {})}, cwd=self.path,
-                                input=stdin, capture_output=True, text=True, errors="replace",
-                                timeout=timeout)
+                                input=stdin, capture_output=True, encoding="utf-8",
+                                errors="replace", timeout=timeout)
         if check and result.returncode != 0:
             raise AssertionError(f"{' '.join(map(str, command))} exited with "
                                  f"{result.returncode}:\n{result.stdout}{result.stderr}")

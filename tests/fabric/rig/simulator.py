@@ -35,7 +35,7 @@ class Simulator:
         if not nodes:
             raise ValueError("no Switch or Ca line: this is not ibnetdiscover's default output")
         path = self._scratch.path
-        (path / "topology.txt").write_text(re.sub(r"(\d)x[NX]DR\b", r"\1xHDR", topology))
+        (path / "topology.txt").write_text(re.sub(r"(\d)x[NX]DR\b", r"\1xHDR", topology), "utf-8")
         self._ibsim = self._scratch.spawn(
             ["ibsim", "-s", "-N", str(len(nodes)),
              "-S", str(1 + sum(kind == "Switch" for kind, *_ in nodes)),
@@ -138,4 +138,4 @@ class Simulator:
             files[f"infiniband_mad/{device}/port"] = str(number)
         for name, text in files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text + "\n")
+            (root / name).write_text(text + "\n", "utf-8")
