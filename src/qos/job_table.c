@@ -79,6 +79,8 @@ bool job_table_put(struct job_table *table, struct job *job, struct error *error
 {
     struct job *old = job_table_find(table, job->id);
     bool known_class = check_class(table, job->override, error);
+    if (old)
+        job->added = old->added;
     if (old && !*job->override)
         TEXT_COPY(job->override, old->override);
     classify(table, job);

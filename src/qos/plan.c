@@ -68,7 +68,7 @@ static bool choose_engine(struct qos_plan *plan, const struct qos_site *site,
                           const struct qos_fit *fit)
 {
     const char *list = qos_site_engines(site);
-    char unsafe[32];
+    char other[32];
     plan->engine_seen = *fit->engine && strncmp(fit->engines, list, sizeof fit->engines - 1) == 0;
     if (plan->engine_seen)
         TEXT_COPY(plan->engine, fit->engine);
@@ -85,11 +85,15 @@ static bool choose_engine(struct qos_plan *plan, const struct qos_site *site,
                     "it is not known whether the routing engine %s relies on SLs, "
                     "so no job is recolored",
                     plan->engine);
-    if (plan->engine_seen || !qos_site_unsafe_engine(site, unsafe))
+    /* After routing_engine has changed, the old engine runs until OpenSM restarts. */
+    TEXT_COPY(other, fit->engine);
+    bool in_doubt =
+        (*other && routing_at(site, other) != plan->routing) || qos_site_unsafe_engine(site, other);
+    if (plan->engine_seen || !in_doubt)
         return true;
     plan->state = PLAN_WAITING;
     return FAIL(&plan->reason, "waiting to see whether %s or %s routes the fabric", plan->engine,
-                unsafe);
+                other);
 }
 
 /* The default class takes VL0, and the others follow by share: where a link has too few lanes
@@ -257,6 +261,13 @@ void qos_plan_make(struct qos_plan *plan, const struct qos_classes *classes,
         plan->state = PLAN_READY;
 }
 
+/* A running OpenSM takes a port's table to be all zeros until it has written it, and so would never
+ * write "0:0". Hence weight 0 on a lane that is not 0, and that torus-2QoS does not strike out. */
+const char *qos_plan_high_table(const struct qos_plan *plan)
+{
+    return plan->routing == ROUTING_TORUS ? "1:0,4:0" : "1:0";
+}
+
 static void add_option(json_t *options, const char *prefix, const char *name, const char *value)
 {
     AUTO_FREE char *key = xasprintf("%s%s", prefix, name);
@@ -269,7 +280,7 @@ static void add_tables(json_t *options, const struct qos_plan *plan, enum qos_po
     AUTO_BUF struct buf low = {0}, sl2vl = {0};
     vlarb_write(&low, &plan->tables[type].low);
     add_option(options, prefix, "high_limit", "0");
-    add_option(options, prefix, "vlarb_high", "0:0");
+    add_option(options, prefix, "vlarb_high", qos_plan_high_table(plan));
     add_option(options, prefix, "vlarb_low", low.data);
     for (int sl = 0; sl < SL_COUNT; sl++)
         buf_printf(&sl2vl, "%s%d", sl ? "," : "", plan->tables[type].sl2vl[sl]);

@@ -51,7 +51,8 @@ static json_t *report_tables(const struct qos_plan *plan, enum qos_port_type typ
     AUTO_BUF struct buf low = {0};
     vlarb_write(&low, &tables->low);
     return json_pack("{ss so? ss ss so}", "ports", qos_port_type_names[type], "sl2vl", sl2vl,
-                     "vlarb_low", low.data, "vlarb_high", "0:0", "classes", classes);
+                     "vlarb_low", low.data, "vlarb_high", qos_plan_high_table(plan), "classes",
+                     classes);
 }
 
 static void find_replaced(const struct qos_plan *plan, const struct qos_site *site, json_t *clashes)

@@ -13,7 +13,7 @@ enum {
     LIMIT = 65536
 };
 
-static struct keyring keyring;
+static struct trusted_keys keyring;
 static struct store stores[LIMIT];
 static json_t *numbers; /* by Host header */
 
@@ -29,7 +29,8 @@ static void dispatch(struct http_request *request, void *unused)
 static bool start(sd_event *loop, char **argv, struct error *error)
 {
     AUTO_HOSTLIST struct hostlist hosts = {0};
-    if (!keyring_add(&keyring, argv[1], error) || !hostlist_expand(argv[4], LIMIT, &hosts, error))
+    if (!trusted_keys_add(&keyring, argv[1], error) ||
+        !hostlist_expand(argv[4], LIMIT, &hosts, error))
         return false;
     numbers = json_object();
     for (size_t i = 0; i < hosts.count; i++) {

@@ -92,7 +92,7 @@ TEST(the_standard_plan_is_four_to_one_and_folds_other_sls)
     ck_assert_int_eq(plan.state, PLAN_READY);
     assert_option(&plan, site, "qos", "TRUE");
     assert_option(&plan, site, "qos_swe_vlarb_low", "0:64,1:64,1:64,1:64,1:64");
-    assert_option(&plan, site, "qos_ca_vlarb_high", "0:0");
+    assert_option(&plan, site, "qos_ca_vlarb_high", "1:0");
     assert_option(&plan, site, "qos_ca_sl2vl", "0,1,0,0,0,0,0,0,0,0,0,0,0,0,0,0");
     assert_option(&plan, site, "max_op_vls", "");
 }
@@ -174,6 +174,8 @@ TEST(a_new_engine_setting_voids_what_was_seen_and_old_tables_are_replaced)
     ck_assert_int_eq(plan.state, PLAN_REFUSED);
     assert_option(&plan, ENGINE("lash"), "qos", "TRUE");
     assert_option(&plan, ENGINE("lash"), "qos_swe_sl2vl", "");
+    plan = plan_for(qos_classes_standard(), ENGINE("minhop"), running("lash", "lash"));
+    ck_assert_int_eq(plan.state, PLAN_WAITING);
 }
 END_TEST
 

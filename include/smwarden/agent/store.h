@@ -7,7 +7,7 @@ enum {
     AGENT_KEY_LIMIT = 64
 };
 
-struct keyring {
+struct trusted_keys {
     struct trusted_key {
         char rail[QOS_CLUSTER_LONGEST + 1]; /* "" for any */
         uint8_t public[KEY_SIZE];
@@ -19,7 +19,7 @@ struct keyring {
 };
 
 /* `argument` is FILE, or RAIL=FILE for a key that may sign for that rail alone. */
-bool keyring_add(struct keyring *keyring, const char *argument, struct error *error);
+bool trusted_keys_add(struct trusted_keys *keyring, const char *argument, struct error *error);
 
 struct rail {
     char name[QOS_CLUSTER_LONGEST + 1];
@@ -30,7 +30,7 @@ struct rail {
 
 struct store {
     const char *dir;
-    struct keyring *keyring;
+    struct trusted_keys *keyring;
     LIST(struct rail) rails;
 };
 

@@ -47,8 +47,8 @@ bool job_id_check(const char *id, struct error *error);
 json_t *job_to_json(const struct job *job);
 
 struct job *job_table_find(const struct job_table *table, const char *id);
-/* Takes over `job`, even on failure. It replaces one with its ID, and keeps that one's override
- * unless it has its own. */
+/* Takes over `job`, even on failure. It replaces one with its ID, and keeps that one's age, and
+ * its override unless it has its own. */
 bool job_table_put(struct job_table *table, struct job *job, struct error *error);
 bool job_table_remove(struct job_table *table, const char *id);
 /* `class` is "" to go by the rules again. */

@@ -47,6 +47,8 @@ void qos_plan_make(struct qos_plan *plan, const struct qos_classes *classes,
                    const struct qos_site *site, const struct qos_fit *fit, bool may_bounce);
 /* The options to put after the site's, as an object of texts. */
 json_t *qos_plan_options(const struct qos_plan *plan, const struct qos_site *site);
+/* The high-priority table, in which no lane has any weight. */
+const char *qos_plan_high_table(const struct qos_plan *plan);
 const char *qos_plan_state_name(enum qos_plan_state state);
 
 /* Whether the port holds what a ready plan asks for; if not, `why` says what differs. */

@@ -19,7 +19,7 @@ struct server {
     const char *key_arguments[AGENT_KEY_LIMIT];
     size_t key_count;
     struct puller_options pulling;
-    struct keyring keyring;
+    struct trusted_keys keyring;
     struct store store;
 };
 
@@ -80,9 +80,9 @@ static bool parse(int argc, char **argv, struct server *server, struct error *er
 /* On failure the old keys stay. */
 static bool load_keys(struct server *server, struct error *error)
 {
-    struct keyring fresh = {0};
+    struct trusted_keys fresh = {0};
     for (size_t i = 0; i < server->key_count; i++)
-        if (!keyring_add(&fresh, server->key_arguments[i], error))
+        if (!trusted_keys_add(&fresh, server->key_arguments[i], error))
             return false;
     server->keyring = fresh;
     store_load(&server->store);

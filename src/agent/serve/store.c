@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-bool keyring_add(struct keyring *keyring, const char *argument, struct error *error)
+bool trusted_keys_add(struct trusted_keys *keyring, const char *argument, struct error *error)
 {
     if (keyring->count == AGENT_KEY_LIMIT)
         return FAIL(error, "more than %d public keys", AGENT_KEY_LIMIT);
@@ -22,7 +22,8 @@ bool keyring_add(struct keyring *keyring, const char *argument, struct error *er
 }
 
 /* Any key, before the document is parsed (`rail` is NULL); or one that may sign for `rail`. */
-static bool keyring_trusts(struct keyring *keyring, const char *text, size_t size, const char *rail)
+static bool is_trusted(struct trusted_keys *keyring, const char *text, size_t size,
+                       const char *rail)
 {
     struct digest digest = digest_of(text, size);
     bool seen = keyring->verified_by && memcmp(&digest, &keyring->verified, sizeof digest) == 0;
@@ -46,13 +47,13 @@ static enum store_outcome examine(struct store *store, const char *text, size_t 
     uint8_t signature[SIGNATURE_SIZE];
     if (!qos_document_split(&(const char *){text}, &(size_t){size}, signature, error))
         return STORE_MALFORMED;
-    if (!keyring_trusts(store->keyring, text, size, NULL)) {
+    if (!is_trusted(store->keyring, text, size, NULL)) {
         error_set(error, "the document is not signed by any of this agent's public keys");
         return STORE_FORGED;
     }
     if (!qos_document_parse(text, size, document, error))
         return STORE_MALFORMED;
-    if (keyring_trusts(store->keyring, text, size, document->cluster))
+    if (is_trusted(store->keyring, text, size, document->cluster))
         return STORE_ACCEPTED;
     error_set(error, "the document's key may not sign for %s", document->cluster);
     return STORE_FORGED;

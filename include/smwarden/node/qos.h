@@ -1,0 +1,18 @@
+/* QoS as a member offers it. The leader answers every request; another member forwards it. */
+#pragma once
+
+#include "smwarden/node/node.h"
+
+/* `operation` is one of:
+ *   show, jobs            no arguments
+ *   plan                  {read_fabric}
+ *   verify                {all_pairs}
+ *   add                   a job, as job_from_request takes it
+ *   remove                {id}
+ *   override              {id, class}
+ *   reconcile             {source, jobs, grace_seconds}
+ *   document              {have}
+ *   witness               {document}
+ * Answers `request`, at once or later. Takes over `arguments`. */
+void qos_serve(struct node *node, struct http_request *request, const char *operation,
+               json_t *arguments);

@@ -1,0 +1,219 @@
+#include "qos.h"
+
+#include "smwarden/base/clock.h"
+
+#include <stdio.h>
+
+enum {
+    LINES_SHOWN = 40
+};
+
+#define EACH(item, object, key)   \
+    for (size_t item##_index = 0; \
+         (item = json_array_get(json_object_get(object, key), item##_index)); item##_index++)
+
+static void print_rest(int64_t count)
+{
+    if (count > LINES_SHOWN)
+        printf("  and %" PRId64 " more; see --json\n", count - LINES_SHOWN);
+}
+
+static void print_classes(const json_t *report)
+{
+    const json_t *class;
+    printf("\n%-14s %-3s %-6s %s\n", "CLASS", "SL", "SHARE", "ROCE");
+    EACH(class, report, "classes")
+    {
+        printf("%-14s %-3" PRId64 " %3" PRId64 "%%   ", json_get_text(class, "name"),
+               json_get_int(class, "sl"), json_get_int(class, "share"));
+        if (json_object_get(class, "dscp"))
+            printf("DSCP %" PRId64 ", priority %" PRId64 "\n", json_get_int(class, "dscp"),
+                   json_get_int(class, "pfc_priority"));
+        else
+            puts("-");
+    }
+}
+
+static void print_ports(const json_t *verification, const char *list, const char *count)
+{
+    const json_t *port;
+    EACH(port, verification, list)
+    {
+        if (port_index < LINES_SHOWN)
+            printf("  %s: %s\n", json_get_text(port, "name"), json_get_text(port, "reason"));
+    }
+    print_rest(json_get_int(verification, count));
+}
+
+void qos_print_verification(const json_t *verification)
+{
+    printf("%" PRId64 " of %" PRId64 " ports match the plan\n",
+           json_get_int(verification, "matching"), json_get_int(verification, "ports"));
+    print_ports(verification, "differing", "differing_count");
+    print_ports(verification, "unread", "unread_count");
+}
+
+static void print_hosts(const json_t *hosts)
+{
+    const json_t *host;
+    int64_t count = json_get_int(hosts, "count"), behind = json_get_int(hosts, "behind_count");
+    printf("Hosts   %" PRId64 " of %" PRId64 " current", count - behind, count);
+    printf(behind ? "; behind: %s\n" : "%s\n", json_get_text(hosts, "behind"));
+    EACH(host, hosts, "details")
+    {
+        const char *error = json_get_text(host, "error");
+        if (host_index < LINES_SHOWN)
+            printf("  %s: for %s; %s\n", json_get_text(host, "host"),
+                   text_duration((int64_t)(json_get_real(host, "seconds") * 1000)).text,
+                   *error ? error : "under way");
+    }
+    print_rest(behind);
+}
+
+void qos_print_show(const json_t *show)
+{
+    const json_t *verification = json_object_get(show, "verification");
+    if (json_get_bool(show, "recoloring"))
+        printf("Jobs are recolored. The leader is %s, and %s routes.\n",
+               json_get_text(show, "leader"), json_get_text(show, "engine"));
+    else
+        printf("Jobs are NOT recolored: %s.\n", json_get_text(show, "reason"));
+    if (!json_get_bool(show, "enabled"))
+        return;
+    print_classes(show);
+    printf("\nJobs    %" PRId64 " known\n", json_get_int(show, "jobs"));
+    if (json_is_object(verification)) {
+        printf("Tables  read %s ago: ",
+               text_duration(clock_wall_ms() - json_get_int(verification, "time_ms")).text);
+        qos_print_verification(verification);
+    }
+    print_hosts(json_object_get(show, "hosts"));
+}
+
+static void print_shares(const json_t *tables)
+{
+    const json_t *class, *share;
+    printf("  %-26s", "Modelled share at MTU");
+    EACH(share, json_array_get(json_object_get(tables, "classes"), 0), "modelled_shares")
+    {
+        printf(" %6" PRId64, json_get_int(share, "payload"));
+    }
+    EACH(class, tables, "classes")
+    {
+        printf("\n    %-12s %-11s", json_get_text(class, "name"), json_get_text(class, "lanes"));
+        EACH(share, class, "modelled_shares")
+        {
+            printf(" %5.1f%%", json_get_real(share, "percent"));
+        }
+    }
+    putchar('\n');
+}
+
+static void print_tables(const json_t *tables)
+{
+    const json_t *lane;
+    printf("\n  SL2VL       %s", json_object_get(tables, "sl2vl") ? "" : "left to the engine");
+    EACH(lane, tables, "sl2vl")
+    {
+        printf("%s%lld", lane_index ? "," : "", json_integer_value(lane));
+    }
+    printf("\n  VLArb low   %s\n  VLArb high  %s\n", json_get_text(tables, "vlarb_low"),
+           json_get_text(tables, "vlarb_high"));
+    print_shares(tables);
+}
+
+static bool same_tables(const json_t *a, const json_t *b)
+{
+    return json_equal(json_object_get(a, "classes"), json_object_get(b, "classes")) &&
+           json_equal(json_object_get(a, "vlarb_low"), json_object_get(b, "vlarb_low"));
+}
+
+/* Port types with the same tables share a heading. */
+static void print_all_tables(const json_t *plan)
+{
+    const json_t *tables, *other;
+    EACH(tables, plan, "tables")
+    {
+        const char *before = "\nOn ";
+        EACH(other, plan, "tables")
+        {
+            if (!same_tables(tables, other))
+                continue;
+            if (other_index < tables_index)
+                break;
+            printf("%s%s", before, json_get_text(other, "ports"));
+            before = ", ";
+        }
+        if (!other)
+            print_tables(tables);
+    }
+    if (json_array_size(json_object_get(plan, "tables")))
+        puts("\nThese shares come from a model of the arbiter, with every class backlogged.\n"
+             "They are not measurements.");
+}
+
+static void print_notes(const json_t *plan, const char *key, const char *heading)
+{
+    const json_t *note;
+    EACH(note, plan, key)
+    {
+        printf("%s  %s\n", note_index ? "" : heading, json_string_value(note) ?: "");
+    }
+}
+
+static void print_bounce(const json_t *plan)
+{
+    const json_t *bounce = json_object_get(plan, "bounce"), *link;
+    int64_t count = json_get_int(bounce, "count"), code = json_get_int(plan, "raise_max_op_vls");
+    if (code && !json_is_object(bounce))
+        printf("\nRaising max_op_vls to %" PRId64 " resets links. To list them, run this on a "
+               "member of a running cluster.\n",
+               code);
+    else if (count)
+        printf("\nRaising max_op_vls to %" PRId64 " would bounce %" PRId64 " links:\n", code,
+               count);
+    else
+        puts("\nNo link would bounce.");
+    EACH(link, bounce, "links")
+    {
+        if (link_index < LINES_SHOWN)
+            printf("  %s: from %" PRId64 " to %" PRId64 " lanes\n", json_get_text(link, "name"),
+                   json_get_int(link, "lanes"), json_get_int(link, "new_lanes"));
+    }
+    print_rest(count);
+}
+
+void qos_print_plan(const json_t *plan)
+{
+    const char *reason = json_get_text(plan, "reason");
+    printf("Plan for %s (%s): %s%s%s\n", json_get_text(plan, "engine"),
+           json_get_bool(plan, "engine_seen") ? "running" : "as configured",
+           json_get_text(plan, "state"), *reason ? ": " : "", reason);
+    if (*json_get_text(plan, "note"))
+        printf("%s\n", json_get_text(plan, "note"));
+    print_classes(plan);
+    print_all_tables(plan);
+    print_notes(plan, "clashes", "\nClashes with the site's OpenSM options:\n");
+    print_notes(plan, "warnings", "\nWarnings:\n");
+    print_bounce(plan);
+}
+
+void qos_print_jobs(const json_t *reply)
+{
+    const json_t *job;
+    bool overridden = false;
+    printf("%-12s %-13s %6s  %-12s %-8s %s\n", "JOB", "CLASS", "GPUS", "PARTITION", "AGE", "HOSTS");
+    EACH(job, reply, "jobs")
+    {
+        bool manual = *json_get_text(job, "override");
+        AUTO_FREE char *class = xasprintf("%s%s", json_get_text(job, "class"), manual ? "*" : "");
+        const char *partition = json_get_text(job, "partition");
+        printf("%-12s %-13s %6" PRId64 "  %-12s %-8s %s\n", json_get_text(job, "id"), class,
+               json_get_int(job, "gpus"), *partition ? partition : "-",
+               text_duration(clock_wall_ms() - json_get_int(job, "added_ms")).text,
+               json_get_text(job, "hosts"));
+        overridden |= manual;
+    }
+    if (overridden)
+        puts("* set by an operator");
+}

@@ -1,0 +1,88 @@
+/* What the parts of the QoS feature share. */
+#pragma once
+
+#include "smwarden/node/feature.h"
+#include "smwarden/qos/plan.h"
+#include "smwarden/qos/publisher.h"
+
+#define QOS_PEER_METHOD "qos"
+#define QOS_STATE_PREFIX "{\"format\":1," /* how both replicas begin */
+
+/* One request, from a client or forwarded by a peer. */
+struct qos_call {
+    struct qos_service *service;
+    json_t *arguments;
+    struct http_request *request;
+    struct peer_call *peer_call;
+};
+
+struct qos_write;
+
+struct qos_service {
+    struct node *node;
+    bool leading, stopping;
+
+    struct qos_policy policy;
+    struct qos_site site;
+    struct qos_plan plan;
+    json_t *options;      /* the plan's, for OpenSM */
+    uint32_t options_tag; /* to compare with other members' */
+
+    struct replica *fit_replica;
+    struct qos_fit fit;
+    struct short_text verified_colors; /* those with which the tables once matched */
+
+    /* The rest is the leader's alone. */
+    struct replica *jobs_replica;
+    struct job_table jobs;
+    struct publisher *publisher; /* NULL unless hosts have something to hear */
+    struct timer *commit;
+    LIST(struct qos_write *) uncommitted;
+
+    bool surveying, passed;
+    int64_t survey_at;
+    unsigned failed_surveys; /* in a row */
+    json_t *verification;    /* the latest, for the present plan; or NULL */
+    LIST(struct qos_call *) survey_calls;
+    char summary[256];
+};
+
+extern const struct feature qos_feature;
+
+/* qos.c */
+/* Plans again, and tells OpenSM and the hosts of any change. */
+void qos_replan(struct qos_service *service);
+/* Replicates the fit and the verified colors, and plans again. */
+void qos_share_fit(struct qos_service *service);
+/* Names the SLs that the plan puts on the wire. */
+struct short_text qos_colors(const struct qos_plan *plan);
+/* NULL if jobs are recolored, and otherwise why not. */
+const char *qos_obstacle(const struct qos_service *service);
+/* Whether the leader has all that its peers have, so that it may write. */
+bool qos_may_write(const struct qos_service *service);
+
+/* qos_calls.c. Each ends the call; qos_reply takes over `body`. */
+void qos_reply(struct qos_call *call, unsigned status, json_t *body);
+void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...) PRINTF_LIKE(3);
+peer_method_fn qos_serve_peer;
+
+/* qos_jobs.c */
+void qos_jobs_load(struct qos_service *service);
+callback_fn qos_jobs_commit;
+void qos_jobs_expire(struct qos_service *service);
+void qos_add(struct qos_call *call);
+void qos_remove(struct qos_call *call);
+void qos_override(struct qos_call *call);
+void qos_reconcile(struct qos_call *call);
+void qos_list_jobs(struct qos_call *call);
+
+/* qos_verify.c */
+void qos_survey_if_due(struct qos_service *service);
+void qos_verify(struct qos_call *call);
+void qos_tell_plan(struct qos_call *call);
+
+/* qos_report.c */
+void qos_summarize(struct qos_service *service);
+void qos_show(struct qos_call *call);
+void qos_status(void *service, json_t *status);
+void qos_metrics(void *service, struct metrics *metrics);
