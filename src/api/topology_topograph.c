@@ -170,23 +170,11 @@ static json_t *read_body(struct http_request *request)
     return NULL;
 }
 
-static bool admit_writer(const struct node *node, struct http_request *request)
-{
-    const char *header = http_header(request, "Authorization"),
-               *path = node->config->api.token_file;
-    const char *given = header ? text_after(header, "Bearer ") : NULL;
-    AUTO_FREE char *token = given && path ? secret_load(path, NULL) : NULL;
-    if (token && secret_equal(given, token))
-        return true;
-    http_reply_error(request, 401, "writing a file or reconfiguring Slurm needs the bearer token");
-    return false;
-}
-
 static void post_generate(struct node *node, struct http_request *request)
 {
     struct jobs *jobs = node_feature(node, &topograph_feature);
     json_auto_t *body = read_body(request);
-    if (!body || (topograph_writes(body) && !admit_writer(node, request)))
+    if (!body || (topograph_writes(body) && !api_admit(request, ACCESS_ADMIN)))
         return;
     if (!make_room(jobs)) {
         http_reply_error(request, 429, "%d requests are still pending", MOST_JOBS);

@@ -114,27 +114,32 @@ struct nfd {
     const struct export_job *job;
     struct buf namespace;
     struct hostlist refused, domains;
-    int top_tier;
 };
 
-static void write_node_feature(struct nfd *nfd, const struct topo_group *leaf, const char *host)
+/* `tiers` is the same for all hosts of a leaf. */
+static void write_node_feature(struct nfd *nfd, const char *tiers, const char *host)
 {
-    struct buf *out = nfd->job->out;
     const char *domain = domain_of(nfd->job, host);
     AUTO_FREE char *name = node_name(host, LONGEST_LABEL, &nfd->refused);
     if (!name)
         return;
-    buf_printf(out,
-               "---\n" NFD_VERSION "kind: NodeFeature\nmetadata:\n  name: \"smwarden-%s\"\n"
-               "%s" MANAGED_BY "    nfd.node.kubernetes.io/node-name: \"%s\"\n"
-               "spec:\n  features:\n    attributes:\n"
-               "      system.name:\n        elements:\n          nodename: \"%s\"\n"
-               "      topograph.network:\n        elements:\n",
-               name, buf_text(&nfd->namespace), name, name);
-    for (int tier = 0; tier <= nfd->top_tier; tier++)
-        buf_printf(out, "          fabric-tier-%d: \"%s\"\n", tier, group_at(leaf, tier));
+    const char *const pieces[] = {
+        "---\n" NFD_VERSION "kind: NodeFeature\nmetadata:\n  name: \"smwarden-",
+        name,
+        "\"\n",
+        buf_text(&nfd->namespace),
+        MANAGED_BY "    nfd.node.kubernetes.io/node-name: \"",
+        name,
+        ("\"\nspec:\n  features:\n    attributes:\n"
+         "      system.name:\n        elements:\n          nodename: \""),
+        name,
+        "\"\n      topograph.network:\n        elements:\n",
+        tiers,
+    };
+    for (size_t i = 0; i < ARRAY_LEN(pieces); i++)
+        buf_puts(nfd->job->out, pieces[i]);
     if (domain) {
-        buf_printf(out, "          accelerator-domain: \"%s\"\n", domain);
+        buf_printf(nfd->job->out, "          accelerator-domain: \"%s\"\n", domain);
         hostlist_add(&nfd->domains, domain);
     }
 }
@@ -159,11 +164,14 @@ bool export_nfd(const struct export_job *job)
     if (!export_hierarchy(job, NULL, &hierarchy) ||
         !write_namespace(job, "node-feature-discovery", &nfd.namespace))
         return false;
-    nfd.top_tier = hierarchy.top_tier;
     buf_puts(job->out, EXPORT_BANNER);
-    LIST_EACH(leaf, &hierarchy.leaves)
+    LIST_EACH(leaf, &hierarchy.leaves) {
+        AUTO_BUF struct buf tiers = {0};
+        for (int tier = 0; tier <= hierarchy.top_tier; tier++)
+            buf_printf(&tiers, "          fabric-tier-%d: \"%s\"\n", tier, group_at(*leaf, tier));
         LIST_EACH(host, &(*leaf)->hosts)
-            write_node_feature(&nfd, *leaf, *host);
+            write_node_feature(&nfd, buf_text(&tiers), *host);
+    }
     for (int tier = 0; tier <= hierarchy.top_tier; tier++) {
         AUTO_HOSTLIST struct hostlist values = {0};
         AUTO_FREE char *key = xasprintf("fabric-tier-%d", tier);
