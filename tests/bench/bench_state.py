@@ -49,6 +49,7 @@ class Experiment:
     def __init__(self, master: SmHost) -> None:
         fabric = self.fabric = master.fabric
         self.original_lids = read_lids(fabric)
+        await_idle([master], 1)
         hosts = [host for host in fabric.cabling.hosts() if host.startswith("node")]
         *absent, member = random.Random(1).sample(hosts, LEFT + DOWN + 1)
         self.down = absent[:DOWN]
@@ -63,6 +64,7 @@ class Experiment:
             else:
                 self.fabric.links.unplug(host, forget_lid=True)
         await_idle([master], 1)
+        self.fabric.observer.await_sa(TIMEOUT)
 
     def compare(self, report: Report, who: str, before: Reading, master: SmHost) -> None:
         after = read_fabric(self.fabric)

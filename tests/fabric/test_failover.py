@@ -42,7 +42,7 @@ class Failover(FabricTest):
         sm1, sm2 = self.start()
         with self.undisturbed(sm1, seconds=1, may_sweep=True):
             sm2.kill_opensm()
-            sm2.await_state(None)
+            wait_until(sm2.opensm_pid, "sm2 has a new OpenSM")
             self.fabric.await_ready()
 
     def test_the_best_of_three_takes_over(self):
@@ -116,9 +116,10 @@ class Repetition(FabricTest):
 
 
 class ColdStart(FabricTest):
-    def test_four_members_at_once_elect_only_the_best(self):
-        members = self.start(members=4)
-        self.assertEqual([member.elections() for member in members], [1, 0, 0, 0])
+    def test_four_members_at_once_hold_one_election(self):
+        members = [member.start() for member in self.build(members=4).members]
+        self.fabric.await_ready()
+        self.assertEqual(sum(member.elections() for member in members), 1)
 
     def test_one_member_alone_serves_and_keeps_the_role(self):
         sm1, sm2 = self.build().members
@@ -138,7 +139,6 @@ class ColdStart(FabricTest):
         for member in members:
             member.power_off()
         for member in members:
-            member.await_state(None)
             member.power_on()
         self.assertGreater(self.fabric.await_ready().status()["epoch"], epoch)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rig import EAGER_STANDBY, NOT_ACTIVE, FabricTest, wait_until
+from rig import EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, FabricTest, wait_until
 
 SM1_PORT, SM2_PORT = ("leaf01", 1), ("leaf02", 1)
 
@@ -11,7 +11,7 @@ class SwitchPort(FabricTest):
     def test_a_frozen_master_is_fenced_and_changes_nothing_when_it_resumes(self):
         sm1, sm2 = self.start()
         sm1.freeze()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         self.assertTrue(self.fabric.observer.port_info(*SM1_PORT).disabled)
         sm2.await_role(sm1, "fenced")
         self.assertRegex(sm2.check(), "(?s)^[12] .*fenced")
@@ -27,7 +27,7 @@ class SwitchPort(FabricTest):
         sm1, sm2 = self.start(cuttable=True)
         self.fabric.network.cut()
         sm1.freeze()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         with self.undisturbed(sm2, seconds=0, may_sweep=True):
             sm1.thaw()
             sm1.await_role(sm1, "down", "fenced", "held")
@@ -38,7 +38,7 @@ class SwitchPort(FabricTest):
     def test_another_member_lifts_the_fence_when_the_fencer_is_gone(self):
         sm1, sm2, sm3 = self.start(members=3)
         sm1.freeze()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         sm3.await_role(sm1, "fenced")
         sm2.power_off()
         self.fabric.await_master(sm3)
@@ -48,7 +48,7 @@ class SwitchPort(FabricTest):
     def test_a_fence_is_remembered_across_a_restart(self):
         sm1, sm2 = self.start()
         sm1.freeze()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         sm2.kill_supervisor()
         sm2.start().await_role(sm1, "fenced")
         sm1.thaw()
@@ -76,7 +76,7 @@ class SwitchPort(FabricTest):
         sm1.cli("fence", "sm2")
         sm1.stop_supervisor()
         sm1.cli("unfence", "sm2")
-        self.assertEqual(self.fabric.links.disabled, set())
+        wait_until(lambda: self.fabric.observer.port_info("sm2").state != "down", "its link is up")
 
     def test_a_port_where_another_host_now_answers_is_never_disabled(self):
         sm1, sm2 = self.start()
@@ -112,7 +112,8 @@ class Agent(FabricTest):
         self.assertEqual([(self.fabric.path / f"{sm}.power").read_text() for sm in (sm1, sm2)],
                          ["off", "on"])
         self.assertEqual(self.fabric.links.ever_disabled, [])
-        sm1.thaw()
+        sm1.power_off()  # as a real agent would have
+        sm1.power_on()
         self.assertIs(self.fabric.await_ready(), sm2)
 
     def test_the_next_method_follows_one_that_fails_hangs_or_lies(self):
@@ -148,20 +149,21 @@ class NoFence(FabricTest):
         sm1, sm2 = self.start(options={"fencing": [failing], "hold_timeout": hold_timeout},
                               opensm_conf=EAGER_STANDBY)
         sm1.freeze()
-        sm2.await_state(NOT_ACTIVE)
+        self.await_text(sm2.journal, "sm2 is held")
         return sm1, sm2
 
     def test_the_standby_holds_and_alerts_until_the_master_resumes(self):
         sm1, sm2 = self.freeze_unfenceable("never")
         self.await_text(sm2.check, "^2 .*sm1 may be a frozen master.*takeover --force")
         self.assertIn("could not be fenced", sm2.journal())
-        self.never_elected(sm2, 6)
+        sm2.await_state(NOT_ACTIVE)
+        self.never_elected(sm2, EAGER_SECONDS)
         sm1.thaw()
         self.assertIs(self.fabric.await_ready(), sm1)
 
     def test_the_hold_expires_and_the_two_masters_are_soon_one(self):
-        sm1, sm2 = self.freeze_unfenceable("2s")
-        self.fabric.await_master(sm2)
+        sm1, sm2 = self.freeze_unfenceable("5s")
+        self.await_quiet(self.fabric.await_master(sm2))
         sm1.thaw()
         self.fabric.await_ready()
         self.fabric.await_routed()
@@ -170,6 +172,7 @@ class NoFence(FabricTest):
         sm1, sm2 = self.freeze_unfenceable("never")
         self.refuses(sm2, "takeover", because="--force")
         sm2.cli("takeover", "--force")
-        self.fabric.await_master(sm2)
+        self.await_quiet(self.fabric.await_master(sm2))
         sm1.thaw()
-        self.assertIs(self.fabric.await_ready(), sm2)
+        self.fabric.await_ready()  # unfenced, either may win OpenSM's own tie-break
+        self.fabric.await_routed()

@@ -41,12 +41,12 @@ class Health(FabricTest):
             sm1.stall_routing(30, busy=True)
 
     def test_a_master_that_computes_for_ever_is_killed_in_the_end(self):
-        sm1, sm2 = self.start(options={"health": {"hang_timeout": "2s", "busy_timeout": "4s"}})
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "3s", "busy_timeout": "5s"}})
         sm1.stall_routing(600, busy=True)
         self.fabric.await_master(sm2)
 
     def test_a_new_master_that_hangs_in_its_first_sweep_is_replaced(self):
-        sm1, sm2 = self.start(options={"health": {"hang_timeout": "1500ms"}})
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "3s"}})
         sm2.stall_next_routing(600, busy=False)
         sm1.kill_opensm()
         wait_until(lambda: sm1.elections() == 2, "sm1 is elected again")
@@ -61,7 +61,7 @@ class Health(FabricTest):
             sm2.await_state(STANDBY)
 
     def test_a_fault_that_follows_the_role_does_not_bounce_it_for_ever(self):
-        sm1, sm2 = self.start(options={"health": {"hang_timeout": "1s", "flap_limit": 2}})
+        sm1, sm2 = self.start(options={"health": {"hang_timeout": "2s", "flap_limit": 2}})
         self.fabric.impair(drop_sa=True)
         wait_until(lambda: sm1.elections() + sm2.elections() == 3, "two masters were killed")
         pid = sm1.opensm_pid()

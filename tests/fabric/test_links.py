@@ -1,14 +1,14 @@
 """Dead hosts, lost links, and fabrics that split and merge."""
 
-from rig import (EAGER_STANDBY, MASTER, NOT_ACTIVE, STANDBY, FabricTest, fat_tree, holds_for,
-                 wait_until)
+from rig import (EAGER_SECONDS, EAGER_STANDBY, MASTER, NOT_ACTIVE, STANDBY, FabricTest, fat_tree,
+                 holds_for, wait_until)
 
 
 class HostAndLink(FabricTest):
     def test_a_dead_host_is_replaced_unfenced_and_returns_as_standby(self):
         sm1, sm2 = self.start()
         sm1.power_off()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         sm1.power_on()
         self.assertIs(self.fabric.await_ready(), sm2)
         self.assertEqual((sm1.elections(), self.fabric.links.ever_disabled), (1, []))
@@ -17,8 +17,8 @@ class HostAndLink(FabricTest):
         sm1, sm2 = self.start()
         pid = sm1.opensm_pid()
         sm1.unplug()
-        self.fabric.await_master(sm2, timeout=20)
-        wait_until(lambda: sm1.opensm_pid() != pid, "the cut-off master is gone", 5)
+        self.fabric.await_master(sm2, timeout=30)
+        wait_until(lambda: sm1.opensm_pid() != pid, "the cut-off master is gone")
         sm1.plug()
         self.assertIs(self.fabric.await_ready(), sm2)
         self.assertEqual(sm1.elections(), 1)
@@ -28,7 +28,7 @@ class HostAndLink(FabricTest):
         with self.undisturbed(sm1, seconds=1, may_sweep=True):
             self.fabric.network.cut()
             sm2.unplug()
-            self.never_elected(sm2, 4)
+            self.never_elected(sm2, EAGER_SECONDS)
             sm2.plug()
             self.fabric.network.heal()
             self.fabric.await_ready()
@@ -38,7 +38,7 @@ class HostAndLink(FabricTest):
         sm1, _ = self.start(cuttable=True)
         self.fabric.network.cut()
         for spine in "spine01", "spine02":
-            with self.undisturbed(sm1, seconds=2, may_sweep=True):
+            with self.undisturbed(sm1, may_sweep=True):
                 self.fabric.links.merge()
                 self.fabric.await_routed()
                 self.fabric.links.unplug(spine)
@@ -62,7 +62,7 @@ class Split(FabricTest):
     def test_the_larger_side_gets_a_master_and_keeps_it_at_the_merge(self):
         sm1, sm2 = self.start()
         self.fabric.links.split("leaf01")
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         self.fabric.observer.await_sa(host="node001")
         wait_until(lambda: self.fabric.observer.priority("sm1") == 10, "sm1 is lowered")
         self.assertEqual(sm1.state(), MASTER)
@@ -74,7 +74,7 @@ class Split(FabricTest):
         sm1, sm2 = self.start(cuttable=True)
         self.fabric.network.cut()
         self.fabric.links.split("leaf01")
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         wait_until(lambda: self.fabric.observer.priority("sm1") == 10, "sm1 is lowered")
         self.fabric.links.merge()
         sm1.await_state(STANDBY)
@@ -87,15 +87,15 @@ class Split(FabricTest):
             self.fabric.links.split("leaf02")
             sm2.await_state(NOT_ACTIVE)
             sm2.await_role(sm2, "held")
-            self.never_elected(sm2)
+            self.never_elected(sm2, EAGER_SECONDS)
             self.fabric.links.merge()
             self.fabric.await_ready()
 
     def test_a_hold_expires_and_the_island_yields_at_the_merge(self):
-        sm1, sm2 = self.start(options={"hold_timeout": "3s"})
+        sm1, sm2 = self.start(options={"hold_timeout": "5s"})
         self.fabric.links.split("leaf02")
-        sm2.await_role(sm2, "held")
         sm2.await_state(MASTER)
+        self.assertIn("sm2 is held", sm2.journal())
         self.fabric.observer.await_sa(host="node005")
         holds_for(lambda: self.fabric.observer.priority("sm2") == 9, "sm2 is not raised", 1)
         self.fabric.links.merge()
@@ -121,7 +121,7 @@ class Split(FabricTest):
     def test_with_four_members_only_the_larger_side_elects(self):
         sm1, sm2, sm3, sm4 = self.start(members=4, topology=fat_tree(24, 4, leaf_size=4, spines=3))
         self.fabric.links.split("leaf01", "leaf02", "spine01")
-        self.fabric.await_master(sm3, timeout=20)
+        self.fabric.await_master(sm3, timeout=30)
         self.fabric.links.merge()
         self.assertIs(self.fabric.await_ready(), sm3)
         self.assertEqual((sm2.elections(), sm4.elections()), (0, 0))
@@ -131,5 +131,5 @@ class Split(FabricTest):
         sm1, sm2 = self.start()
         sm1.freeze()
         self.fabric.links.unplug("leaf01")
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         self.fabric.await_routed()

@@ -1,7 +1,7 @@
 """Planned work: handover, drain, pause, stop, hooks and observing."""
 
-from rig import (EAGER_STANDBY, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree, holds_for,
-                 wait_until)
+from rig import (EAGER_SECONDS, EAGER_STANDBY, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree,
+                 holds_for, wait_until)
 
 
 class Commands(FabricTest):
@@ -38,7 +38,7 @@ class Commands(FabricTest):
         sm1.power_on()
         self.await_text(lambda: sm1.view_of(sm1).get("reasons"), "drain")
         sm2.power_off()
-        holds_for(lambda: sm1.elections() == 1, "sm1 stays out", 4)
+        holds_for(lambda: sm1.elections() == 1, "sm1 stays out", EAGER_SECONDS)
         sm1.cli("resume", "sm1")
         self.fabric.await_master(sm1)
 
@@ -66,7 +66,7 @@ class Commands(FabricTest):
         sm1.cli("stop")
         self.assertIsNone(sm1.opensm_pid())
         self.assertEqual(sm1.process.wait(30), 0)
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
 
 
 class Hooks(FabricTest):

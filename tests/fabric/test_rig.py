@@ -94,7 +94,7 @@ class Faults(PlainPair):
 
     def test_a_stall_in_routing_blocks_the_sa_until_it_ends(self):
         first, _ = self.pair()
-        first.stall_routing(4, busy=False)
+        first.stall_routing(8, busy=False)
         self.assertIsNone(self.sa_answers())
         first.await_state(MASTER)
         self.fabric.await_master(first)

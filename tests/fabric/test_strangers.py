@@ -25,7 +25,7 @@ class Strangers(FabricTest):
         stranger = self.fabric.plain_opensm("node009")
         self.await_named(sm2, stranger, "standby")
         sm1.kill_opensm()
-        self.fabric.await_master(sm2, timeout=20)
+        self.fabric.await_master(sm2, timeout=30)
         self.assertEqual(stranger.elections(), 0)
 
     def wins_first(self, host, priority):
@@ -77,7 +77,7 @@ class FieldFailures(FabricTest):
         leftover = self.fabric.plain_opensm("sm2", 9)
         leftover.await_state(STANDBY)
         self.assertEqual(self.fabric.observer.masters(), [])
-        self.fabric.await_master(sm1.start(), timeout=20)
+        self.fabric.await_master(sm1.start(), timeout=30)
 
     def test_members_told_to_ignore_other_sms_still_have_one_master(self):
         sm1, sm2 = self.start(opensm_conf="ignore_other_sm TRUE")

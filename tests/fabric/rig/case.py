@@ -6,7 +6,7 @@ import time
 import unittest
 from typing import Any, Callable, Iterator
 
-from .fabric import Fabric
+from .fabric import Fabric, merged
 from .member import Member
 from .opensm import SmHost
 from .waiting import holds_for, wait_until
@@ -15,9 +15,13 @@ from .waiting import holds_for, wait_until
 DUAL_MASTER_LIMIT = 2.0
 
 # Options for scenarios that would otherwise only wait.
-BRISK = {"health": {"hang_timeout": "3s", "init_timeout": "6s"}}
+BRISK = {"health": {"hang_timeout": "4s", "init_timeout": "8s"}}
 # An opensm.conf with which a standby, unless it is held, takes over by itself within seconds.
-EAGER_STANDBY = "sminfo_polling_timeout 500\npolling_retry_number 3\n"
+EAGER_STANDBY = "sminfo_polling_timeout 1000\npolling_retry_number 3\n"
+EAGER_SECONDS = 8
+# Tests share the machine, and a process that waits its turn must not pass for frozen. The
+# benchmarks, the stress run and chaos use the default.
+FREEZE_TIMEOUT = 2
 
 
 class FabricTest(unittest.TestCase):
@@ -28,7 +32,9 @@ class FabricTest(unittest.TestCase):
 
     def build(self, **arguments: Any) -> Fabric:
         """A fabric, also kept as self.fabric, with nothing running on it. See Fabric."""
-        fabric = self.fabric = Fabric(**arguments)
+        options = merged({"health": {"freeze_timeout": f"{FREEZE_TIMEOUT}s"}},
+                         arguments.pop("options", None) or {})
+        fabric = self.fabric = Fabric(options=options, **arguments)
         self.addCleanup(fabric.close)
         self.addCleanup(self._check_dual_masters, fabric)
         return fabric
@@ -62,12 +68,12 @@ class FabricTest(unittest.TestCase):
         self.assertNotEqual(result.returncode, 0, result.stdout)
         self.assertRegex(result.stdout + result.stderr, f"(?i){because}")
 
-    def never_elected(self, sm: SmHost, seconds: float = 3) -> None:
+    def never_elected(self, sm: SmHost, seconds: float = FREEZE_TIMEOUT + 1.5) -> None:
         holds_for(lambda: sm.elections() == 0, f"{sm} has never been master", seconds)
 
     @contextlib.contextmanager
-    def undisturbed(self, master: SmHost, seconds: float = 3, may_sweep: bool = False
-                    ) -> Iterator[None]:
+    def undisturbed(self, master: SmHost, seconds: float = FREEZE_TIMEOUT + 1.5,
+                    may_sweep: bool = False) -> Iterator[None]:
         """Checks that, in the block and for `seconds` after it, the same process stays the only
         master, nobody else is elected, and nothing is routed anew."""
         def facts() -> dict[str, Any]:

@@ -20,11 +20,11 @@ from .waiting import PATIENCE, wait_until
 Sm = TypeVar("Sm", bound=SmHost)
 
 
-def _merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
+def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in extra.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = _merged(base[key], value) if nested else value
+        result[key] = merged(base[key], value) if nested else value
     return result
 
 
@@ -93,7 +93,7 @@ class Fabric:
             return self.network.port(member.name, peer.name) if self._cuttable else peer.port
 
         node = f"{self.path}/{{node}}"
-        config = _merged(_merged({
+        config = merged(merged({
             "cluster": "rig",
             "key_file": str(self.key_file),
             "state_dir": f"{node}/state",
@@ -113,10 +113,12 @@ class Fabric:
 
     def start(self, timeout: float = PATIENCE) -> list[Member]:
         """Starts every member. Returns them once sm1 is master and could fail over to any."""
-        for member in self.members:
+        first, *others = self.members
+        wait_until(first.start().opensm_pid, f"{first} has started OpenSM", timeout)
+        for member in others:
             member.start()
         master = self.await_ready(timeout)
-        assert master is self.members[0], f"{master} won a cold start against a higher priority"
+        assert master is first, f"{master} took the role from {first}, which had started first"
         return self.members
 
     def serving(self, *candidates: Sm) -> Optional[Sm]:
@@ -160,10 +162,16 @@ class Fabric:
 
     def await_routed(self, timeout: float = PATIENCE) -> None:
         """Waits until, by the switches' tables, every connected host reaches every other."""
+        def faults() -> list[str]:
+            try:
+                return self.observer.tables().faults()
+            except AssertionError as error:  # a link changed during the reading
+                return [str(error)]
+
         try:
-            wait_until(lambda: not self.observer.tables().faults(), "all is routed", timeout)
+            wait_until(lambda: not faults(), "all is routed", timeout)
         except AssertionError as error:
-            raise AssertionError(f"{error}: {self.observer.tables().faults()[:5]}") from None
+            raise AssertionError(f"{error}: {faults()[:5]}") from None
 
     def plain_opensm(self, host: str, priority: int = 0, opensm_conf: str = "",
                      partitions: Optional[str] = None) -> PlainOpenSM:
@@ -192,7 +200,7 @@ class Fabric:
 
     def reconfigure(self, options: Mapping[str, Any]) -> None:
         """Adds options to every member's smwarden.yaml, for its next start."""
-        self._options = _merged(self._options, options)
+        self._options = merged(self._options, options)
         for member in self.members:
             self.write_config(member)
 

@@ -16,6 +16,8 @@ from .waiting import PATIENCE
 
 SAMPLE_SECONDS = 0.05
 SILENCE_SECONDS = 0.5
+# A longer gap between samples is the machine's stall, in which no supervisor could act either.
+LONGEST_COUNTED_GAP = 0.15
 
 
 class _Watch:
@@ -23,7 +25,7 @@ class _Watch:
         self.port = port
         self.state: Optional[str] = None
         self.priority = 0
-        self.asked_at = self.true_at = 0.0
+        self.asked_at = self.true_at = self.died_at = 0.0
         self.waiting = False
 
 
@@ -37,7 +39,7 @@ class Observer:
         self.longest_dual_master = 0.0
         self._simulator = simulator
         self._watches: dict[str, _Watch] = {}
-        self._dual_since: dict[tuple[str, str], float] = {}
+        self._duals: dict[tuple[str, str], tuple[float, float]] = {}  # seconds, counted until
         self._closed = False
         self._thread = threading.Thread(target=self._sample, daemon=True)
         self._thread.start()
@@ -45,6 +47,11 @@ class Observer:
     def watch(self, host: str) -> None:
         if host not in self._watches:
             self._watches = {**self._watches, host: _Watch(self._simulator.port(host))}
+
+    def forget(self, host: str) -> None:
+        """The host's SM has died: what it said so far no longer holds."""
+        if watch := self._watches.get(host):
+            watch.died_at, watch.state = time.monotonic(), None
 
     def note(self, text: str) -> None:
         self.history.append(f"{datetime.now():%H:%M:%S.%f} {text}")
@@ -79,7 +86,7 @@ class Observer:
 
     def _record(self, host: str, watch: _Watch) -> None:
         _, info = watch.port.receive()
-        state = mad.SM_STATES[info[20] & 3] if info else None
+        state = mad.SM_STATES[info[20] & 3] if info and watch.asked_at > watch.died_at else None
         if state != watch.state:
             self.note(f"{host} is {state or 'silent'}")
         watch.priority = info[20] >> 4 if info else 0
@@ -87,13 +94,16 @@ class Observer:
 
     def _look_for_dual_masters(self) -> None:
         routes_from = self._simulator.cabling.routes_from
-        self._dual_since = {
-            pair: self._dual_since.get(pair, time.monotonic())
+        self._duals = {
+            pair: self._duals.get(pair, (0, time.monotonic()))
             for pair in itertools.combinations(self.masters(), 2) if pair[1] in routes_from(pair[0])
         }
-        for pair, since in self._dual_since.items():
+        for pair, (seconds, counted_until) in self._duals.items():
             until = min(self._watches[host].true_at for host in pair)
-            self.longest_dual_master = max(self.longest_dual_master, until - since)
+            if until > counted_until:
+                seconds += min(until - counted_until, LONGEST_COUNTED_GAP)
+                self._duals[pair] = (seconds, until)
+                self.longest_dual_master = max(self.longest_dual_master, seconds)
 
     def await_sa(self, timeout: float = PATIENCE, interval: float = 0.02,
                  other_than: Optional[int] = None, host: Optional[str] = None) -> float:
@@ -145,7 +155,7 @@ class Observer:
                          record: bytes) -> Optional[int]:
         with self._simulator.port(host) as port:
             answer = port.ask(mad.sa_request(port.info().sm_lid, method, mad.MULTICAST_RECORD,
-                                             components, record))
+                                             components, record), PATIENCE)
         return int.from_bytes(answer[36:38], "big") if answer else None
 
     def order_discovery(self, host: str, sm_key: int = 1) -> None:

@@ -93,6 +93,7 @@ class SmHost:
         for pid in pids:
             send_signal(pid, signal.SIGKILL)
         wait_until(lambda: not any(map(is_running, pids)), f"{pids} have died")
+        self.fabric.observer.forget(self.host)
 
     def _running_opensm(self) -> int:
         return wait_until(self.opensm_pid, f"OpenSM runs on {self}")

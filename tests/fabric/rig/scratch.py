@@ -1,5 +1,6 @@
 """A scratch directory, and processes that cannot outlive it."""
 
+import contextlib
 import os
 import random
 import socket
@@ -88,7 +89,8 @@ class Scratch:
             child.kill()
             child.wait()
             for pipe in filter(None, (child.stdin, child.stdout)):
-                pipe.close()
+                with contextlib.suppress(BrokenPipeError):
+                    pipe.close()
 
     def __enter__(self) -> "Scratch":
         return self
