@@ -20,7 +20,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
 
 # The objects of the named directories under src/.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(foreach d,$(1),$(wildcard src/$(d)/*.c))))
-link = $(CC) $(CFLAGS) $(ALL_LDFLAGS) -o $@ $^ $(LIBS)
+link = $(CC) $(CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) $(LIBS)
 
 MODULES := base config net core fabric opensm cluster fence topology qos
 LIBRARY := $(BUILD)/libsmwarden.a
