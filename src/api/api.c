@@ -55,18 +55,17 @@ bool api_admit(struct http_request *request, enum access access)
     const char *given = header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0
                             ? header + strlen("Bearer ")
                             : NULL;
+    bool full = given && is_token(given, config->api.token_file);
     if (!given)
         http_reply_error(request, 401, "this needs the control socket or a bearer token");
     else if (config->api.tls_listen && entrance->door == DOOR_PLAIN)
         http_reply_error(request, 403, "tokens are accepted over HTTPS only");
-    else if (is_token(given, config->api.token_file))
-        return true;
-    else if (!is_token(given, config->api.job_token_file))
+    else if (!full && !is_token(given, config->api.job_token_file))
         http_reply_error(request, 401, "the token is wrong");
-    else if (access == ACCESS_JOBS)
-        return true;
-    else
+    else if (!full && access != ACCESS_JOBS)
         http_reply_error(request, 403, "this token is for jobs only");
+    else
+        return true;
     return false;
 }
 

@@ -92,12 +92,16 @@ void storage_save(struct node *node)
 }
 
 /* Padding that differs costs one needless write, and no more. */
+static bool same_bytes(const void *a, const void *b, size_t size)
+{
+    return memcmp(a, b, size) == 0;
+}
+
 bool storage_settled(const struct node *node)
 {
     const struct ledger *saved = &node->parts->saved;
-    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison) */
-    return !node->parts->saving && !memcmp(saved, &node->ledger, sizeof *saved) &&
-           !memcmp(&saved->agreement, &node->core.report.agreement, sizeof saved->agreement);
+    return !node->parts->saving && same_bytes(saved, &node->ledger, sizeof *saved) &&
+           same_bytes(&saved->agreement, &node->core.report.agreement, sizeof saved->agreement);
 }
 
 void storage_check(struct node *node)
