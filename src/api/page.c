@@ -1,0 +1,28 @@
+/* The status page. It is the same for everybody: its script fetches all data from the API. */
+#include "smwarden/api/api.h"
+
+#include "smwarden/net/key.h"
+
+#define EMBED(name, file)                                                          \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"src/api/page/" file "\"\n" \
+            ".byte 0\n.popsection");                                               \
+    extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
+
+EMBED(page_html, "page.html");
+EMBED(page_style, "page.css");
+EMBED(page_picture, "fabric.js");
+EMBED(page_script, "status.js");
+
+/* The nonce lets the browser run this script and no other, should markup ever slip in. */
+static void get_page(struct node *node, struct http_request *request)
+{
+    AUTO_FREE char *nonce = xasprintf("%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
+    AUTO_FREE char *script = xasprintf("%s%s", page_picture, page_script);
+    AUTO_FREE char *marked = text_replace(page_html, "{nonce}", nonce);
+    AUTO_FREE char *styled = text_replace(marked, "{style}", page_style);
+    AUTO_FREE char *page = text_replace(styled, "{script}", script);
+    http_reply(request, 200, "text/html; charset=utf-8", page, strlen(page));
+}
+
+static const struct api_route page_route = {"GET", "/", ACCESS_OPEN, get_page, "The status page."};
+REGISTER(routes, page_route);
