@@ -1,0 +1,215 @@
+# Every member reports the whole cluster, so most rules merge their views by cluster.
+# Put the address of your copy of the runbook before each runbook_url.
+groups:
+  - name: smwarden
+    rules:
+      - alert: SmwardenNoMaster
+        expr: max by (cluster) (smwarden_subnet_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No master serves {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardennomaster
+
+      - alert: SmwardenSeveralMasters
+        expr: max by (cluster) (smwarden_masters_seen) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }} has more than one master."
+          runbook_url: runbook.md#smwardenseveralmasters
+
+      - alert: SmwardenFabricSplit
+        expr: max by (cluster) (smwarden_smaller_side) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A member of {{ $labels.cluster }} is cut off from most of the fabric."
+          runbook_url: runbook.md#smwardenfabricsplit
+
+      - alert: SmwardenFlapping
+        expr: max by (cluster) (smwarden_unhealthy_masters) >= 2
+        labels: {severity: critical}
+        annotations:
+          summary: "Masters of {{ $labels.cluster }} keep being killed for doing no work."
+          runbook_url: runbook.md#smwardenflapping
+
+      - alert: SmwardenFenceFailed
+        expr: sum by (cluster) (increase(smwarden_fence_attempts_total{result="failed"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A fence failed in {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardenfencefailed
+
+      - alert: SmwardenCannotFailOver
+        expr: |
+          max by (cluster) (smwarden_failover_ready) == 0
+          unless on (cluster) (smwarden_paused == 1 or smwarden_info{mode="observe"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No standby of {{ $labels.cluster }} is ready to take over."
+          runbook_url: runbook.md#smwardencannotfailover
+
+      - alert: SmwardenFailedOver
+        expr: |
+          sum by (cluster, cause) (
+            increase(smwarden_failovers_total{cause!~"start|handover"}[15m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} failed over; the cause was {{ $labels.cause }}."
+          runbook_url: runbook.md#smwardenfailedover
+
+      - alert: SmwardenSupervisorDown
+        expr: up{job="smwarden"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "smwardend at {{ $labels.instance }} does not answer."
+          runbook_url: runbook.md#smwardensupervisordown
+
+      - alert: SmwardenPeerSilent
+        expr: |
+          min by (cluster, member) (smwarden_member_heard) == 0
+          unless on (cluster, member) smwarden_member_drained == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Heartbeats of {{ $labels.member }} in {{ $labels.cluster }} do not arrive."
+          runbook_url: runbook.md#smwardenpeersilent
+
+      - alert: SmwardenMemberNotReady
+        expr: |
+          max by (cluster, member) (smwarden_member_ready) == 0
+          unless on (cluster, member) smwarden_member_drained == 1
+          unless on (cluster) smwarden_info{mode="observe"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} in {{ $labels.cluster }} is not ready."
+          runbook_url: runbook.md#smwardenmembernotready
+
+      - alert: SmwardenFenced
+        expr: max by (cluster) (smwarden_fences_standing) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node in {{ $labels.cluster }} is fenced."
+          runbook_url: runbook.md#smwardenfenced
+
+      - alert: SmwardenStranger
+        expr: max by (cluster) (smwarden_strangers) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "An SM that is not a member runs on {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardenstranger
+
+      - alert: SmwardenPaused
+        expr: max by (cluster) (smwarden_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} has been paused for an hour."
+          runbook_url: runbook.md#smwardenpaused
+
+      - alert: SmwardenLeftDrained
+        expr: max by (cluster, member) (smwarden_member_drained) == 1
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.member }} in {{ $labels.cluster }} has been drained for a day."
+          runbook_url: runbook.md#smwardenleftdrained
+
+      - alert: SmwardenReplicationLag
+        expr: max by (cluster, instance) (smwarden_replication_lag_seconds) > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lacks the latest state of {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardenreplicationlag
+
+      - alert: SmwardenStateDirectory
+        expr: min by (cluster, instance) (smwarden_state_dir_ok) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The state directory of {{ $labels.cluster }} at {{ $labels.instance }} is full or read-only."
+          runbook_url: runbook.md#smwardenstatedirectory
+
+      - alert: SmwardenMessagesRejected
+        expr: |
+          sum by (cluster, instance, reason) (
+            rate(smwarden_peer_messages_rejected_total{reason!="stale"}[5m])
+          ) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} rejects messages for {{ $labels.cluster }} as {{ $labels.reason }}."
+          runbook_url: runbook.md#smwardenmessagesrejected
+
+      - alert: SmwardenProbeLoss
+        expr: |
+          sum by (cluster, instance) (rate(smwarden_probes_lost_total[5m]))
+          / sum by (cluster, instance) (rate(smwarden_probes_total[5m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} loses over a tenth of its probes on {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardenprobeloss
+
+      - alert: SmwardenSweepsFailing
+        expr: sum by (cluster) (increase(smwarden_sweeps_total{result="failed"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "OpenSM's sweeps of {{ $labels.cluster }} keep ending with errors."
+          runbook_url: runbook.md#smwardensweepsfailing
+
+      - alert: SmwardenFaultyLinks
+        expr: |
+          max by (cluster) (
+            smwarden_topology_degraded_links
+            + smwarden_topology_flapping_links
+            + smwarden_topology_stuck_links
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} has degraded, flapping or stuck links."
+          runbook_url: runbook.md#smwardenfaultylinks
+
+      - alert: SmwardenExportFailing
+        expr: max by (cluster) (smwarden_topology_failing_exports) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A topology export of {{ $labels.cluster }} fails."
+          runbook_url: runbook.md#smwardenexportfailing
+
+      - alert: SmwardenQosNotRecoloring
+        expr: |
+          max by (cluster) (smwarden_qos_recoloring) == 0
+          and on (cluster) smwarden_qos_enabled == 1
+          unless on (cluster) smwarden_info{mode="observe"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "QoS is configured on {{ $labels.cluster }}, but jobs are not recolored."
+          runbook_url: runbook.md#smwardenqosnotrecoloring
+
+      - alert: SmwardenQosTablesDiffer
+        expr: max by (cluster) (smwarden_qos_ports_differing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Lane tables on {{ $labels.cluster }} are not as planned."
+          runbook_url: runbook.md#smwardenqostablesdiffer
+
+      - alert: SmwardenQosHostsBehind
+        expr: max by (cluster) (smwarden_qos_host_behind_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "Hosts of {{ $labels.cluster }} have lacked their QoS document for ten minutes."
+          runbook_url: runbook.md#smwardenqoshostsbehind
