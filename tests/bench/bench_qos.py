@@ -28,6 +28,10 @@ def report(what: str, value: float, target: float, unit: str) -> None:
         misses.append(what)
 
 
+def gauge(member: Member, name: str) -> float:
+    return member.metrics()[f'smwarden_qos_{name}{{cluster="rig"}}']
+
+
 def start_agents(fabric: Fabric, states: str) -> None:
     """Packets to the dead hosts go out on a link where nothing answers."""
     script = ["link add void type veth peer name beyond", "link set void arp off up",
@@ -43,11 +47,13 @@ def start_agents(fabric: Fabric, states: str) -> None:
 
 def time_push(leader: Member, states: str, job: str) -> float:
     """From the start of the command to the last live host's write, by its file's time."""
+    files = [Path(states, host, "rig.qos") for host in LIVE]
+    last = Path(states, HOSTS[-1], "rig.qos")
     start = time.time()
     leader.cli("job", "add", job, "--gpus", "80000", "--hosts", HOSTLIST)
-    dead = len(HOSTS) - len(LIVE)
-    wait_until(lambda: leader.metrics()['smwarden_qos_hosts_behind{cluster="rig"}'] == dead, "all are current")
-    files = [Path(states, host, "rig.qos") for host in LIVE]
+    # Listing the hosts that are behind would take the leader's time, so that comes second.
+    wait_until(lambda: last.exists() and f'"{job}"' in last.read_text(), "the last host has it")
+    wait_until(lambda: gauge(leader, "hosts_behind") == len(DEAD), "all are current")
     assert all(f'"{job}"' in file.read_text() for file in files)
     return max(file.stat().st_mtime for file in files) - start
 
@@ -69,8 +75,6 @@ def bench_push(fabric: Fabric, leader: Member) -> None:
         first, *later = [time_push(leader, states, f"wide{number}") for number in range(ROUNDS)]
         report("Push to 10,000 agents, 100 of them dead: first", first, 2, "s")
         report(f"  the dead being known: median of {len(later)}", statistics.median(later), 2, "s")
-        for number in range(ROUNDS):
-            leader.cli("job", "remove", f"wide{number}")
 
 
 def bench_host(fabric: Fabric, leader: Member) -> None:
@@ -81,9 +85,8 @@ def bench_host(fabric: Fabric, leader: Member) -> None:
     status, reply = request("PUT", f"{leader.url}/v1/jobs",
                             json.dumps({"source": "bench", "jobs": jobs}), "bench" * 4)
     assert status == 200, reply
-    wait_until(lambda: leader.metrics()['smwarden_qos_hosts_behind{cluster="rig"}'] <= len(DEAD),
-               "the pushes have gone out")
-    for what, job, sl in ("a listed job", "7", 1), ("another, for which it asks the leader", "x", 0):
+    wait_until(lambda: not gauge(leader, "hosts_behind"), "the push has arrived")
+    for what, job, sl in ("a listed job", "7", 1), ("another (asks the leader)", "x", 0):
         report(f"env among 1,000 jobs, {what}: median",
                1000 * statistics.median(time_env(agent, job, sl, 200)), 10, "ms")
     for member in fabric.members:
@@ -97,14 +100,14 @@ def bench_host(fabric: Fabric, leader: Member) -> None:
 
 
 def main() -> int:
-    with private_network(), tempfile.NamedTemporaryFile("w") as token:
-        print("bench" * 4, file=token, flush=True)
-        with Fabric(options={"qos": {"rules": [{"min_gpus": 256, "class": "priority"}]},
-                             "api": {"job_token_file": token.name}}) as fabric:
-            leader = fabric.start()[0]
-            wait_until(lambda: leader.metrics()['smwarden_qos_recoloring{cluster="rig"}'], "recoloring begins")
-            bench_push(fabric, leader)
-            bench_host(fabric, leader)
+    for bench in bench_push, bench_host:
+        with private_network(), tempfile.NamedTemporaryFile("w") as token:
+            print("bench" * 4, file=token, flush=True)
+            with Fabric(options={"qos": {"rules": [{"min_gpus": 256, "class": "priority"}]},
+                                 "api": {"job_token_file": token.name}}) as fabric:
+                leader = fabric.start()[0]
+                wait_until(lambda: gauge(leader, "recoloring"), "recoloring begins")
+                bench(fabric, leader)
     return bool(misses)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from pathlib import Path
 
 from qos_torus import torus, torus_conf
 from rig import FabricTest, mad, wait_until
@@ -118,17 +119,48 @@ class Tables(FabricTest):
         self.assertEqual((plan["engine"], plan["sl_mask"]), ("minhop", 15))
         self.assert_planned(plan)
 
-    def test_a_torus_keeps_its_sl2vl_and_gets_weights(self):
+    def build_torus(self, engine):
         fabric = self.build(topology=torus(), options={"qos": RULES})
         (fabric.path / "torus.conf").write_text(torus_conf())
         for member in fabric.members:
-            member.configure(f"routing_engine torus-2QoS\ntorus_config {fabric.path}/torus.conf\n")
-        sm1, _ = fabric.start()
+            member.configure(f"routing_engine {engine}\ntorus_config {fabric.path}/torus.conf\n")
+        return fabric
+
+    def test_lanes_are_learned_from_an_engine_that_chooses_them(self):
+        # No Dragonfly+ engine is at hand, so a copy of OpenSM runs torus-2QoS under that name.
+        fabric = self.build_torus("dfp2")
+        program = Path("/usr/sbin/opensm").read_bytes()
+        renamed = fabric.path / "opensm"
+        renamed.write_bytes(program.replace(b"torus-2QoS\0", b"dfp2".ljust(11, b"\0")))
+        renamed.chmod(0o755)
+
+        def configure(sl):
+            classes = [{"name": "priority", "sl": sl, "share": 80},
+                       {"name": "default", "sl": 0, "share": 20}]
+            for member in fabric.members:
+                # That engine also rewrites the weights on the four ports that lead to hosts.
+                fabric.write_config(member, {"opensm": {"binary": str(renamed)},
+                                             "qos": {"classes": classes, "tolerated_ports": 4}})
+
+        configure(sl=1)
+        sm1, sm2 = fabric.start()
+        wait_until(lambda: "choose from: SL0 on VL0,2; SL3 on VL1,3; SL8 on VL4,6"
+                   in sm1.status()["qos"]["reason"], "overlapping lanes are refused")
+        configure(sl=8)
+        for member in sm1, sm2:
+            member.signal_supervisor(signal.SIGHUP)
+        await_verified(sm1)
+        self.assertEqual(self.vlarb("0,1", "1")[0], "0:64,2:64,4:255,6:255,1:1,3:1,5:1,7:1")
+        self.assertIn((2, 3) * 4 + (6, 7) * 4, self.sl2vl("0,1", "1"))
+
+    def test_a_torus_keeps_its_sl2vl_and_gets_weights(self):
+        sm1, _ = self.build_torus("torus-2QoS").start()
         await_verified(sm1)
         self.assertEqual(qos(sm1, "show")["classes"][0]["sl"], 8)
         self.assertEqual(self.sl2vl("0,1", "1"),
                          {(0, 1) * 4 + (4, 5) * 4, (2, 3) * 4 + (6, 7) * 4})
-        self.assertEqual(self.vlarb("0,1", "1"), ["0:64,1:64,2:64,3:64,4:255,5:255,6:255,7:255", ""])
+        self.assertEqual(self.vlarb("0,1", "1"),
+                         ["0:64,1:64,2:64,3:64,4:255,5:255,6:255,7:255", ""])
         self.assertEqual(self.vlarb("0,1", "5"), ["0:64,1:255", ""])
 
     def test_plan_needs_no_daemon(self):

@@ -41,7 +41,7 @@ class Slurm:
         self.scratch, self.hooks = scratch, scratch.path / "hooks"
         conf = scratch.path / "slurm.conf"
         conf.write_text(CONF.format(host=socket.gethostname().split(".")[0], path=scratch.path))
-        (scratch.path / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+        conf.with_name("gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
         shutil.copytree(ROOT / "etc/slurm", self.hooks)
         with open(self.hooks / "hooks.conf", "a") as settings:
             settings.write(f"{hook_settings}\nPATH={BUILD}/bin:$PATH\nexport SLURM_CONF={conf}\n")
