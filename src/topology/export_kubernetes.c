@@ -124,11 +124,11 @@ static void write_node_feature(struct nfd *nfd, const char *tiers, const char *h
     if (!name)
         return;
     const char *const pieces[] = {
-        "---\n" NFD_VERSION "kind: NodeFeature\nmetadata:\n  name: \"smwarden-",
+        ("---\n" NFD_VERSION "kind: NodeFeature\nmetadata:\n  name: \"smwarden-"),
         name,
         "\"\n",
         buf_text(&nfd->namespace),
-        MANAGED_BY "    nfd.node.kubernetes.io/node-name: \"",
+        (MANAGED_BY "    nfd.node.kubernetes.io/node-name: \""),
         name,
         ("\"\nspec:\n  features:\n    attributes:\n"
          "      system.name:\n        elements:\n          nodename: \""),
