@@ -225,6 +225,11 @@ static bool refuse_syntax(const struct reader *reader, const yaml_parser_t *pars
     const char *start = text;
     for (size_t i = 1; i < line && strchr(start, '\n'); i++)
         start = strchr(start, '\n') + 1;
+    if (strstr(text, "\xc2\xa0"))
+        return FAIL(reader->error,
+                    "%s:%zu: not valid YAML; the file has non-breaking spaces, as text copied from "
+                    "a web page does",
+                    reader->config->path, line);
     bool tab = start[strspn(start, " ")] == '\t';
     return FAIL(reader->error, "%s:%zu: not valid YAML: %s", reader->config->path, line,
                 tab               ? "indent with spaces, not tabs"

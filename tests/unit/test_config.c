@@ -50,6 +50,7 @@ static const struct {
     {GOOD "mode: watch\n", "not one of: manage, observe, pacemaker"},
     {GOOD "cluster: again\n", "a.yaml:5: cluster is given twice"},
     {GOOD "opensm:\n\tlog: x\n", "a.yaml:6: not valid YAML: indent with spaces"},
+    {GOOD "mode:\xc2\xa0observe\nx: y\n", "non-breaking spaces"},
     {GOOD "---\nmode: observe\n", "a second YAML document"},
     {GOOD "mode: [[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]\n", "16 levels"},
     {GOOD "fencing: [{method: agent}]\n", "needs 'agent'"},
