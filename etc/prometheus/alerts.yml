@@ -116,10 +116,10 @@ groups:
 
       - alert: SmwardenLeftDrained
         expr: max by (cluster, member) (smwarden_member_drained) == 1
-        for: 24h
+        for: 8h
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.member }} in {{ $labels.cluster }} has been drained for a day."
+          summary: "{{ $labels.member }} in {{ $labels.cluster }} has been drained for eight hours."
           runbook_url: runbook.md#smwardenleftdrained
 
       - alert: SmwardenReplicationLag

@@ -245,17 +245,17 @@ tests:
     interval: 1m
     input_series:
       - series: smwarden_member_drained{cluster="rail0", instance="sm1", member="sm2"}
-        values: 1+0x1445
+        values: 1+0x485
       - series: smwarden_member_drained{cluster="rail1", instance="sm1", member="sm2"}
-        values: 0+0x1445
+        values: 0+0x485
     alert_rule_test:
-      - {eval_time: 1439m, alertname: SmwardenLeftDrained, exp_alerts: []}
-      - eval_time: 1442m
+      - {eval_time: 479m, alertname: SmwardenLeftDrained, exp_alerts: []}
+      - eval_time: 482m
         alertname: SmwardenLeftDrained
         exp_alerts:
           - exp_labels: {cluster: rail0, member: sm2, severity: info}
             exp_annotations:
-              summary: sm2 in rail0 has been drained for a day.
+              summary: sm2 in rail0 has been drained for eight hours.
               runbook_url: runbook.md#smwardenleftdrained
 
   - name: SmwardenReplicationLag

@@ -34,7 +34,7 @@ class Members(FabricTest):
         before = self.fabric.observer.tables()
         for member, other in (sm2, sm1), (sm1, sm2):
             member.cli("drain", member.name)
-            self.assertIs(self.fabric.serving(other), other)
+            self.assertEqual(other.status()["master"], other.name)
             member.power_off()
             self.refuses(other, "drain", other.name, because="no standby is ready")
             member.power_on()
@@ -134,7 +134,7 @@ class Hosts(FabricTest):
         """The manifest's commands, with its mounts and addresses replaced."""
         text = (ROOT / "etc/kubernetes" / manifest).read_text()
         text = re.sub("|".join(places), lambda match: str(places[match[0]]), text)
-        return [json.loads(words) for words in re.findall(r"command: (\[.*?\])$", text, re.S | re.M)]
+        return list(map(json.loads, re.findall(r"(?sm)command: (\[.*?\])$", text)))
 
     def test_the_kubernetes_manifests_commands_recolor_a_job(self):
         sm1, sm2 = self.begin()

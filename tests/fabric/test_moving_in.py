@@ -75,10 +75,10 @@ class MovingIn(Site):
 
     def move_in(self, master, standby, priorities, hand_over):
         self.observe(master, standby, priorities)
-        self.convert(standby)
         standby.cli("init", "--lids-only", "--cache-dir", str(self.cache_of(master)))
+        self.convert(standby)
         self.await_text(lambda: standby.view_of(standby).get("role"), "standby")
-        self.assertIs(self.fabric.serving(master), master)
+        self.fabric.await_master(master)
         hand_over()
         self.fabric.await_master(standby)
         self.convert(master)

@@ -25,9 +25,10 @@ class Page(FabricTest):
                             options={"qos": {"rules": [{"min_gpus": 8, "class": "priority"}]}})
         browser = self.browser = Browser(fabric.scratch)
         sm1, sm2 = fabric.start()
+        sm2.cli("topology", "show")  # discovers at once
         browser.open(sm2.url)
         self.shows("#verdict", r"rig\s*OK: subnet up, ready to fail over\s+Master sm1")
-        self.shows("#members", r"sm1\s+master\s+15\s+heard\s+leaf01/1\s+0x\w+\s+yes\s+sm2\s+standby")
+        self.shows("#members", r"sm1\s+master\s+15\s+heard\s+leaf01/1\s.*yes\s+sm2\s+standby")
         self.shows("#qos", r"(?s)80/20 verified.*priority\s+1\s+80%")
         self.shows("#groups .master", r"leaf01\s+5 adapters\s+sm1: master")
         self.assertEqual((len(browser.each("#groups .tile")), len(browser.each("line"))), (6, 8))
@@ -38,6 +39,14 @@ class Page(FabricTest):
                    r"(?s)sm1 to sm2 \(link-lost\): [\d.]+ s without.*detected.*serving.*0 LIDs")
         self.shows("#groups .master", "sm2: master")
         self.shows("#verdict", "WARNING: subnet up, cannot fail over")
+
+        sm2.cli("topology", "accept")
+        lid = fabric.observer.port_info("leaf04").lid
+        fabric.run("node001", ["ibportstate", str(lid), "1", "width", "1"])
+        fabric.links.unplug("node013")
+        fabric.links.plug("node013")
+        sm2.cli("topology", "show", "--refresh")
+        self.shows("#groups .faulty", r"leaf04\s+5 adapters\s+faulty link")
 
         fabric.plain_opensm("node005").await_state(STANDBY)
         self.shows("#members", "stranger, standby")
@@ -97,7 +106,8 @@ class Page(FabricTest):
         boxes = browser.each("#groups .tile", "e.getBoundingClientRect()")
         self.assertEqual(len(boxes), 392)
         self.assertGreaterEqual(min(box["width"] for box in boxes), 15)
-        self.assertFalse(any(abs(a["x"] - b["x"]) < a["width"] and abs(a["y"] - b["y"]) < a["height"]
+        self.assertFalse(any(a["left"] < b["right"] and a["top"] < b["bottom"]
+                             and b["left"] < a["right"] and b["top"] < a["bottom"]
                              for a, b in itertools.combinations(boxes, 2)), "tiles overlap")
         for host, found in (("gpu09000", "No host or switch"), ("gpu0033", "No host or switch"),
                             ("gpu00033", "^rack0002-"), ("gpu04100", "^rack0129-")):

@@ -73,6 +73,7 @@ class Scraping(FabricTest):
         self.await_value('count(ALERTS{alertstate="firing"}) or vector(0)', 0)
         sm1.kill_opensm()
         self.fabric.await_ready()
+        sm2.cli("topology", "show")  # discovers at once
         sm2.cli("job", "add", "big", "--gpus", "512", "--hosts", "127.0.0.1")
         self.await_value('ALERTS{alertname="SmwardenFailedOver", alertstate="firing", '
                          'cluster="rig", cause="exited"}', 1)
@@ -114,6 +115,7 @@ class Scraping(FabricTest):
     def test_a_larger_fabric_adds_no_series(self):
         def series(hosts):
             master, _ = self.start(topology=fat_tree(hosts=hosts))
+            master.cli("topology", "show")  # discovers at once
             self.await_text(lambda: master.get("/metrics"), rf"topology_hosts\S+ {hosts + 3}\n")
             return {line.rpartition(" ")[0] for line in master.get("/metrics").splitlines()
                     if line.startswith("smwarden_") and not line.startswith("smwarden_last_")}

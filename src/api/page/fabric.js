@@ -139,14 +139,16 @@ function find(text) {
   else select(null);
 }
 
-// `marks` are {place, kind, label, text}; a place is a switch's name or description, and a port.
+// `marks` are {place, kind, label, text}; a place is a switch's name, description or GUID, and
+// a port.
 function drawFabric(switches, marks) {
   picture.switches = new Map(switches.map(node => [node.name, node]));
   picture.tiles.clear();
   picture.marks.clear();
   for (const mark of marks) {
     const place = mark.place.replace(/\/\d+$/, "");
-    const node = picture.switches.get(place) ?? switches.find(each => each.description === place);
+    const node = picture.switches.get(place) ??
+      switches.find(each => each.description === place || each.guid === place);
     if (node) picture.marks.set(node.name, [...picture.marks.get(node.name) ?? [], mark]);
   }
   const groups = switches.length ? groupsOf([...switches]) : [];

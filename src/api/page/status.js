@@ -97,7 +97,7 @@ function marksOf(status, faults) {
     ...status.members.map(({name, role, cabled_to: place}) => mark(
       place, role === "master" ? "master" : "member", `${name}: ${role}`, `${name} is ${role}`)),
     ...status.strangers.map(sm => mark(sm.cabled_to, "faulty", "stranger", `Stranger ${sm.guid}`)),
-    ...faults.flatMap(fault => (fault.subject.match(/\S+\/\d+/g) ?? []).map(
+    ...faults.flatMap(fault => fault.subject.split(" - ").map(
       place => mark(place, "faulty", "faulty link", fault.text)))];
 }
 
