@@ -27,6 +27,7 @@ struct restore {
     /* On the thread. */
     struct blob *tables;
     struct fabric_map *map;
+    int written_fd;
     struct error error;
     callback_fn *done;
     void *context;
@@ -92,7 +93,7 @@ static void write_routes(void *context)
         return;
     size_t limit = safe_lid_limit(restore, &tables);
     if (limit)
-        restore->offer_fd = replay_offer(restore->run_dir, &tables, limit, &restore->error);
+        restore->written_fd = replay_offer(restore->run_dir, &tables, limit, &restore->error);
     else
         error_set(&restore->error, "the ports with the highest LIDs no longer answer");
 }
@@ -109,6 +110,7 @@ static void routes_written(void *context)
 {
     struct restore *restore = context;
     restore->preparing = false;
+    restore->offer_fd = restore->written_fd;
     set_outcome(restore, restore->offer_fd < 0 ? restore->error.text : NULL);
     blob_unref(restore->tables);
     map_unref(restore->map);
@@ -132,6 +134,7 @@ void restore_begin(struct node *node, callback_fn *done, void *context)
         return;
     }
     restore->preparing = true;
+    restore->written_fd = -1;
     restore->tables = blob_ref(offer.tables);
     restore->map = map_ref(node->map);
     restore->done = done;
