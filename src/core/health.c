@@ -54,7 +54,7 @@ static const char *find_idleness(struct step *step, int64_t *lasted)
         return "says MASTER but has answered no SA query";
     if (!local->stuck_since || !core->report.serving)
         return NULL;
-    int64_t since = later(local->stuck_since, later(core->master_since, core->awake_since));
+    int64_t since = later(local->stuck_since, later(core->serving_since, core->awake_since));
     *lasted = local->stuck_at - since;
     if (*lasted > core->config.init_timeout / 2 && core->swept_at < since &&
         act(step, ACTION_SWEEP, "sweep", "ports have been in Init for %.1f s",

@@ -45,6 +45,8 @@ void track_reign(struct step *step)
     if (master && !core->reigning)
         begin_reign(step);
     core->reigning = master;
+    if (!core->report.serving)
+        core->serving_since = step->now;
     core->report.serving = master && step->local->sa_answered_at >= core->master_since;
     core->report.leader = master && !step->evidence->smaller_side &&
                           !(core->report.unready & (UNREADY_UNSUPERVISED | UNREADY_FENCED)) &&

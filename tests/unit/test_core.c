@@ -105,6 +105,18 @@ TEST(stuck_ports_get_a_sweep_then_a_kill_but_not_for_ever)
 }
 END_TEST
 
+TEST(a_long_first_sweep_is_not_neglect)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.evidence.local.stuck_since = bench.evidence.now;
+    bench.sa_works = false;
+    run(120);
+    bench.sa_works = true;
+    run(20);
+    ck_assert(!did(ACTION_SWEEP) && !did(ACTION_AUTOPSY));
+}
+END_TEST
+
 static const struct {
     int priority;
     uint64_t guid;

@@ -93,7 +93,7 @@ struct core {
     bool adopted;   /* it was master before this supervisor started */
     bool contested; /* another master has touched the fabric */
     bool offer_nudged, offer_failed;
-    int64_t master_since, healthy_since, offered_at, swept_at;
+    int64_t master_since, serving_since, healthy_since, offered_at, swept_at;
 
     /* Saying each thing once. */
     const char *situation_key, *withheld_event;
