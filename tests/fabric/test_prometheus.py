@@ -1,6 +1,7 @@
 """The metrics, the alert rules and the dashboard, against a real Prometheus."""
 
 import json
+import os
 import re
 import subprocess
 import unittest
@@ -20,8 +21,9 @@ def families(text):
 class Rules(unittest.TestCase):
     def test_promtool_passes_the_files(self):
         for words in ("check", "config", "prometheus.yml"), ("test", "rules", "alerts_test.yml"):
+            # Each case makes a database, and would wait for the disk.
             result = subprocess.run(["promtool", *words], cwd=RULES.parent, text=True,
-                                    capture_output=True)
+                                    capture_output=True, env={**os.environ, "TMPDIR": "/dev/shm"})
             self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
 
     def test_each_alert_has_a_case_and_a_runbook_entry(self):
