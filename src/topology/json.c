@@ -159,27 +159,84 @@ static bool read_port(const json_t *object, struct topo_node *node, struct topol
     return read_address(object, port);
 }
 
-bool topo_json_read(const json_t *document, struct topology *topology, struct error *error)
+/* A whole tree of a large fabric takes ten times the text's size. So where each node has a line
+ * of its own, as topo_json_write leaves it, the nodes are parsed one at a time. */
+struct source {
+    json_t *document; /* without its nodes, if there are `lines` */
+    LIST(const char *) lines;
+};
+
+static void source_free(struct source *source)
 {
-    const json_t *nodes = json_object_get(document, "nodes"), *node, *port, *note;
-    size_t i, j;
-    if (!text_equal(json_get_text(document, "kind"), DOCUMENT_KIND) || !json_array_size(nodes))
+    json_decref(source->document);
+    free(source->lines.items);
+}
+
+static bool source_open(struct source *source, const char *text, struct error *error)
+{
+    static const char opening[] = ",\"nodes\":[\n";
+    const char *first = text + strcspn(text, "\n"), *end = first;
+    bool ours = *first && first - text > (ptrdiff_t)strlen(opening) &&
+                text_after(first + 1 - strlen(opening), opening);
+    for (; ours && text_after(end, "\n{\"guid\""); end += 1 + strcspn(end + 1, "\n"))
+        *LIST_ADD(&source->lines) = end + 1;
+    if (!text_after(end, "\n]")) {
+        source->lines.count = 0;
+        end = first;
+    }
+    AUTO_FREE char *rest = xasprintf("%.*s%s", (int)(first - text), text, end);
+    source->document = json_read(rest, strlen(rest), error);
+    return source->document;
+}
+
+/* The caller owns the reference; NULL if that node is not valid JSON. */
+static json_t *source_node(const struct source *source, size_t index)
+{
+    if (!source->lines.count)
+        return json_incref(json_array_get(json_object_get(source->document, "nodes"), index));
+    const char *line = source->lines.items[index];
+    size_t length = strcspn(line, "\n");
+    return json_read(line, length - (line[length - 1] == ','), NULL);
+}
+
+static bool read_nodes(const struct source *source, size_t count, struct topology *topology,
+                       struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *node = source_node(source, i);
+        if (!read_node(node, topology))
+            return FAIL(error,
+                        "nodes[%zu] has a bad or repeated guid, or a bad kind, lid or port_count",
+                        i);
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *node = source_node(source, i);
+        const json_t *port;
+        size_t j;
+        json_array_foreach(json_object_get(node, "ports"), j, port)
+            if (!read_port(port, topology->nodes.items[i], topology))
+                return FAIL(error, "nodes[%zu].ports[%zu] has a bad port, peer or lid", i, j);
+    }
+    return true;
+}
+
+bool topo_json_read(const char *text, struct topology *topology, struct error *error)
+{
+    CLEANUP(source_free) struct source source = {0};
+    if (!source_open(&source, text, error))
+        return false;
+    const json_t *document = source.document, *note;
+    size_t i, count = source.lines.count ? source.lines.count
+                                         : json_array_size(json_object_get(document, "nodes"));
+    if (!text_equal(json_get_text(document, "kind"), DOCUMENT_KIND) || !count)
         return FAIL(error, "this JSON is not from `topology export --format json`");
     if (json_get_int(document, "version") != TOPO_JSON_VERSION)
         return FAIL(error, "the topology has format version %" PRId64 ", and this program reads %d",
                     json_get_int(document, "version"), TOPO_JSON_VERSION);
-    if (json_array_size(nodes) > TOPO_MOST_NODES)
+    if (count > TOPO_MOST_NODES)
         return FAIL(error, "more than %d nodes", TOPO_MOST_NODES);
-    json_array_foreach(nodes, i, node)
-        if (!read_node(node, topology))
-            return FAIL(error,
-                        "nodes[%zu] has a bad or repeated guid, or a bad kind, lid or "
-                        "port_count",
-                        i);
-    json_array_foreach(nodes, i, node)
-        json_array_foreach(json_object_get(node, "ports"), j, port)
-            if (!read_port(port, topology->nodes.items[i], topology))
-                return FAIL(error, "nodes[%zu].ports[%zu] has a bad port, peer or lid", i, j);
+    if (!read_nodes(&source, count, topology, error))
+        return false;
     json_array_foreach(json_object_get(document, "notes"), i, note)
         if (json_is_string(note))
             topo_note(&topology->notes, "%s", json_string_value(note));

@@ -103,17 +103,12 @@ static bool parse_dump(char *text, struct topology *topology, struct error *erro
     return true;
 }
 
-static bool parse_json(const char *text, struct topology *topology, struct error *error)
-{
-    json_auto_t *document = json_read(text, strlen(text), error);
-    return document && topo_json_read(document, topology, error);
-}
-
 struct topology *topo_parse(char *text, const struct topo_name_map *map, struct error *error)
 {
     struct topology *topology = topo_new();
     const char *start = text + strspn(text, "\xef\xbb\xbf \t\r\n");
-    if (!(*start == '{' ? parse_json(start, topology, error) : parse_dump(text, topology, error))) {
+    if (!(*start == '{' ? topo_json_read(start, topology, error)
+                        : parse_dump(text, topology, error))) {
         topo_free(topology);
         return NULL;
     }

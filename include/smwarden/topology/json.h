@@ -9,6 +9,6 @@
  * does not. */
 void topo_json_write(const struct topology *topology, bool live, struct buf *out);
 /* Adds the nodes and links of such a document to an unfinished graph. */
-bool topo_json_read(const json_t *document, struct topology *topology, struct error *error);
+bool topo_json_read(const char *text, struct topology *topology, struct error *error);
 /* Counts, tiers, and for each switch its hosts and neighbours. */
 json_t *topo_summary(const struct topology *topology);
