@@ -45,7 +45,7 @@ class NothingMoves(AgedFabric):
         master = self.fail_over(partitions=PARTITIONS)
         self.assertIn(0x8042, self.before.pkeys["node002"])
         self.assertIn("0 LIDs, 0 routes", master.journal())
-        moved = {name: value for name, value in master.metrics().items() if "moved" in name}
+        moved = {name: value for name, value in master.metrics().items() if "_moved" in name}
         self.assertEqual((len(moved), set(moved.values())), (4, {0}), moved)
 
     def test_with_updn(self):
