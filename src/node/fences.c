@@ -6,7 +6,8 @@
 #include "smwarden/node/orders.h"
 
 enum {
-    FAILURE_SHOWN_MS = 6000
+    FAILURE_SHOWN_MS = 6000,
+    STALE_MS = 500
 };
 
 struct fences {
@@ -31,6 +32,7 @@ struct fence_job {
     uint64_t guid;
     struct location location;
     bool lift;
+    int64_t decided_at;
     struct fabric_map *map;
     LIST(struct attempt) attempts;
     const struct attempt *worked;
@@ -48,6 +50,10 @@ static void try_methods(void *context)
 {
     struct fence_job *job = context;
     struct mad_port *port = job->fences->node->port;
+    if (!job->task && !job->lift && clock_ms() - job->decided_at > STALE_MS) {
+        add_failure(job, "this supervisor stalled after deciding, so its evidence is old");
+        return;
+    }
     LIST_EACH(attempt, &job->attempts) {
         struct error error;
         bool done = attempt->agent.program ? fence_agent_run(&attempt->agent, job->lift, &error)
@@ -147,6 +153,7 @@ static void launch(struct node *node, struct fence_job wanted)
         job->member == NOBODY ? NULL : &node->core.report.agreement.fences[job->member];
     job->fences = node_feature(node, &fences_feature);
     job->map = map_ref(node->map);
+    job->decided_at = node->core.stepped_at;
     if (fence) {
         job->guid = config->members.items[job->member].port_guid;
         job->location = job->lift && fence->switch_guid

@@ -63,6 +63,13 @@ static bool parse_message(const char *message, struct opensm_event *event)
     return true;
 }
 
+/* No saved routes, SA database or QoS policy is on offer. */
+static bool is_routine(const char *message)
+{
+    return strstr(message, "ERR 6302") || strstr(message, "ERR 4C02") ||
+           strstr(message, "ERR AC01");
+}
+
 /* Whole messages are matched, because a node's description can appear inside one. */
 bool opensm_log_parse(const char *line, struct opensm_event *event)
 {
@@ -72,9 +79,7 @@ bool opensm_log_parse(const char *line, struct opensm_event *event)
     message += strlen(" -> ");
     if (parse_message(message, event))
         return true;
-    /* 6302 and 4C02 say that no saved routes or SA database are on offer, as is usual. */
-    if (!strstr(message, "ERR ") || strstr(message, "ERR 6302") || strstr(message, "ERR 4C02") ||
-        strstr(message, "file: cannot build"))
+    if (!strstr(message, "ERR ") || is_routine(message))
         return false;
     AUTO_FREE char *copy = xstrdup(message);
     opensm_redact(copy);
