@@ -10,6 +10,13 @@ enum {
     PROTOCOL = 1
 };
 
+/* A heartbeat is a line of JSON and then its payload. That seldom changes, so it is converted only
+ * when it does. */
+struct payload {
+    json_t *json;
+    struct buf text;
+};
+
 struct peer {
     struct peers *peers;
     char *name, *address;
@@ -18,6 +25,7 @@ struct peer {
     struct address destination;
     int64_t resolve_at, refused_at, greeted_at;
     struct session session;
+    struct payload payload;
 };
 
 struct peer_method {
@@ -35,7 +43,7 @@ struct peers {
     sd_event_source *source;
     uint64_t boot, last_serial;
     int64_t last_stamp;
-    json_t *payload; /* the latest that we sent */
+    struct payload payload; /* the latest that we sent */
     heartbeat_fn *heard;
     void *context;
     struct peer_counts rejected;

@@ -90,16 +90,16 @@ static void send_to(struct peers *peers, int member)
 {
     struct peer *peer = &peers->members[member];
     reconnect_if_silent(peer, clock_ms());
-    if (peer->fd < 0 || !peers->payload)
+    if (peer->fd < 0 || !peers->payload.json)
         return;
     peers->last_stamp = MAX(clock_us(), peers->last_stamp + 1);
-    json_auto_t *message =
-        json_pack("{si ss sI sI sI sI sO}", "protocol", PROTOCOL, "from",
-                  peers->members[peers->self].name, "boot", (json_int_t)peers->boot, "stamp",
-                  (json_int_t)peers->last_stamp, "echo_boot", (json_int_t)peer->session.echo.boot,
-                  "echo_stamp", (json_int_t)peer->session.echo.us, "payload", peers->payload);
     AUTO_BUF struct buf plain = {0}, sealed = {0};
-    json_write(&plain, message);
+    buf_printf(&plain,
+               "{\"protocol\":%d,\"from\":\"%s\",\"boot\":%" PRIu64 ",\"stamp\":%" PRId64
+               ",\"echo_boot\":%" PRId64 ",\"echo_stamp\":%" PRId64 "}\n",
+               PROTOCOL, peers->members[peers->self].name, peers->boot, peers->last_stamp,
+               (int64_t)peer->session.echo.boot, peer->session.echo.us);
+    buf_add(&plain, peers->payload.text.data, peers->payload.text.size);
     peers_seal(peers, "heartbeat", member, &plain, &sealed);
     /* The refusal of an earlier datagram is reported in place of sending this one. */
     if (send(peer->fd, sealed.data, sealed.size, 0) < 0 && errno == ECONNREFUSED) {
@@ -108,10 +108,30 @@ static void send_to(struct peers *peers, int member)
     }
 }
 
+static void payload_clear(struct payload *payload)
+{
+    json_decref(payload->json);
+    payload->json = NULL;
+    buf_free(&payload->text);
+}
+
+static json_t *payload_parse(struct payload *payload, const char *text)
+{
+    if (!text_equal(payload->text.data, text)) {
+        payload_clear(payload);
+        buf_puts(&payload->text, text);
+        payload->json = json_read(text, payload->text.size, NULL);
+    }
+    return payload->json;
+}
+
 void peers_broadcast(struct peers *peers, json_t *payload)
 {
-    json_decref(peers->payload);
-    peers->payload = json_incref(payload);
+    if (payload != peers->payload.json) {
+        payload_clear(&peers->payload);
+        peers->payload.json = json_incref(payload);
+        json_write(&peers->payload.text, payload);
+    }
     for (int i = 0; i < peers->count; i++)
         if (i != peers->self)
             send_to(peers, i);
@@ -122,9 +142,10 @@ static void receive(struct peers *peers, const void *data, size_t size)
     AUTO_BUF struct buf plain = {0};
     if (!peers_open(peers, "heartbeat", data, size, &plain))
         return;
-    json_auto_t *message = json_read(plain.data, plain.size, NULL);
+    const char *newline = strchr(plain.data, '\n');
+    json_auto_t *message = newline ? json_read(plain.data, newline - plain.data, NULL) : NULL;
     int member = peers_sender(peers, message);
-    if (member < 0)
+    if (member < 0 || !newline)
         return;
     struct peer *peer = &peers->members[member];
     struct stamp sent = {json_get_int(message, "boot"), json_get_int(message, "stamp")};
@@ -133,7 +154,7 @@ static void receive(struct peers *peers, const void *data, size_t size)
     if (session_accept(&peer->session, sent, echoed,
                        (struct stamp){peers->boot, MAX(clock_us(), peers->last_stamp)})) {
         peer->refused_at = 0;
-        peers->heard(member, json_object_get(message, "payload"), peers->context);
+        peers->heard(member, payload_parse(&peer->payload, newline + 1), peers->context);
     } else {
         peers->rejected.stale += known;
     }
@@ -191,6 +212,7 @@ void peers_free(struct peers *peers)
     bool in_use = false;
     for (struct peer *peer = peers->members; peer < peers->members + peers->count; peer++) {
         fd_close(&peer->fd);
+        payload_clear(&peer->payload);
         free(peer->name);
         in_use |= peer->resolving; /* a resolver cannot be interrupted */
         if (!peer->resolving)
@@ -198,7 +220,7 @@ void peers_free(struct peers *peers)
     }
     if (!in_use)
         free(peers->members);
-    json_decref(peers->payload);
+    payload_clear(&peers->payload);
     free(peers->methods.items);
     free(peers->cluster);
     free(peers);

@@ -1,12 +1,17 @@
 /* What goes into a heartbeat, and what is taken from one. */
 #include "parts.h"
 
+/* A change that comes with no node_nudge reaches peers within this time. */
+enum {
+    RECOMPOSE_MS = 400
+};
+
 static bool reports_differ(const struct report *a, const struct report *b)
 {
     return a->state != b->state || a->priority != b->priority || a->unready != b->unready ||
            a->hears != b->hears || a->term != b->term || a->leader != b->leader ||
            a->serving != b->serving || a->claiming != b->claiming || a->offers_to != b->offers_to ||
-           a->asks_for != b->asks_for;
+           a->asks_for != b->asks_for || a->asks_in != b->asks_in || a->stopped_by != b->stopped_by;
 }
 
 void gossip_heard(int member, json_t *payload, void *context)
@@ -18,14 +23,16 @@ void gossip_heard(int member, json_t *payload, void *context)
     bool returned = !peer->heard_at || now - peer->heard_at >= PEER_SILENT_MS;
     if (node->parts->stopping)
         return;
-    report_from_json(node->config, json_object_get(payload, "report"), &peer->report);
+    if (payload != node->heartbeats[member])
+        report_from_json(node->config, json_object_get(payload, "report"), &peer->report);
     peer->heard_at = now;
     if (returned || peer->report.state != old.state) {
         peer->state_heard_at = now;
         prober_hurry(node->prober);
     }
+    json_incref(payload);
     json_decref(node->heartbeats[member]);
-    node->heartbeats[member] = json_incref(payload);
+    node->heartbeats[member] = payload;
     node->ledger.supervised[member] = !(peer->report.unready & UNREADY_UNSUPERVISED);
     if (json_get_guid(payload, "guid") == node->config->members.items[member].port_guid)
         node_locate(node, member, location_from_json(json_object_get(payload, "at")));
@@ -57,13 +64,16 @@ void gossip_send(struct node *node)
 {
     struct node_parts *parts = node->parts;
     int64_t now = clock_ms();
-    if (!parts->must_tell && now - parts->heartbeat_at < CORE_TICK_MS &&
-        !reports_differ(&parts->told, &node->core.report))
+    bool news = parts->must_tell || reports_differ(&parts->told, &node->core.report);
+    if (!news && now - parts->heartbeat_at < CORE_TICK_MS)
         return;
     parts->must_tell = false;
     parts->heartbeat_at = now;
-    parts->told = node->core.report;
-    json_decref(node->heartbeats[node->self]);
-    node->heartbeats[node->self] = compose(node);
+    if (news || !storage_settled(node) || now - parts->composed_at >= RECOMPOSE_MS) {
+        parts->composed_at = now;
+        parts->told = node->core.report;
+        json_decref(node->heartbeats[node->self]);
+        node->heartbeats[node->self] = compose(node);
+    }
     peers_broadcast(node->peers, node->heartbeats[node->self]);
 }

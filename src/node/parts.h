@@ -13,7 +13,7 @@ struct running_feature {
 struct node_parts {
     LIST(struct running_feature) features;
     struct timer *tick;
-    int64_t second_at, heartbeat_at;
+    int64_t second_at, heartbeat_at, composed_at;
     uint64_t led_in; /* the term in which we lead, or zero */
     struct report told;
     bool must_tell, stopping;
