@@ -205,7 +205,10 @@ void assess(struct step *step)
     EACH_PEER(i, core) {
         core->report.hears |= is_heard(step->evidence, i) ? 1u << i : 0;
         track_fence(step, i);
-        core->members[i].standing = judge(step, i);
+        enum standing standing = judge(step, i);
+        if (standing != core->members[i].standing || core->awake_since == step->now)
+            core->members[i].standing_since = step->now;
+        core->members[i].standing = standing;
     }
     track_vacancy(step, find_master(step));
     EACH_PEER(i, core) {

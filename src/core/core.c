@@ -43,7 +43,7 @@ static void track_time(struct step *step)
         note(step, "stall", "this supervisor did not run for %.1f s",
              (double)(step->now - core->stepped_at) / 1000)
             ->warning = true;
-        core->awake_since = core->woke_at = step->now;
+        core->awake_since = core->woke_at = core->vacant_since = step->now;
         core->polling = NOBODY;
     }
     core->stepped_at = step->now;

@@ -89,24 +89,53 @@ static int64_t rank_delay(const struct step *step)
     return delay;
 }
 
-bool rule_best_ranked(struct step *step)
+/* One that has been contending for a whole hold is stuck, and no longer counts. */
+static int find_contender(const struct step *step)
+{
+    const struct core *core = step->core;
+    EACH_PEER(i, core) {
+        const struct member_memory *memory = &core->members[i];
+        if (memory->standing == STANDING_CONTENDING &&
+            step->now - memory->standing_since < core->config.hold_timeout)
+            return i;
+    }
+    return NOBODY;
+}
+
+/* Those that should take over and do not are waited for as long as a hold, and then in turns. */
+static int find_better_candidate(const struct step *step)
 {
     const struct core *core = step->core;
     const struct evidence *evidence = step->evidence;
+    int64_t waited = step->now - core->open_since;
+    int better = NOBODY;
     EACH_PEER(i, core) {
         enum presence presence = presence_of(evidence, i);
-        if (core->members[i].standing == STANDING_CONTENDING) {
-            explain(step, "contending", i, "%s is discovering the subnet, and may become master",
-                    name_of(core, i));
-            return false;
-        }
         if (in_contact(core, evidence, i) && (presence == SEEN_SM || presence == SEEN_NO_SM) &&
+            core->members[i].standing != STANDING_CONTENDING &&
             compare_candidates(core, i, evidence->peers[i].report.unready, step->self,
                                core->report.unready) > 0) {
-            explain(step, "outranked", i,
-                    "%s is the better candidate, and is expected to take over", name_of(core, i));
-            return false;
+            better = better == NOBODY ? i : better;
+            waited -= START_SLOT_MS;
         }
+    }
+    return waited < core->config.hold_timeout ? better : NOBODY;
+}
+
+bool rule_best_ranked(struct step *step)
+{
+    struct core *core = step->core;
+    int contender = find_contender(step), better = find_better_candidate(step);
+    if (contender != NOBODY) {
+        core->open_since = step->now;
+        explain(step, "contending", contender,
+                "%s is discovering the subnet, and may become master", name_of(core, contender));
+        return false;
+    }
+    if (better != NOBODY) {
+        explain(step, "outranked", better,
+                "%s is the better candidate, and is expected to take over", name_of(core, better));
+        return false;
     }
     /* Held by a peer, we must expect that peer to be taking over. */
     bool held_by_peer = step->local->state == SM_NOTACTIVE && !core->self_held;

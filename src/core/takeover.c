@@ -123,9 +123,7 @@ static void apply_rules(struct step *step, bool expired)
         return;
     }
     core->open_since = later(core->open_since ? core->open_since : step->now, core->awake_since);
-    /* A peer that should take over and does not is waited for no longer than a hold. */
-    bool overdue = step->now - core->open_since >= core->config.hold_timeout;
-    if (rule_best_ranked(step) || overdue)
+    if (rule_best_ranked(step))
         take_over(step, accounted ? "every other member is accounted for"
                                   : "the hold has run out, so serving at standby priority");
 }
@@ -136,6 +134,9 @@ void decide_in_vacancy(struct step *step)
     enum sm_state state = step->local->state;
     bool expired = step->now - core->vacant_since >= core->config.hold_timeout;
     bool forced = step->now < core->forced_until;
+    /* The evidence from before a stall says nothing of now. */
+    if (core->woke_at && step->now - core->woke_at < HOLD_AFTER_MS)
+        return;
     /* A master that has handed over to us is standby a moment before we are master. */
     if (core->report.claiming && step->now - core->vacant_since < 2 * RANK_SLOT_MS)
         return;

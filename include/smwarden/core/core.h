@@ -51,6 +51,7 @@ struct vacancy {
 
 struct member_memory {
     enum standing standing;
+    int64_t standing_since;
     bool was_master;  /* when last known */
     bool was_passive; /* neither master nor contending, when last known */
     bool cleared;     /* fell silent as a passive member under a working master */
