@@ -5,6 +5,8 @@
 
 enum {
     FIRST_HOP_MS = 500,
+    /* An SM that answers needs asking less often: its log or its end hurries us. */
+    STEADY_SM_MS = 250,
     SA_STEADY_MS = 1000,
     SA_EAGER_MS = 20,
     SA_LONGEST_WAIT_MS = 20000
@@ -13,7 +15,8 @@ enum {
 struct own_watch {
     struct prober *prober;
     struct questions questions;
-    int64_t hop_answered_at;
+    int64_t hop_answered_at, sm_answered_at;
+    enum sm_state steady_as; /* standby or master, while it answers so; else SM_STOPPED */
     struct location location;
 };
 
@@ -36,7 +39,8 @@ static enum link_state probe_link(struct own_watch *watch, const struct smp *inf
             (struct location){is_switch ? smp_field64(&hop, IB_NODE_GUID_F) : 0,
                               is_switch ? (int)smp_field(&hop, IB_NODE_LOCAL_PORT_F) : 0};
     }
-    return now - watch->hop_answered_at < FIRST_HOP_MS + DOUBT_MS ? LINK_UP : LINK_MUTE;
+    return now - watch->hop_answered_at < FIRST_HOP_MS + STEADY_SM_MS + DOUBT_MS ? LINK_UP
+                                                                                 : LINK_MUTE;
 }
 
 static void record_link(struct own_watch *watch, enum link_state link, const struct smp *info,
@@ -59,7 +63,7 @@ static void record_link(struct own_watch *watch, enum link_state link, const str
     own->sm_sl = (int)smp_field(info, IB_PORT_SMSL_F);
 }
 
-static void probe_own_port(struct own_watch *watch, int64_t now)
+static void probe_own_port(struct own_watch *watch, int64_t now, bool hurried)
 {
     struct prober *prober = watch->prober;
     struct own_port *own = &prober->results.own;
@@ -67,6 +71,9 @@ static void probe_own_port(struct own_watch *watch, int64_t now)
     bool known = smp_try(prober->port, &info, 6, HEDGE_MS);
     bool is_sm = known && smp_field(&info, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM;
     enum link_state link = probe_link(watch, &info, now);
+    if (is_sm && link == LINK_UP && watch->steady_as && !hurried &&
+        now - watch->sm_answered_at < STEADY_SM_MS)
+        return;
     struct sm_info sm;
     int64_t asked_us = 0;
     if (is_sm) {
@@ -76,6 +83,9 @@ static void probe_own_port(struct own_watch *watch, int64_t now)
     } else {
         watch->questions.next = 0;
     }
+    bool steady = asked_us && link == LINK_UP && (sm.state == SM_STANDBY || sm.state == SM_MASTER);
+    watch->steady_as = steady ? sm.state : SM_STOPPED;
+    watch->sm_answered_at = now;
     pthread_mutex_lock(&prober->lock);
     record_link(watch, link, &info, now);
     if (asked_us)
@@ -92,9 +102,13 @@ static void probe_own_port(struct own_watch *watch, int64_t now)
 void *watch_own_port(void *prober)
 {
     struct own_watch watch = {.prober = prober};
-    unsigned hurries = 0;
-    for (int64_t now = clock_ms() - ROUND_MS; prober_pause(prober, now + ROUND_MS, &hurries);)
-        probe_own_port(&watch, now = clock_ms());
+    unsigned hurries = 0, before = 0;
+    /* A master must notice quickly that its link is down. */
+    for (int64_t next = 0; prober_pause(prober, next, &hurries); before = hurries) {
+        int64_t now = clock_ms();
+        probe_own_port(&watch, now, hurries != before);
+        next = now + (watch.steady_as == SM_STANDBY ? STEADY_SM_MS : ROUND_MS);
+    }
     return NULL;
 }
 

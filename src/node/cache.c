@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    POLL_MS = 200
+    POLL_MS = 400
 };
 
 struct cached {

@@ -24,22 +24,30 @@ struct patrol {
     bool change_seen;
 };
 
+static bool shows_change(const struct smp *smp)
+{
+    if (smp->attribute == IB_ATTR_SWITCH_INFO)
+        return smp->outcome != MAD_ANSWERED || smp_field(smp, IB_SW_STATE_CHANGE_F);
+    return smp->outcome == MAD_ANSWERED && smp_field(smp, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM;
+}
+
 static void make_round(void *context)
 {
     struct patrol *patrol = context;
     const struct fabric_map *map = patrol->map;
-    patrol->change_seen = false;
-    for (size_t i = 0; i < MIN(map->switches.count, PER_SECOND) && !patrol->change_seen;
-         i++, patrol->next++) {
+    struct smp smps[2 * PER_SECOND];
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(map->switches.count, PER_SECOND); i++, patrol->next++) {
         const struct map_port *port = &map->ports.items[patrol->next % map->ports.count];
-        struct smp node = smp_get(map->switches.items[patrol->next % map->switches.count].route,
-                                  IB_ATTR_SWITCH_INFO, 0);
-        struct smp info = smp_get(map_route_to(map, port), IB_ATTR_PORT_INFO, port->number);
-        patrol->change_seen = !smp_call(patrol->node->port, &node) ||
-                              smp_field(&node, IB_SW_STATE_CHANGE_F) ||
-                              (!port->is_sm && smp_call(patrol->node->port, &info) &&
-                               smp_field(&info, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM);
+        smps[count++] = smp_get(map->switches.items[patrol->next % map->switches.count].route,
+                                IB_ATTR_SWITCH_INFO, 0);
+        if (!port->is_sm)
+            smps[count++] = smp_get(map_route_to(map, port), IB_ATTR_PORT_INFO, port->number);
     }
+    smp_batch(patrol->node->port, smps, count);
+    patrol->change_seen = false;
+    for (const struct smp *smp = smps; smp < smps + count; smp++)
+        patrol->change_seen |= shows_change(smp);
 }
 
 static void round_made(void *context)

@@ -13,7 +13,7 @@ from usage import cpu_seconds
 
 FAST_POLLING = "sminfo_polling_timeout 100\npolling_retry_number 3\n"
 TIMEOUT = 600
-IDLE_SHARE = 0.06
+IDLE_SHARE = 0.03  # of a core, per host
 
 Fault = Callable[[SmHost], None]
 
@@ -36,7 +36,8 @@ def await_idle(sms: Sequence[SmHost], seconds: float = 0.5) -> None:
     while True:
         before = {pid: cpu_seconds(pid) for sm in sms for pid in sm.pids()}
         time.sleep(seconds)
-        if sum(cpu_seconds(pid) - start for pid, start in before.items()) < IDLE_SHARE * seconds:
+        used = sum(cpu_seconds(pid) - start for pid, start in before.items())
+        if used < IDLE_SHARE * max(len(sms), 2) * seconds:
             return
 
 
