@@ -12,6 +12,10 @@ from usage import cpu_seconds, megabytes
 
 def measure_idle(fabric: Fabric, seconds: float) -> int:
     report = Report(f"Idle for {seconds:g} s")
+    # A start is followed by a discovery of the topology, which is no part of being idle.
+    for member in fabric.members:
+        member.cli("topology", "show")
+    await_idle(fabric.members, 1)
     # The observer's sampling would count against OpenSM.
     fabric.observer.close()
     processes = [(f"{program}, {role}", member, program, pid)
