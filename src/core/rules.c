@@ -96,7 +96,8 @@ static int find_contender(const struct step *step)
     EACH_PEER(i, core) {
         const struct member_memory *memory = &core->members[i];
         if (memory->standing == STANDING_CONTENDING &&
-            step->now - memory->standing_since < core->config.hold_timeout)
+            step->now - later(memory->standing_since, core->vacant_since) <
+                core->config.hold_timeout)
             return i;
     }
     return NOBODY;
