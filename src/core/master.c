@@ -20,7 +20,9 @@ static void begin_reign(struct step *step)
         core->vacancy.cause = CAUSE_FORCED;
     else if (!core->sanctioned && !adopted && core->vacancy.cause != CAUSE_HANDOVER)
         core->vacancy.cause = CAUSE_ELECTION;
-    core->report.replaced = core->sanctioned ? core->vacancy.last_master : NOBODY;
+    /* A decision from before a stall may concern an earlier reign of that member. */
+    core->report.replaced =
+        core->sanctioned && core->attempt_at > core->woke_at ? core->vacancy.last_master : NOBODY;
     core->report.claiming = false;
     if (!adopted || !core->report.term)
         take_epoch(core);
