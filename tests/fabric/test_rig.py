@@ -110,6 +110,14 @@ class Faults(PlainPair):
         fabric.run("node001", [*query, "-t", "5000"])
         self.assertGreaterEqual(time.monotonic() - start, 0.5)
 
+    def test_a_full_management_queue_drops_smps(self):
+        fabric = self.build()
+        fabric.simulator.limit_queues(depth=2, service=0.02)
+        fabric.run("node001", ["ibnetdiscover", "--outstanding_smps", "1"])
+        self.assertEqual(fabric.simulator.overflows(), 0)
+        fabric.spawn("node001", ["ibnetdiscover", "--outstanding_smps", "8"], fabric.path / "out")
+        wait_until(fabric.simulator.overflows, "a queue has overflowed")
+
     def test_the_management_network_is_cut_one_way(self):
         fabric = self.build(cuttable=True)
         with socket.socket(type=socket.SOCK_DGRAM) as one, \

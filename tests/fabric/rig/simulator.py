@@ -97,6 +97,22 @@ class Simulator:
                 return Traffic(int(words[row + 2]), int(words[row + 3]))
         return Traffic(0, 0)
 
+    def limit_queues(self, depth: int, service: float) -> None:
+        """From now on each node takes `service` seconds over an SMP, and holds `depth` of them."""
+        nodes = self.cabling.nodes
+        lines = {name: number for number, name in enumerate(nodes, 1)}
+        path = self._scratch.path / "cabling.tsv"
+        with path.open("w", encoding="utf-8") as file:
+            for name, node in nodes.items():
+                ports = range(1, max(node.cables, default=0) + 1)
+                print(name, *(lines[node.cables[port][0]] if port in node.cables else 0
+                              for port in ports), sep="\t", file=file)
+        self.hub("queues", path, depth, round(service * 1e6))
+
+    def overflows(self) -> int:
+        """How many SMPs have been dropped at a full queue."""
+        return int(self.hub("overflows")[0])
+
     def port(self, host: str) -> Port:
         return Port(self._scratch.path, host)
 

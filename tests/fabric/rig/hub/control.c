@@ -1,6 +1,8 @@
 /* One command a line on stdin, each answered by one line on stdout:
  *
  *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
+ *   queues FILE DEPTH SERVICE_US   see agents_limit()
+ *   overflows       answers how many SMPs found a queue full
  *   m_key KEY       drop every SMP that carries another
  *   release TOKEN   see training_begin()
  *   pause           move no MAD until the next command
@@ -103,6 +105,13 @@ static void set_fault(char *rest)
     faults_set(&fault);
 }
 
+static void limit_queues(char *rest)
+{
+    const char *path = word(&rest);
+    int depth = (int)number(&rest);
+    agents_limit(path, depth, (int64_t)number(&rest));
+}
+
 static void restore_is_sm(void)
 {
     for (struct host *host = hosts; host < hosts + MAX_HOSTS; host++)
@@ -128,6 +137,10 @@ void control_read(void)
         paused = strcmp(command, "pause") == 0;
         if (strcmp(command, "fault") == 0)
             set_fault(rest);
+        else if (strcmp(command, "queues") == 0)
+            limit_queues(rest);
+        else if (strcmp(command, "overflows") == 0)
+            printf("%" PRIu64 "\t", agents_overflows());
         else if (strcmp(command, "m_key") == 0)
             faults_require_m_key(number(&rest));
         else if (strcmp(command, "release") == 0)

@@ -43,6 +43,7 @@ struct host {
     int fd;
     uint32_t slot;
     int users;
+    int line; /* in the file of agents_limit(), or 0 */
     bool is_sm;
 };
 
@@ -95,6 +96,13 @@ void faults_require_m_key(uint64_t key);
 /* Both may edit the MAD, and return false if it is lost. */
 bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us);
 bool faults_on_receive(const struct client *client, uint8_t *mad);
+
+/* agents.c: the nodes' management queues, which are endless until limited. */
+/* Each line of the file is a node: its name, then for each port the line of the far node or 0. */
+void agents_limit(const char *cabling_path, int depth, int64_t service_us);
+/* Adds the wait at its target to a directed request's delay. False if the queue there is full. */
+bool agents_admit(struct host *host, const uint8_t *mad, int64_t now_us, int64_t *delay_us);
+uint64_t agents_overflows(void);
 
 /* control.c: commands from the rig on stdin, and events for it. */
 void control_open_events(int fd);

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -139,6 +140,7 @@ int main(int argc, char **argv)
     if (argc != 4)
         errx(2, "usage: hub IBSIM_SOCKET_NAME SOCKET_PATH EVENT_FD");
     signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_TIMERSLACK, 1); /* the default of 50 us is as long as a hop */
     ibsim_connect(argv[1]);
     int listener = listen_at(argv[2]);
     control_open_events((int)strtol(argv[3], NULL, 10));

@@ -1,0 +1,77 @@
+/* A node's management agent serves one SMP at a time. VL15 has no flow control, so whatever finds
+ * its queue full is dropped. */
+#include "mad.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct agent {
+    char name[WIRE_NAME_SIZE];
+    int64_t busy_until_us;
+    int neighbours[UINT8_MAX + 1]; /* by port: a line of the file, or 0 */
+};
+
+static struct agent *agents; /* by line, from 1 */
+static int agent_count, queue_depth;
+static int64_t service_time_us;
+static uint64_t overflows;
+
+static void read_agent(char *line)
+{
+    agents = reallocarray(agents, ++agent_count + 1, sizeof *agents);
+    if (!agents)
+        err(1, "malloc");
+    struct agent *agent = memset(&agents[agent_count], 0, sizeof *agent);
+    snprintf(agent->name, sizeof agent->name, "%s", strsep(&line, "\t\n"));
+    for (int port = 1; line && port <= UINT8_MAX; port++)
+        agent->neighbours[port] = (int)strtol(strsep(&line, "\t\n"), NULL, 10);
+}
+
+void agents_limit(const char *cabling_path, int depth, int64_t service_us)
+{
+    FILE *file = fopen(cabling_path, "re");
+    if (!file)
+        err(1, "cannot read %s", cabling_path);
+    agent_count = 0;
+    for (char line[4096]; fgets(line, sizeof line, file);)
+        read_agent(line);
+    fclose(file);
+    queue_depth = depth;
+    service_time_us = service_us;
+}
+
+static int line_of(struct host *host)
+{
+    for (int line = 1; !host->line && line <= agent_count; line++)
+        if (strcmp(agents[line].name, host->name) == 0)
+            host->line = line;
+    return host->line;
+}
+
+bool agents_admit(struct host *host, const uint8_t *mad, int64_t now_us, int64_t *delay_us)
+{
+    if (!queue_depth || !mad_is_directed(mad) || mad_is_answer(mad))
+        return true;
+    int line = line_of(host);
+    for (int hop = 1; line && hop <= mad[MAD_HOP_COUNT] % 64; hop++)
+        line = agents[line].neighbours[mad[SMP_PATH + hop]];
+    if (!line)
+        return true;
+    struct agent *agent = &agents[line];
+    int64_t arrival_us = now_us + *delay_us / 2;
+    int64_t wait_us = agent->busy_until_us > arrival_us ? agent->busy_until_us - arrival_us : 0;
+    if (wait_us > (queue_depth - 1) * service_time_us) {
+        overflows++;
+        return false;
+    }
+    agent->busy_until_us = arrival_us + wait_us + service_time_us;
+    *delay_us += wait_us + service_time_us;
+    return true;
+}
+
+uint64_t agents_overflows(void)
+{
+    return overflows;
+}
