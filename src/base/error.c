@@ -3,8 +3,6 @@
 #include "smwarden/base/text.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 void error_set(struct error *error, const char *format, ...)
 {
@@ -12,10 +10,7 @@ void error_set(struct error *error, const char *format, ...)
         return;
     int saved = errno;
     struct error fresh;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(fresh.text, sizeof fresh.text, format, args);
-    va_end(args);
+    TEXT_FORMAT(fresh.text, format);
     text_make_printable(fresh.text);
     *error = fresh;
     errno = saved;

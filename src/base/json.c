@@ -2,9 +2,6 @@
 
 #include "smwarden/base/text.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 json_t *json_text(const char *text)
 {
     if (!text)
@@ -17,10 +14,7 @@ json_t *json_text(const char *text)
 json_t *json_textf(const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     return json_text(text);
 }
 

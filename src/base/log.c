@@ -2,7 +2,6 @@
 
 #include "smwarden/base/clock.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #define SD_JOURNAL_SUPPRESS_LOCATION
@@ -43,10 +42,7 @@ void log_write(int level, const char *event, const char *format, ...)
     if (level > settings.level)
         return;
     char message[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
+    TEXT_FORMAT(message, format);
     text_make_printable(message);
     if (settings.to_journal &&
         sd_journal_send("MESSAGE=%s", message, "PRIORITY=%d", level, "SMWARDEN_CLUSTER=%s",

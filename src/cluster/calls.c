@@ -2,9 +2,6 @@
  * followed by the data or the failure. */
 #include "links.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     REPLY_LIMIT = 128 << 20,
     CONNECT_TIMEOUT_MS = 2000
@@ -101,10 +98,7 @@ void peer_answer(struct peer_call *call, const void *data, size_t size)
 void peer_fail(struct peer_call *call, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     finish(call, "-", text, strlen(text));
 }
 

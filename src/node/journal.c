@@ -4,7 +4,6 @@
 #include "smwarden/base/file.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -120,10 +119,7 @@ void journal_add(struct journal *journal, int level, const char *kind, json_t *d
                  const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     log_write(level, kind, "%s", text);
 
     json_auto_t *event =

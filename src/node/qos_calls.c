@@ -3,9 +3,6 @@
 
 #include "smwarden/node/qos.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     QUICK_MS = 2500,
     BULK_MS = 30000,
@@ -43,10 +40,7 @@ void qos_reply(struct qos_call *call, unsigned status, json_t *body)
 void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     qos_reply(call, status, json_pack("{so}", "error", json_text(text)));
 }
 

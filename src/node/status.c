@@ -1,9 +1,6 @@
 /* The status document: the core's state, and what an operator should know about it. */
 #include "parts.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     RECENT_MS = 10000
 };
@@ -13,10 +10,7 @@ static const char *const severity_names[] = {"notice", "warning", "critical"};
 void status_line(json_t *status, const char *label, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     json_array_append_new(json_object_get(status, "lines"),
                           json_pack("{ss so}", "label", label, "text", json_text(text)));
 }
@@ -25,10 +19,7 @@ void status_problem(json_t *status, enum severity severity, const char *advice, 
                     ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     json_array_append_new(json_object_get(status, "problems"),
                           json_pack("{ss so so}", "severity", severity_names[severity], "text",
                                     json_text(text), "advice", json_text(advice)));

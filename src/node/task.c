@@ -3,9 +3,6 @@
 #include "smwarden/base/clock.h"
 #include "smwarden/node/feature.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     KEPT_MS = 60000,
     KEPT_TASKS = 64
@@ -35,18 +32,12 @@ struct task *task_new(struct node *node)
 
 void task_progress(struct task *task, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(task->text, sizeof task->text, format, args);
-    va_end(args);
+    TEXT_FORMAT(task->text, format);
 }
 
 void task_finish(struct task *task, bool ok, json_t *result, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(task->text, sizeof task->text, format, args);
-    va_end(args);
+    TEXT_FORMAT(task->text, format);
     task->ok = ok;
     task->result = result;
     task->finished_at = clock_ms();

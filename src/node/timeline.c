@@ -1,9 +1,6 @@
 /* The story of each re-initialization, told by the new master and replicated to all. */
 #include "parts.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 enum {
     KEPT = 10,
     SHOWN = 5,
@@ -45,10 +42,7 @@ PRINTF_LIKE(4)
 static void add_step(json_t *timeline, int64_t after_ms, const char *name, const char *format, ...)
 {
     char text[512];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     json_array_append_new(json_object_get(timeline, "steps"),
                           json_pack("{so ss so}", "after", json_seconds(MAX(after_ms, 0)), "name",
                                     name, "text", json_text(text)));

@@ -4,6 +4,8 @@
 #include "smwarden/base/buf.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #define GUID_FORMAT "0x%016" PRIx64
 #define DURATION_NEVER INT64_MAX
@@ -23,6 +25,15 @@ const char *text_after(const char *text, const char *prefix);
 /* Copies as much as fits, always with a NUL. */
 void text_copy(char *to, size_t size, const char *from);
 #define TEXT_COPY(array, from) text_copy(array, sizeof(array), from)
+/* In a function whose last named parameter is `format`: prints its arguments into `array`, as
+ * much as fits. */
+#define TEXT_FORMAT(array, format)                           \
+    do {                                                     \
+        va_list arguments_;                                  \
+        va_start(arguments_, format);                        \
+        vsnprintf(array, sizeof(array), format, arguments_); \
+        va_end(arguments_);                                  \
+    } while (0)
 /* Cuts white space from both ends, in place. */
 char *text_trim(char *text);
 /* Cuts the next line off `*rest`, in place, without its LF, CRLF or CR and without a leading
