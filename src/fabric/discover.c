@@ -10,9 +10,6 @@
 #define TIMEOUT_MS 300
 #define RETRIES 3
 
-#define PHYS_LINK_UP 5
-#define HAS_EXTENDED_SPEEDS (1 << 14)
-#define HAS_MASK_2 (1 << 15)
 #define MASK_2_HAS_XDR (1 << 11)
 /* LinkSpeedExtActive2, which older libibmad has no name for. */
 #define XDR_BYTE 56
@@ -33,11 +30,12 @@ static uint8_t decode_speed(ibnd_port_t *port)
     if (!able)
         return TOPO_SPEED_UNKNOWN;
     uint32_t mask = mad_get_field(able->info, 0, IB_PORT_CAPMASK_F);
-    uint32_t mask_2 = mask & HAS_MASK_2 ? mad_get_field(able->info, 0, IB_PORT_CAPMASK2_F) : 0;
+    uint32_t mask_2 =
+        mask & CAPABILITY_MASK_2 ? mad_get_field(able->info, 0, IB_PORT_CAPMASK2_F) : 0;
     uint32_t code = mad_get_field(port->info, 0, IB_PORT_LINK_SPEED_EXT_ACTIVE_F);
     if ((mask_2 & MASK_2_HAS_XDR) && (port->info[XDR_BYTE] & XDR_BITS))
         return TOPO_XDR;
-    if ((mask & HAS_EXTENDED_SPEEDS) && code)
+    if ((mask & CAPABILITY_EXTENDED_SPEEDS) && code)
         return extended[code & 0xf];
     if (mad_get_field(port->ext_info, 0, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F) & 1)
         return TOPO_FDR10;

@@ -2,6 +2,7 @@
 #include "probing.h"
 
 #include "smwarden/base/clock.h"
+#include "smwarden/fabric/sa.h"
 
 enum {
     FIRST_HOP_MS = 500,
@@ -23,9 +24,12 @@ struct own_watch {
 static enum link_state probe_link(struct own_watch *watch, const struct smp *info, int64_t now)
 {
     struct mad_port *port = watch->prober->port;
-    if (info->outcome != MAD_ANSWERED)
+    /* OpenSM never recovers from a reset of the adapter, so that must end it as a lost link does.
+     */
+    bool gone = mad_port_is_gone(port);
+    if (!gone && info->outcome != MAD_ANSWERED)
         return LINK_UNKNOWN;
-    if (smp_field(info, IB_PORT_STATE_F) == PORT_DOWN) {
+    if (gone || smp_field(info, IB_PORT_STATE_F) == PORT_DOWN) {
         watch->hop_answered_at = 0;
         return LINK_DOWN;
     }
@@ -68,7 +72,7 @@ static void probe_own_port(struct own_watch *watch, int64_t now, bool hurried)
     struct prober *prober = watch->prober;
     struct own_port *own = &prober->results.own;
     struct smp info = smp_get((struct route){0}, IB_ATTR_PORT_INFO, mad_port_number(prober->port));
-    bool known = smp_try(prober->port, &info, 6, HEDGE_MS);
+    bool known = probe_port_info(prober->port, &info, 6);
     bool is_sm = known && smp_field(&info, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM;
     enum link_state link = probe_link(watch, &info, now);
     if (is_sm && link == LINK_UP && watch->steady_as && !hurried &&

@@ -89,7 +89,7 @@ static enum presence probe_switch_port(struct watch *watch)
             return survey->mute ? SEEN_NOTHING : SEEN_UNREACHABLE;
         struct smp info = smp_get(survey->routes[watch->at_switch], IB_ATTR_PORT_INFO,
                                   watch->wanted.location.port);
-        if (!smp_try(watch->prober->port, &info, 3, HEDGE_MS))
+        if (!probe_port_info(watch->prober->port, &info, 3))
             continue;
         if (!watch->wanted.location.port || smp_field(&info, IB_PORT_STATE_F) >= PORT_INIT)
             return SEEN_SILENT;

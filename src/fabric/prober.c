@@ -3,7 +3,8 @@
 #include "smwarden/base/clock.h"
 
 enum {
-    SHORTEST_PAUSE_MS = 10
+    SHORTEST_PAUSE_MS = 10,
+    RESET_LOOKS = 4
 };
 
 void questions_ask(struct questions *questions, struct mad_port *port, struct route route)
@@ -26,6 +27,23 @@ int64_t questions_collect(struct questions *questions, struct mad_port *port, in
         }
     }
     return 0;
+}
+
+/* To change a port's MTU or lanes, an SM sends it through Down, with the physical link still up. */
+static bool is_resetting(const struct smp *info)
+{
+    return smp_field(info, IB_PORT_STATE_F) == PORT_DOWN &&
+           smp_field(info, IB_PORT_PHYS_STATE_F) == PHYS_LINK_UP;
+}
+
+bool probe_port_info(struct mad_port *port, struct smp *info, int tries)
+{
+    for (int look = 1; smp_try(port, info, tries, HEDGE_MS); look++) {
+        if (!is_resetting(info) || look == RESET_LOOKS)
+            return true;
+        clock_sleep_ms(HEDGE_MS);
+    }
+    return false;
 }
 
 bool prober_pause(struct prober *prober, int64_t deadline, unsigned *hurries)

@@ -53,6 +53,9 @@ void questions_ask(struct questions *questions, struct mad_port *port, struct ro
 int64_t questions_collect(struct questions *questions, struct mad_port *port, int wait_ms,
                           uint64_t guid, struct sm_info *info);
 
+/* Sends the Get(PortInfo) in `info` as smp_try does, and sees a port through a mere reset. */
+bool probe_port_info(struct mad_port *port, struct smp *info, int tries);
+
 /* Sleeps until `deadline` or the next prober_hurry after `*hurries`. False when it is time to end.
  */
 bool prober_pause(struct prober *prober, int64_t deadline, unsigned *hurries);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 enum {
-    CAPABILITY_SL_MAPPING = 1 << 6,
     BLOCK_ENTRIES = 32,
     FIRST_LOW_BLOCK = 1,
     FIRST_HIGH_BLOCK = 3,

@@ -2,6 +2,16 @@
 
 #include "smwarden/base/clock.h"
 
+/* In a Set(PortInfo)'s modifier: the sender knows of speeds from FDR on. */
+#define KNOWS_EXTENDED_SPEEDS (1u << 31)
+
+enum {
+    LOOK_AGAIN_MS = 20,
+    /* Firmware answers a Set before it has acted on it. */
+    ACCEPTED_WAIT_MS = 3000,
+    UNANSWERED_WAIT_MS = 200,
+};
+
 static bool reach_switch(struct mad_port *port, struct fabric_map *map, struct location location,
                          struct route *route, struct error *error)
 {
@@ -21,8 +31,8 @@ static bool reach_switch(struct mad_port *port, struct fabric_map *map, struct l
            FAIL(error, "its switch " GUID_FORMAT " cannot be reached", location.switch_guid);
 }
 
-/* Returns the port's physical state afterwards, or zero. */
-static uint32_t set_physical_state(struct mad_port *port, struct smp info, int state)
+/* The Set that changes only the physical state of the port that `info` was read from. */
+static struct smp change_of_state(struct mad_port *port, const struct smp *info, int state)
 {
     /* In a Set, zero means "no change" for these. */
     static const enum MAD_FIELDS unchanged[] = {IB_PORT_STATE_F,
@@ -31,17 +41,40 @@ static uint32_t set_physical_state(struct mad_port *port, struct smp info, int s
                                                 IB_PORT_LINK_SPEED_EXT_ENABLED_F,
                                                 IB_PORT_LINK_DOWN_DEF_F,
                                                 IB_PORT_OPER_VLS_F};
-    struct smp check = smp_get(info.route, IB_ATTR_PORT_INFO, info.modifier);
+    struct smp change = *info, port0 = smp_get(info->route, IB_ATTR_PORT_INFO, 0);
+    change.set = true;
     for (size_t i = 0; i < ARRAY_LEN(unchanged); i++)
-        mad_set_field(info.data, 0, unchanged[i], 0);
-    mad_set_field(info.data, 0, IB_PORT_PHYS_STATE_F, state);
-    info.set = true;
-    smp_call(port, &info);
-    for (int tries = 0; tries < 10; tries++, clock_sleep_ms(20))
-        if (smp_call(port, &check) &&
-            (smp_field(&check, IB_PORT_PHYS_STATE_F) == PHYS_DISABLED) == (state == PHYS_DISABLED))
-            return smp_field(&check, IB_PORT_PHYS_STATE_F);
-    return 0;
+        mad_set_field(change.data, 0, unchanged[i], 0);
+    mad_set_field(change.data, 0, IB_PORT_PHYS_STATE_F, state);
+    /* OpenSM and ibportstate both say so to a switch that has such speeds. */
+    if (smp_call(port, &port0) && smp_field(&port0, IB_PORT_CAPMASK_F) & CAPABILITY_EXTENDED_SPEEDS)
+        change.modifier |= KNOWS_EXTENDED_SPEEDS;
+    return change;
+}
+
+static bool is_disabled(const struct smp *info)
+{
+    return smp_field(info, IB_PORT_PHYS_STATE_F) == PHYS_DISABLED;
+}
+
+static bool set_disabled(struct mad_port *port, const struct smp *info, bool disabled,
+                         struct error *error)
+{
+    struct smp change = change_of_state(port, info, disabled ? PHYS_DISABLED : PHYS_POLLING),
+               check = smp_get(info->route, IB_ATTR_PORT_INFO, info->modifier);
+    bool accepted = smp_call(port, &change);
+    int64_t deadline = clock_ms() + (accepted ? ACCEPTED_WAIT_MS : UNANSWERED_WAIT_MS);
+    for (;; clock_sleep_ms(LOOK_AGAIN_MS)) {
+        if (smp_call(port, &check) && is_disabled(&check) == disabled)
+            return true;
+        if (clock_ms() > deadline)
+            break;
+    }
+    return FAIL(error, "port %u %s as disabled; %s", info->modifier,
+                disabled ? "did not read back" : "still reads back",
+                accepted                        ? "the switch accepted the change"
+                : change.outcome == MAD_REFUSED ? "the switch refused the change"
+                                                : "is m_key right?");
 }
 
 static bool check_occupant(struct mad_port *port, const struct fabric_map *map,
@@ -81,20 +114,15 @@ bool fence_disable_port(struct mad_port *port, struct fabric_map *map, struct lo
                         uint64_t guid, struct error *error)
 {
     struct smp info;
-    if (!read_port(port, map, location, &info, error) ||
-        !check_occupant(port, map, &info, location, guid, error))
-        return false;
-    return set_physical_state(port, info, PHYS_DISABLED) ||
-           FAIL(error, "port %d did not read back as disabled; is m_key right?", location.port);
+    return read_port(port, map, location, &info, error) &&
+           check_occupant(port, map, &info, location, guid, error) &&
+           set_disabled(port, &info, true, error);
 }
 
 bool fence_enable_port(struct mad_port *port, struct fabric_map *map, struct location location,
                        struct error *error)
 {
     struct smp info;
-    if (!read_port(port, map, location, &info, error))
-        return false;
-    return smp_field(&info, IB_PORT_PHYS_STATE_F) != PHYS_DISABLED ||
-           set_physical_state(port, info, PHYS_POLLING) ||
-           FAIL(error, "port %d still reads back as disabled; is m_key right?", location.port);
+    return read_port(port, map, location, &info, error) &&
+           (!is_disabled(&info) || set_disabled(port, &info, false, error));
 }

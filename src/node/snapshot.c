@@ -2,6 +2,7 @@
  * vouches that they are what the switches hold, until OpenSM next computes routes. */
 #include "parts.h"
 
+#include "smwarden/fabric/sa.h"
 #include "smwarden/opensm/cache.h"
 #include "smwarden/opensm/replay.h"
 

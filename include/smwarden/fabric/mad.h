@@ -25,7 +25,7 @@ enum mad_outcome {
     MAD_PENDING,
     MAD_ANSWERED,
     MAD_REFUSED, /* answered with an error status */
-    MAD_LOST,
+    MAD_LOST,    /* or answered only with "busy" */
 };
 
 /* One directed-route SMP. Read and write `data` with libibmad's mad_get_field(data, 0, ...). */
@@ -66,6 +66,9 @@ struct mad_port *mad_port_open(uint64_t guid, struct error *error);
 void mad_port_close(struct mad_port *port);
 /* Claims the port among supervisors until it is closed. False if another holds it. */
 bool mad_port_claim(struct mad_port *port);
+/* After a reset of the adapter, true for at least a second and until the port has been opened
+ * again, which happens by itself. Meanwhile every MAD is lost. */
+bool mad_port_is_gone(const struct mad_port *port);
 uint64_t mad_port_guid(const struct mad_port *port);
 const char *mad_port_device(const struct mad_port *port); /* such as "mlx5_0" */
 int mad_port_number(const struct mad_port *port);
@@ -81,12 +84,6 @@ bool smp_wait(struct mad_port *port, struct smp *smp, int wait_ms);
 bool smp_try(struct mad_port *port, struct smp *smp, int tries, int patience_ms);
 /* smp_try with the patience that a busy switch needs. */
 bool smp_call(struct mad_port *port, struct smp *smp);
-/* Sends all, a few at a time so that no switch's management queue overflows, and tries lost
- * ones again. Returns how many were answered. */
+/* Sends all, a few at a time, and fewer once a management queue has overflowed; tries lost ones
+ * again. Returns how many were answered. */
 size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count);
-
-/* Asks the SA at `sm_lid` for the path from `lid` to itself. True if it answers at all: a
- * refusal also shows that it took the subnet lock. */
-bool sa_answers(struct mad_port *port, uint16_t sm_lid, int sm_sl, uint16_t lid, int timeout_ms);
-/* Asks the SA for a multicast group's LID: zero if it knows no such group, -1 if it is silent. */
-int sa_group_lid(struct mad_port *port, uint16_t sm_lid, int sm_sl, const uint64_t gid[2]);

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-/* PortInfo's PortState, PortPhysicalState and IsSM. */
+/* PortInfo's PortState, PortPhysicalState and CapabilityMask. */
 enum {
     PORT_DOWN = 1,
     PORT_INIT,
@@ -15,10 +15,14 @@ enum {
 };
 enum {
     PHYS_POLLING = 2,
-    PHYS_DISABLED = 3
+    PHYS_DISABLED = 3,
+    PHYS_LINK_UP = 5
 };
 enum {
-    CAPABILITY_IS_SM = 1 << 1
+    CAPABILITY_IS_SM = 1 << 1,
+    CAPABILITY_SL_MAPPING = 1 << 6,
+    CAPABILITY_EXTENDED_SPEEDS = 1 << 14,
+    CAPABILITY_MASK_2 = 1 << 15
 };
 
 /* What is cabled to one switch port. */

@@ -1,0 +1,21 @@
+/* Inside the MAD layer: a local port's umad device. */
+#pragma once
+
+#include "smwarden/base/error.h"
+
+#include <infiniband/umad.h>
+
+struct device {
+    char name[UMAD_CA_NAME_LEN];
+    int number; /* of the port */
+    int fd, smp_agent, sa_agent;
+};
+
+/* Refuses what mad_port_check does, and then leaves `fd` negative. */
+bool device_open(struct device *device, uint64_t guid, struct error *error);
+/* Does nothing to a closed one. */
+void device_close(struct device *device);
+/* False if another supervisor holds the device. */
+bool device_claim(const struct device *device);
+/* Whether the adapter has been reset or its driver unloaded. The descriptor never works again. */
+bool device_is_gone(const struct device *device);
