@@ -47,24 +47,20 @@ static void read_forwarding(struct mad_port *port, const struct target *target,
     if (!smp_call(port, &info))
         return;
     size_t lids = MIN(smp_field(&info, IB_SW_LINEAR_FDB_TOP_F), TOPO_LAST_LID) + 1;
-    size_t blocks = (lids + LFT_BLOCK - 1) / LFT_BLOCK;
-    AUTO_FREE struct smp *smps = xcalloc(blocks, sizeof(*smps));
-    for (size_t i = 0; i < blocks; i++)
-        smps[i] = smp_get(target->route, IB_ATTR_LINEARFORWTBL, (uint32_t)i);
-    if (smp_batch(port, smps, blocks) < blocks)
+    uint8_t *row = xcalloc(lids, 1);
+    if (!tables_read_switch(port, target->route, lids, row)) {
+        free(row);
         return;
+    }
     table->lid_count = lids;
-    table->ports = xcalloc(blocks, LFT_BLOCK);
-    for (size_t i = 0; i < blocks; i++)
-        memcpy(table->ports + i * LFT_BLOCK, smps[i].data, LFT_BLOCK);
+    table->ports = row;
 }
 
-/* The attribute has SL 0 in the high half of its first byte. */
-static uint64_t decode_lanes(const uint8_t *data)
+static uint64_t decode_lanes(const struct smp *smp)
 {
     uint64_t lanes = 0;
     for (int sl = 0; sl < 16; sl++)
-        lanes |= (uint64_t)(data[sl / 2] >> (sl % 2 ? 0 : 4) & 0xf) << (4 * sl);
+        lanes |= (uint64_t)smp_lane(smp, sl) << (4 * sl);
     return lanes;
 }
 
@@ -83,7 +79,7 @@ static bool read_switch_lanes(struct mad_port *port, const struct target *target
     table->lanes = xcalloc(topo_lane_slot(node, node->port_count + 1, 0), sizeof(*table->lanes));
     LIST_EACH(smp, &smps)
         table->lanes[topo_lane_slot(node, (int)(smp->modifier >> 8), (int)(smp->modifier & 0xff))] =
-            decode_lanes(smp->data);
+            decode_lanes(smp);
     free(smps.items);
     return whole;
 }

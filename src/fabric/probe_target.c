@@ -2,6 +2,7 @@
 #include "probing.h"
 
 #include "smwarden/base/clock.h"
+#include "smwarden/fabric/survey.h"
 
 enum {
     SLOW_ROUND_MS = 250,

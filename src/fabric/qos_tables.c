@@ -171,7 +171,7 @@ static void take(struct target *target, const struct smp *smp)
         take_block(target, smp);
     } else if (smp->attribute == IB_ATTR_SLVL_TABLE) {
         for (int sl = 0; sl < SL_COUNT; sl++)
-            port->sl_lanes[sl] |= 1 << (smp->data[sl / 2] >> (sl % 2 ? 0 : 4) & 15);
+            port->sl_lanes[sl] |= 1 << smp_lane(smp, sl);
     } else if (smp->data[0]) {
         snprintf(port->name, sizeof port->name, "%.64s/%d", (const char *)smp->data, port->number);
         text_make_printable(port->name);

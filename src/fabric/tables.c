@@ -2,14 +2,9 @@
 
 #include "smwarden/base/text.h"
 
-#include <endian.h>
-
-#define MAGIC "smwarden tables 1\n"
-
 /* Rows are padded to this, so that a new host rarely shifts them. */
 enum {
     ROW_STEP = 512,
-    PORT_RECORD = 24,
     BATCH = 256
 };
 
@@ -39,27 +34,34 @@ const struct table_port *tables_port(const struct fabric_tables *tables, uint64_
     return bsearch(&guid, tables->ports, tables->port_count, sizeof *tables->ports, compare_guids);
 }
 
-static void allocate(struct fabric_tables *tables)
+void tables_allocate(struct fabric_tables *tables)
 {
     tables->switch_guids = xcalloc(tables->switch_count, sizeof *tables->switch_guids);
     tables->routes = xcalloc(tables->switch_count, tables->lid_count);
     tables->ports = xcalloc(tables->port_count, sizeof *tables->ports);
 }
 
+bool tables_read_switch(struct mad_port *port, struct route route, size_t lid_count, uint8_t *row)
+{
+    size_t blocks = (lid_count + LFT_BLOCK - 1) / LFT_BLOCK;
+    AUTO_FREE struct smp *smps = xcalloc(blocks, sizeof *smps);
+    for (size_t i = 0; i < blocks; i++)
+        smps[i] = smp_get(route, IB_ATTR_LINEARFORWTBL, i);
+    /* One question first, so that a switch that has gone costs one timeout and not hundreds. */
+    if (!smp_call(port, smps) || smp_batch(port, smps + 1, blocks - 1) != blocks - 1)
+        return false;
+    for (size_t lid = 0; lid < lid_count; lid += LFT_BLOCK)
+        memcpy(row + lid, smps[lid / LFT_BLOCK].data, MIN(lid_count - lid, LFT_BLOCK));
+    return true;
+}
+
 static bool read_routes(struct mad_port *port, const struct map_switch *node, uint8_t *row,
                         size_t lid_count, struct error *error)
 {
-    size_t used = MIN((size_t)node->top_lid + 1, lid_count),
-           blocks = (used + LFT_BLOCK - 1) / LFT_BLOCK;
-    AUTO_FREE struct smp *smps = xcalloc(blocks, sizeof *smps);
-    for (size_t i = 0; i < blocks; i++)
-        smps[i] = smp_get(node->route, IB_ATTR_LINEARFORWTBL, i);
-    if (!smp_call(port, smps) || smp_batch(port, smps + 1, blocks - 1) != blocks - 1)
+    memset(row, NO_ROUTE, lid_count);
+    if (!tables_read_switch(port, node->route, MIN((size_t)node->top_lid + 1, lid_count), row))
         return FAIL(error, "switch " GUID_FORMAT " did not return its whole forwarding table",
                     node->guid);
-    for (size_t i = 0; i < blocks; i++)
-        memcpy(row + i * LFT_BLOCK, smps[i].data, LFT_BLOCK);
-    memset(row + used, NO_ROUTE, lid_count - used);
     row[0] = NO_ROUTE;
     return true;
 }
@@ -110,7 +112,7 @@ bool tables_read(struct mad_port *port, const struct fabric_map *map, const atom
         tables->lid_count =
             MAX(tables->lid_count,
                 MIN((size_t)(node->top_lid / ROW_STEP + 1) * ROW_STEP, UNICAST_LIDS));
-    allocate(tables);
+    tables_allocate(tables);
     for (size_t i = 0; i < tables->switch_count; i++)
         tables->switch_guids[i] = map->switches.items[i].guid;
     qsort(tables->switch_guids, tables->switch_count, sizeof(uint64_t), compare_guids);
@@ -127,86 +129,4 @@ bool tables_read(struct mad_port *port, const struct fabric_map *map, const atom
     if (!ok)
         tables_free(tables);
     return ok;
-}
-
-static void put_u64(struct buf *out, uint64_t value)
-{
-    value = htobe64(value);
-    buf_add(out, &value, sizeof value);
-}
-
-static uint64_t take_u64(const uint8_t **at)
-{
-    uint64_t value;
-    memcpy(&value, *at, sizeof value);
-    *at += sizeof value;
-    return be64toh(value);
-}
-
-void tables_encode(const struct fabric_tables *tables, struct buf *out)
-{
-    buf_puts(out, MAGIC);
-    put_u64(out,
-            (uint64_t)tables->switch_count << 32 | tables->port_count << 16 | tables->lid_count);
-    for (size_t i = 0; i < tables->switch_count; i++)
-        put_u64(out, tables->switch_guids[i]);
-    buf_add(out, tables->routes, tables->switch_count * tables->lid_count);
-    for (const struct table_port *port = tables->ports; port < tables->ports + tables->port_count;
-         port++) {
-        put_u64(out, port->guid);
-        put_u64(out, port->switch_guid);
-        put_u64(out, (uint64_t)port->partitions << 32 | (uint32_t)port->lid << 16 | port->lmc << 8 |
-                         port->switch_port);
-    }
-}
-
-/* Each switch must deliver the LIDs that are cabled to it; a wiped or foreign table cannot. */
-static bool check_last_hops(const struct fabric_tables *tables, struct error *error)
-{
-    size_t switches = 0;
-    for (const struct table_port *port = tables->ports; port < tables->ports + tables->port_count;
-         port++) {
-        const uint8_t *row = tables_routes(tables, port->switch_guid);
-        if (!tables->switch_count || !port->lid)
-            continue;
-        if (!row || port->lid >= tables->lid_count || row[port->lid] != port->switch_port)
-            return FAIL(error, "switch " GUID_FORMAT " lacks the route to its LID %u",
-                        port->switch_guid, port->lid);
-        switches += !port->switch_port;
-    }
-    return switches == tables->switch_count || FAIL(error, "a switch has no LID");
-}
-
-bool tables_decode(const void *data, size_t size, struct fabric_tables *tables, struct error *error)
-{
-    *tables = (struct fabric_tables){0};
-    size_t header = strlen(MAGIC) + sizeof(uint64_t);
-    if (size < header || memcmp(data, MAGIC, strlen(MAGIC)) != 0)
-        return FAIL(error, "the tables are empty or in an unknown format");
-    const uint8_t *at = (const uint8_t *)data + strlen(MAGIC);
-    uint64_t counts = take_u64(&at);
-    size_t switches = counts >> 32, ports = counts >> 16 & 0xffff, lids = counts & 0xffff;
-    if (!ports || lids > UNICAST_LIDS ||
-        size != header + switches * (sizeof(uint64_t) + lids) + ports * PORT_RECORD)
-        return FAIL(error, "the tables are cut short");
-    *tables =
-        (struct fabric_tables){.switch_count = switches, .port_count = ports, .lid_count = lids};
-    allocate(tables);
-    for (size_t i = 0; i < switches; i++)
-        tables->switch_guids[i] = take_u64(&at);
-    memcpy(tables->routes, at, switches * lids);
-    at += switches * lids;
-    for (struct table_port *port = tables->ports; port < tables->ports + ports; port++) {
-        port->guid = take_u64(&at);
-        port->switch_guid = take_u64(&at);
-        uint64_t rest = take_u64(&at);
-        port->partitions = rest >> 32;
-        port->lid = rest >> 16;
-        port->lmc = rest >> 8 & 7;
-        port->switch_port = rest;
-    }
-    if (check_last_hops(tables, error))
-        return true;
-    tables_free(tables);
-    return false;
 }

@@ -1,6 +1,7 @@
 #include "smwarden/fence/fence.h"
 
 #include "smwarden/base/clock.h"
+#include "smwarden/fabric/survey.h"
 
 /* In a Set(PortInfo)'s modifier: the sender knows of speeds from FDR on. */
 #define KNOWS_EXTENDED_SPEEDS (1u << 31)

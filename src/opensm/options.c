@@ -9,77 +9,6 @@ enum {
     OPTION_LIMIT = 4096
 };
 
-/* What OpenSM 3.3.23 rereads on SIGHUP, besides most of qos_* and cc_*. */
-static const char *const reloadable[] = {"accum_log_file",
-                                         "babbling_port_policy",
-                                         "congestion_control",
-                                         "connect_roots",
-                                         "consolidate_ipv6_snm_req",
-                                         "disable_multicast",
-                                         "do_mesh_analysis",
-                                         "drop_event_subscriptions",
-                                         "enable_quirks",
-                                         "exit_on_fatal",
-                                         "fdr10",
-                                         "force_heavy_sweep",
-                                         "force_link_speed",
-                                         "force_link_speed_ext",
-                                         "force_link_width",
-                                         "force_log_flush",
-                                         "fsync_high_avail_files",
-                                         "head_of_queue_lifetime",
-                                         "honor_guid2lid_file",
-                                         "ignore_other_sm",
-                                         "ipoib_mcgroup_creation_validation",
-                                         "keep_pkey_indexes",
-                                         "lash_start_vl",
-                                         "leaf_head_of_queue_lifetime",
-                                         "leaf_vl_stall_count",
-                                         "local_phy_errors_threshold",
-                                         "log_flags",
-                                         "log_max_size",
-                                         "log_prefix",
-                                         "m_key",
-                                         "m_key_lease_period",
-                                         "m_key_lookup",
-                                         "m_key_protection_level",
-                                         "max_msg_fifo_timeout",
-                                         "max_op_vls",
-                                         "max_smps_timeout",
-                                         "max_wire_smps",
-                                         "max_wire_smps2",
-                                         "mcgroup_join_validation",
-                                         "no_clients_rereg",
-                                         "no_partition_enforcement",
-                                         "nue_max_num_vls",
-                                         "overrun_errors_threshold",
-                                         "packet_life_time",
-                                         "part_enforce",
-                                         "polling_retry_number",
-                                         "port_profile_switch_nodes",
-                                         "port_shifting",
-                                         "qos",
-                                         "quasi_ftree_indexing",
-                                         "reassign_lids",
-                                         "sa_db_dump",
-                                         "sa_key",
-                                         "scatter_ports",
-                                         "sm_assigned_guid",
-                                         "sm_inactive",
-                                         "sm_key",
-                                         "sm_priority",
-                                         "sm_sl",
-                                         "sminfo_polling_timeout",
-                                         "subnet_timeout",
-                                         "suppress_sl2vl_mad_status_errors",
-                                         "sweep_interval",
-                                         "sweep_on_trap",
-                                         "torus_config",
-                                         "use_mfttop",
-                                         "use_optimized_slvl",
-                                         "use_original_extended_sa_rates_only",
-                                         "vl_stall_count"};
-
 static struct opensm_option *find(const struct opensm_options *options, const char *name)
 {
     LIST_EACH(option, &options->list)
@@ -101,6 +30,11 @@ static char *split_line(char *line, char **value)
         rest++ [length - 1] = '\0';
     *value = rest;
     return *name ? name : NULL;
+}
+
+bool opensm_options_has(const struct opensm_options *options, const char *name)
+{
+    return find(options, name);
 }
 
 void opensm_options_parse(struct opensm_options *options, const char *text)
@@ -232,53 +166,4 @@ void opensm_conf_render(const char *site, const struct opensm_options *owned, st
     buf_puts(out, "\n# Owned by smwarden\n");
     LIST_EACH(option, &owned->list)
         buf_printf(out, "%s %s\n", option->name, option->value);
-}
-
-static bool is_qos_table(const char *name)
-{
-    return text_after(name, "qos_") && !text_equal(name, "qos_policy_file");
-}
-
-static bool is_reloadable(const char *name)
-{
-    bool congestion = text_after(name, "cc_") && !text_equal(name, "cc_key") &&
-                      !text_equal(name, "cc_max_outstanding_mads");
-    return congestion || is_qos_table(name) || text_equal(name, "master_sm_priority") ||
-           is_listed(name, reloadable, ARRAY_LEN(reloadable));
-}
-
-const char *opensm_needs_restart(const struct opensm_options *before,
-                                 const struct opensm_options *after)
-{
-    LIST_EACH(option, &after->list)
-        if (!is_reloadable(option->name) && !text_equal(opensm_options_get(before, option->name),
-                                                        opensm_options_get(after, option->name)))
-            return option->name;
-    /* An option that has left the file keeps its old value. */
-    LIST_EACH(option, &before->list)
-        if (!find(after, option->name) && opensm_options_get(before, option->name) &&
-            !is_qos_table(option->name))
-            return option->name;
-    return NULL;
-}
-
-bool opensm_option_is_secret(const char *name)
-{
-    size_t length = strlen(name);
-    return (length >= 4 && text_equal(name + length - 4, "_key")) || strstr(name, "seed") ||
-           strstr(name, "password");
-}
-
-void opensm_redact(char *line)
-{
-    static const char *const marks[] = {"_key", "mkey", "seed"};
-    for (size_t i = 0; i < ARRAY_LEN(marks); i++) {
-        for (char *at = line; (at = strcasestr(at, marks[i]));) {
-            at += strlen(marks[i]);
-            at += strspn(at, " \t:=.(\"'");
-            for (bool number = isdigit((unsigned char)*at); number && isalnum((unsigned char)*at);
-                 at++)
-                *at = '*';
-        }
-    }
 }

@@ -43,25 +43,6 @@ struct opensm_process *opensm_process_new(sd_event *loop, const char *run_dir,
     return process;
 }
 
-static void forget(struct opensm_process *process)
-{
-    process->source = sd_event_source_disable_unref(process->source);
-    fd_close(&process->pidfd);
-    process->pid = 0;
-}
-
-void opensm_process_free(struct opensm_process *process)
-{
-    if (!process)
-        return;
-    forget(process);
-    free(process->conf_path);
-    free(process->pid_path);
-    free(process->console_path);
-    free(process->output_path);
-    free(process);
-}
-
 const char *opensm_process_conf_path(const struct opensm_process *process)
 {
     return process->conf_path;
@@ -98,7 +79,9 @@ static int on_ended(sd_event_source *source, int fd, uint32_t events, void *cont
     } else {
         buf_printf(&how, "died of signal %d", info.si_status);
     }
-    forget(process);
+    process->source = sd_event_source_disable_unref(process->source);
+    fd_close(&process->pidfd);
+    process->pid = 0;
     unlink(process->pid_path);
     process->exited(how.data, process->context);
     return 0;

@@ -2,9 +2,7 @@
 
 #include "smwarden/base/file.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <zlib.h>
 
 enum {
     FILE_LIMIT = 4 << 20
@@ -38,8 +36,7 @@ void site_copy(struct site *to, const struct site *from)
         to->texts[i] = from->texts[i] ? xstrdup(from->texts[i]) : NULL;
 }
 
-/* The lines that say something, without comments or the space around them. */
-static char *essence(const char *text)
+char *site_essence(const char *text)
 {
     AUTO_FREE char *copy = xstrdup(text ? text : "");
     struct buf out = {0};
@@ -61,7 +58,7 @@ static bool take(struct site *site, enum site_file file, const char *path, char 
     }
     if (!files[file].check(path, buf_text(&plain), error))
         return false;
-    AUTO_FREE char *content = essence(buf_text(&plain));
+    AUTO_FREE char *content = site_essence(buf_text(&plain));
     if (*content || file == SITE_OPTIONS)
         site->texts[file] = buf_take(&plain);
     return true;
@@ -126,129 +123,4 @@ bool site_from_json(const json_t *json, struct site *site, struct error *error)
             return false;
     }
     return true;
-}
-
-static uint32_t mark(uint32_t seed, const char *text)
-{
-    return crc32_z(seed, (const Bytef *)text, strlen(text));
-}
-
-static uint32_t mark_file(const char *text)
-{
-    AUTO_FREE char *content = essence(text);
-    size_t kept = 0;
-    for (const char *at = content; *at; at++)
-        if (!isspace((unsigned char)*at))
-            content[kept++] = *at;
-    content[kept] = '\0';
-    return kept ? mark(0, content) | 1 : 0;
-}
-
-/* An option that is left out counts as its default, so that a short file equals a full one. */
-static uint32_t mark_options(const struct opensm_options *options, const char *const (*list)[2])
-{
-    uint32_t sum = 0;
-    for (; (*list)[0]; list++) {
-        const char *value = opensm_options_get(options, (*list)[0]);
-        uint64_t number;
-        value = value ? value : (*list)[1];
-        sum = mark(sum + 1, text_to_u64(value, &number) ? text_guid(number).text : value);
-    }
-    return sum;
-}
-
-struct site_marks site_marks(const struct site *site)
-{
-    static const char *const keys[][2] = {
-        {"m_key", "0"}, {"sm_key", "1"}, {"sa_key", "1"}, {"m_key_protection_level", "0"}, {0}};
-    static const char *const routing[][2] = {{"routing_engine", "minhop"},
-                                             {"lmc", "0"},
-                                             {"subnet_prefix", "0xfe80000000000000"},
-                                             {"root_guid_file", ""},
-                                             {"cn_guid_file", ""},
-                                             {"io_guid_file", ""},
-                                             {"ids_guid_file", ""},
-                                             {"guid_routing_order_file", ""},
-                                             {"scatter_ports", "0"},
-                                             {"port_shifting", "FALSE"},
-                                             {"connect_roots", "FALSE"},
-                                             {"max_op_vls", "5"},
-                                             {"qos", "FALSE"},
-                                             {"ar_sl_mask", "0xffff"},
-                                             {0}};
-    AUTO_OPTIONS struct opensm_options options = {0};
-    opensm_options_parse(&options, site->texts[SITE_OPTIONS] ? site->texts[SITE_OPTIONS] : "");
-    struct site_marks marks = {.keys = mark_options(&options, keys),
-                               .routing = mark_options(&options, routing),
-                               .partitions = mark_file(site->texts[SITE_PARTITIONS])};
-    marks.all = marks.partitions + 3 * mark_file(site->texts[SITE_QOS_POLICY]);
-    LIST_EACH(option, &options.list)
-        if (!site_option_is_local(option->name))
-            marks.all += mark(mark(1, option->name) + 1, option->value);
-    return marks;
-}
-
-static void add_option_line(struct buf *out, char sign, const struct opensm_option *option)
-{
-    AUTO_FREE char *line =
-        xasprintf("%c %s %s", sign, option->name,
-                  opensm_option_is_secret(option->name) ? "(hidden)" : option->value);
-    text_make_printable(line);
-    buf_printf(out, "%s\n", line);
-}
-
-static void diff_options(const char *ours, const char *theirs, char sign, struct buf *out)
-{
-    AUTO_OPTIONS struct opensm_options mine = {0}, other = {0};
-    opensm_options_parse(&mine, ours ? ours : "");
-    opensm_options_parse(&other, theirs ? theirs : "");
-    LIST_EACH(option, &mine.list) {
-        const char *value = opensm_options_get(&mine, option->name);
-        if (value && !site_option_is_local(option->name) &&
-            !text_equal(value, opensm_options_get(&other, option->name)))
-            add_option_line(out, sign, option);
-    }
-}
-
-static void diff_lines(const char *ours, const char *theirs, char sign, struct buf *out)
-{
-    AUTO_FREE char *mine = essence(ours), *other = essence(theirs);
-    json_auto_t *counts = json_object();
-    for (char *rest = other, *line; (line = text_next_line(&rest));)
-        json_object_set_new_nocheck(counts, line, json_integer(json_get_int(counts, line) + 1));
-    for (char *rest = mine, *line; (line = text_next_line(&rest));) {
-        int64_t left = json_get_int(counts, line);
-        json_object_set_new_nocheck(counts, line, json_integer(left - 1));
-        text_make_printable(line);
-        if (left <= 0)
-            buf_printf(out, "%c %s\n", sign, line);
-    }
-}
-
-void site_diff(const struct site *before, const struct site *after, struct buf *out)
-{
-    for (int i = 0; i < SITE_FILES; i++) {
-        AUTO_BUF struct buf lines = {0};
-        void (*diff)(const char *, const char *, char, struct buf *) =
-            i == SITE_OPTIONS ? diff_options : diff_lines;
-        diff(before->texts[i], after->texts[i], '-', &lines);
-        diff(after->texts[i], before->texts[i], '+', &lines);
-        if (!lines.size && i != SITE_OPTIONS &&
-            mark_file(before->texts[i]) != mark_file(after->texts[i]))
-            buf_puts(&lines, "  the same lines, in another order\n");
-        if (lines.size)
-            buf_printf(out, "%s:\n%s", files[i].name, lines.data);
-    }
-}
-
-bool site_option_is_local(const char *name)
-{
-    static const char *const local[] = {
-        "guid",          "sm_priority",           "master_sm_priority",
-        "log_file",      "partition_config_file", "qos_policy_file",
-        "dump_files_dir"};
-    for (size_t i = 0; i < ARRAY_LEN(local); i++)
-        if (text_equal(name, local[i]))
-            return true;
-    return false;
 }

@@ -4,6 +4,7 @@
 #include "unit.h"
 
 #include "smwarden/base/clock.h"
+#include "smwarden/fabric/prober.h"
 #include "smwarden/fabric/sa.h"
 #include "smwarden/fence/fence.h"
 

@@ -54,6 +54,13 @@ static inline uint64_t smp_field64(const struct smp *smp, enum MAD_FIELDS field)
     return mad_get_field64((void *)smp->data, 0, field);
 }
 
+/* The lane of a service level in an SL2VL table, which has SL 0 in the high half of its first byte.
+ */
+static inline int smp_lane(const struct smp *smp, int sl)
+{
+    return smp->data[sl / 2] >> (sl % 2 ? 0 : 4) & 0xf;
+}
+
 struct mad_port;
 
 /* Whether this host has a port with that GUID. */

@@ -4,7 +4,7 @@
 
 #include "smwarden/base/loop.h"
 #include "smwarden/fabric/sm.h"
-#include "smwarden/fabric/survey.h"
+#include "smwarden/fabric/weights.h"
 
 enum {
     STRANGER_SLOTS = 4,

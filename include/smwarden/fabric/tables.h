@@ -28,6 +28,10 @@ struct fabric_tables {
 /* Reads everything, or fails: a part is worse than nothing. `abort` may be NULL. */
 bool tables_read(struct mad_port *port, const struct fabric_map *map, const atomic_bool *abort,
                  struct fabric_tables *tables, struct error *error);
+/* The first `lid_count` entries, at least one, of a switch's forwarding table. */
+bool tables_read_switch(struct mad_port *port, struct route route, size_t lid_count, uint8_t *row);
+/* Gives the arrays the sizes that the counts say. */
+void tables_allocate(struct fabric_tables *tables);
 void tables_free(struct fabric_tables *tables);
 /* The switch's `lid_count` entries, or NULL. */
 const uint8_t *tables_routes(const struct fabric_tables *tables, uint64_t switch_guid);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smwarden/config/config.h"
-#include "smwarden/fabric/prober.h"
+#include "smwarden/fabric/map.h"
 
 /* Disables the switch port at `location`, unless anything but the end port `guid` is or was
  * cabled there. `map` is any recent one; the route is checked anew. */

@@ -18,6 +18,7 @@ struct opensm_options {
 void opensm_options_parse(struct opensm_options *options, const char *text);
 void opensm_options_set(struct opensm_options *options, const char *name, const char *format, ...)
     PRINTF_LIKE(3);
+bool opensm_options_has(const struct opensm_options *options, const char *name);
 /* NULL if the option is absent or "(null)". */
 const char *opensm_options_get(const struct opensm_options *options, const char *name);
 uint64_t opensm_options_number(const struct opensm_options *options, const char *name,

@@ -14,8 +14,6 @@ typedef void opensm_exit_fn(const char *how, void *context);
 
 struct opensm_process *opensm_process_new(sd_event *loop, const char *run_dir,
                                           opensm_exit_fn *exited, void *context);
-/* Leaves OpenSM running. */
-void opensm_process_free(struct opensm_process *process);
 const char *opensm_process_conf_path(const struct opensm_process *process);
 
 /* Takes charge of an OpenSM that an earlier supervisor started with this run_dir, if any. */
