@@ -4,12 +4,14 @@
 #include "smwarden/net/address.h"
 
 #include <strings.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     BODY_LIMIT = 4 << 20,
+    CONTAINER_LIMIT = 131072,
     CONNECTIONS = 700,
-    CONTROL_CONNECTIONS = 64,
+    OTHER_CONNECTIONS = 64,
     PEM_LIMIT = 1 << 20
 };
 
@@ -45,12 +47,11 @@ static bool is_token(const char *given, const char *path)
     return token && secret_equal(given, token);
 }
 
-bool api_admit(struct http_request *request, enum access access)
+/* Answers the request if its token will not do. */
+static bool check_token(struct http_request *request, enum access access)
 {
     const struct entrance *entrance = http_context(request);
     const struct config *config = entrance->api->node->config;
-    if (access == ACCESS_OPEN || access == ACCESS_PEER || entrance->door == DOOR_CONTROL)
-        return true;
     const char *header = http_header(request, "Authorization");
     const char *given = header && strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0
                             ? header + strlen("Bearer ")
@@ -69,6 +70,22 @@ bool api_admit(struct http_request *request, enum access access)
     return false;
 }
 
+bool api_admit(struct http_request *request, enum access access)
+{
+    const struct entrance *entrance = http_context(request);
+    if (entrance->door != DOOR_CONTROL && (access == ACCESS_OPEN || access == ACCESS_PEER))
+        return true;
+    if (entrance->door != DOOR_CONTROL && !check_token(request, access))
+        return false;
+    http_trust(request);
+    return true;
+}
+
+static size_t route_count(void)
+{
+    return __stop_registry_routes - __start_registry_routes;
+}
+
 static bool serves(const struct api_route *route, const char *path)
 {
     size_t length = strlen(route->path);
@@ -76,26 +93,40 @@ static bool serves(const struct api_route *route, const char *path)
                                                         : text_equal(path, route->path);
 }
 
+/* The route for the request's path and method; failing that one for its path, or NULL. */
+static const struct api_route *const *find_route(const struct http_request *request, bool *exact)
+{
+    const char *method = text_equal(http_method(request), "HEAD") ? "GET" : http_method(request);
+    const struct api_route *const *found = NULL;
+    *exact = false;
+    REGISTRY_EACH(entry, routes) {
+        if (*exact || !serves(*entry, http_path(request)))
+            continue;
+        found = entry;
+        *exact = text_equal((*entry)->method, method);
+    }
+    return found;
+}
+
+/* A lane for each route, so that a flood of one delays no other; and a last one for mistakes. */
+static size_t lane_of(const struct http_request *request)
+{
+    bool exact;
+    const struct api_route *const *found = find_route(request, &exact);
+    return exact ? (size_t)(found - __start_registry_routes) : route_count();
+}
+
 static void dispatch(struct http_request *request, void *context)
 {
     const struct entrance *entrance = context;
-    const char *method = text_equal(http_method(request), "HEAD") ? "GET" : http_method(request);
-    const char *other_method = NULL;
-    REGISTRY_EACH(entry, routes) {
-        const struct api_route *route = *entry;
-        if (!serves(route, http_path(request)))
-            continue;
-        other_method = route->method;
-        if (!text_equal(route->method, method))
-            continue;
-        if (api_admit(request, route->access))
-            route->handle(entrance->api->node, request);
-        return;
-    }
-    if (other_method)
-        http_reply_error(request, 405, "this path takes %s", other_method);
-    else
+    bool exact;
+    const struct api_route *const *found = find_route(request, &exact);
+    if (!found)
         http_reply_error(request, 404, "no such path; /v1/routes lists them");
+    else if (!exact)
+        http_reply_error(request, 405, "this path takes %s", (*found)->method);
+    else if (api_admit(request, (*found)->access))
+        (*found)->handle(entrance->api->node, request);
 }
 
 static void list_routes(struct node *node, struct http_request *request)
@@ -113,6 +144,14 @@ static const struct api_route routes_route = {"GET", "/v1/routes", ACCESS_OPEN, 
                                               "This list."};
 REGISTER(routes, routes_route);
 
+/* Clients must not take the descriptors that probes, pushes and files need. */
+static unsigned plain_connections(void)
+{
+    struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return MIN(files.rlim_cur / 3, CONNECTIONS);
+}
+
 static bool open_door(struct api *api, enum door door, int fd, struct error *error)
 {
     struct entrance *entrance = &api->entrances[door];
@@ -120,11 +159,14 @@ static bool open_door(struct api *api, enum door door, int fd, struct error *err
     struct http_server_options options = {
         .listen_fd = fd,
         .body_limit = BODY_LIMIT,
-        .connection_limit = door == DOOR_PLAIN ? CONNECTIONS : CONTROL_CONNECTIONS,
+        .connection_limit = door == DOOR_PLAIN ? plain_connections() : OTHER_CONNECTIONS,
         .tls_certificate = door == DOOR_TLS ? api->certificate.data : NULL,
         .tls_key = api->key.data,
         .handle = dispatch,
         .context = entrance,
+        .lanes = route_count() + 1,
+        .lane_of = lane_of,
+        .paced = true,
     };
     return fd >= 0 && (entrance->server = http_server_new(api->node->loop, &options, error));
 }
@@ -167,16 +209,23 @@ void api_stop(struct api *api)
     free(api);
 }
 
-json_t *api_body(struct http_request *request)
+json_t *api_parse(const struct buf *body, struct error *error)
 {
-    const struct buf *body = http_body(request);
-    struct error error = {"the body must be a JSON object"};
-    json_t *json = body->size ? json_read(body->data, body->size, &error) : json_object();
-    if (json_is_object(json))
+    json_t *json = body->size ? json_read_bounded(body->data, body->size, CONTAINER_LIMIT, error)
+                              : json_object();
+    if (!json || json_is_object(json))
         return json;
     json_decref(json);
-    http_reply_error(request, 400, "%s", error.text);
-    return NULL;
+    return FAIL_NULL(error, "the body must be a JSON object");
+}
+
+json_t *api_body(struct http_request *request)
+{
+    struct error error;
+    json_t *json = api_parse(http_body(request), &error);
+    if (!json)
+        http_reply_error(request, 400, "%s", error.text);
+    return json;
 }
 
 void api_reply_task(struct http_request *request, const struct task *task,

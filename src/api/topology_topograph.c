@@ -13,12 +13,15 @@ enum {
     PENDING = 202
 };
 
+/* Anybody may ask, and a request takes many times its size once read. So it waits as text, and is
+ * read off the loop, one at a time: once to be checked, and again to be carried out. */
 struct job {
     struct node *node;
-    struct short_text uid;
     struct http_request *asker; /* until the request has been checked */
-    json_t *body;
-    struct topograph_request request;
+    struct buf text;
+    struct short_text uid; /* empty if the text is no JSON object */
+    bool writes;
+    char *path;
     struct blob *document;
     char *domains_file, *scontrol, *state_dir;
 
@@ -31,6 +34,7 @@ struct job {
 struct jobs {
     struct job **items; /* oldest first */
     size_t count, capacity;
+    struct work_queue *reading;
 };
 
 static const struct feature topograph_feature;
@@ -48,23 +52,29 @@ static struct short_text uid_of(const json_t *body)
     return uid;
 }
 
-static void finish(struct job *job, unsigned status)
+static void drop_inputs(struct job *job)
 {
-    job->status = status;
-    if (status != 200)
-        buf_printf(&job->result, "%s\n", job->error.text);
-    topograph_request_free(&job->request);
+    buf_free(&job->text);
     blob_unref(job->document);
+    free(job->path);
     free(job->domains_file);
     free(job->scontrol);
     free(job->state_dir);
 }
 
-static bool complete_options(struct job *job)
+static void finish(struct job *job, unsigned status)
 {
-    struct topo_export_options *options = &job->request.options;
+    job->status = status;
+    if (status != 200)
+        buf_printf(&job->result, "%s\n", job->error.text);
+    drop_inputs(job);
+}
+
+static bool complete_options(struct job *job, struct topograph_request *request)
+{
+    struct topo_export_options *options = &request->options;
     for (size_t i = 0; i < options->partitions.count; i++) {
-        const char *name = job->request.slurm_partitions.items[i];
+        const char *name = request->slurm_partitions.items[i];
         if (*name && !slurm_partition_nodes(job->scontrol, name,
                                             &options->partitions.items[i].hosts, &job->error))
             return false;
@@ -76,22 +86,24 @@ static bool complete_options(struct job *job)
 static void generate(void *context)
 {
     struct job *job = context;
-    const struct topograph_request *request = &job->request;
-    struct slurm_delivery where = {request->path, request->reconfigure ? job->scontrol : NULL,
+    CLEANUP(topograph_request_free) struct topograph_request request = {0};
+    json_auto_t *body = api_parse(&job->text, &job->error);
+    job->ok = topograph_read(body, &request, &job->error);
+    struct slurm_delivery where = {request.path, request.reconfigure ? job->scontrol : NULL,
                                    job->state_dir};
     AUTO_TOPOLOGY struct topology *topology = topology_from_blob(job->document, &job->error);
     AUTO_NOTES struct topo_notes notes = {0};
     bool changed;
-    job->ok = topology && complete_options(job) &&
-              topo_export(topology, request->format, &request->options, &job->result, &notes,
+    job->ok = job->ok && topology && complete_options(job, &request) &&
+              topo_export(topology, request.format, &request.options, &job->result, &notes,
                           &job->error) &&
               slurm_deliver(&where, &job->result, &changed, &job->error);
     if (notes.count > 0)
         log_info("request %s: %zu notes; the first: %s", job->uid.text, notes.count,
                  notes.items[0]);
-    if (!job->ok || request->path)
+    if (!job->ok || request.path)
         buf_free(&job->result);
-    if (job->ok && request->path)
+    if (job->ok && request.path)
         buf_puts(&job->result, "OK\n");
 }
 
@@ -118,35 +130,28 @@ static void topology_ready(const char *failure, void *context)
     work_queue_add(topology_export_queue(job->node), generate, generated, job);
 }
 
-static bool may_write(const struct config *config, const struct topograph_request *request,
-                      struct error *error)
+static bool may_write(const struct config *config, struct job *job)
 {
-    if (config->mode == CONFIG_OBSERVE && (request->path || request->reconfigure))
-        return FAIL(error, "in mode observe, smwarden changes nothing");
+    if (config->mode == CONFIG_OBSERVE && job->writes)
+        return FAIL(&job->error, "in mode observe, smwarden changes nothing");
     LIST_EACH(path, &config->topology.topograph_paths)
-        if (text_equal(*path, request->path))
+        if (text_equal(*path, job->path))
             return true;
-    return !request->path ||
-           FAIL(error, "%.200s is not in topology.topograph_paths", request->path);
+    return !job->path ||
+           FAIL(&job->error, "%.200s is not in topology.topograph_paths", job->path);
 }
 
 static void check(void *context)
 {
     struct job *job = context;
-    job->ok = topograph_read(job->body, &job->request, &job->error);
-    json_decref(job->body);
-}
-
-static void checked(void *context)
-{
-    struct job *job = context;
-    if (!job->ok || !may_write(job->node->config, &job->request, &job->error)) {
-        finish(job, job->ok ? 403 : 400);
-        http_reply_error(job->asker, job->status, "%s", job->error.text);
+    CLEANUP(topograph_request_free) struct topograph_request request = {0};
+    json_auto_t *body = api_parse(&job->text, &job->error);
+    if (!body)
         return;
-    }
-    http_reply(job->asker, PENDING, TEXT, job->uid.text, strlen(job->uid.text));
-    topology_await(job->node, TOPOLOGY_CURRENT, topology_ready, job);
+    job->uid = uid_of(body);
+    job->writes = topograph_writes(body);
+    job->ok = topograph_read(body, &request, &job->error);
+    job->path = request.path ? xstrdup(request.path) : NULL;
 }
 
 /* Drops the oldest finished job if the list is full. */
@@ -162,29 +167,51 @@ static bool make_room(struct jobs *jobs)
     return jobs->count < MOST_JOBS;
 }
 
-static json_t *read_body(struct http_request *request)
+/* Answers the request if not. */
+static bool may_start(struct job *job, struct jobs *jobs)
 {
-    if (http_body(request)->size <= LARGEST_BODY)
-        return api_body(request);
-    http_reply_error(request, 413, "a request may have up to 2 MiB");
-    return NULL;
+    if (job->writes && !api_admit(job->asker, ACCESS_ADMIN))
+        return false;
+    if (!job->ok || !may_write(job->node->config, job))
+        http_reply_error(job->asker, job->ok ? 403 : 400, "%s", job->error.text);
+    else if (!make_room(jobs))
+        http_reply_error(job->asker, 429, "%d requests are still pending", MOST_JOBS);
+    else
+        return true;
+    return false;
+}
+
+static void start_checked(void *context)
+{
+    struct job *job = context;
+    struct jobs *jobs = node_feature(job->node, &topograph_feature);
+    if (!may_start(job, jobs)) {
+        drop_inputs(job);
+        free(job);
+        return;
+    }
+    *LIST_ADD(jobs) = job;
+    http_reply(job->asker, PENDING, TEXT, job->uid.text, strlen(job->uid.text));
+    topology_await(job->node, TOPOLOGY_CURRENT, topology_ready, job);
+}
+
+static void check_then(struct node *node, struct http_request *request, callback_fn *checked)
+{
+    const struct jobs *jobs = node_feature(node, &topograph_feature);
+    const struct buf *body = http_body(request);
+    if (body->size > LARGEST_BODY) {
+        http_reply_error(request, 413, "a request may have up to 2 MiB");
+        return;
+    }
+    struct job *job = xcalloc(1, sizeof(*job));
+    *job = (struct job){.node = node, .asker = request, .status = PENDING};
+    buf_add(&job->text, buf_text(body), body->size);
+    work_queue_add(jobs->reading, check, checked, job);
 }
 
 static void post_generate(struct node *node, struct http_request *request)
 {
-    struct jobs *jobs = node_feature(node, &topograph_feature);
-    json_auto_t *body = read_body(request);
-    if (!body || (topograph_writes(body) && !api_admit(request, ACCESS_ADMIN)))
-        return;
-    if (!make_room(jobs)) {
-        http_reply_error(request, 429, "%d requests are still pending", MOST_JOBS);
-        return;
-    }
-    struct job *job = *LIST_ADD(jobs) = xcalloc(1, sizeof(*job));
-    *job = (struct job){
-        .node = node, .uid = uid_of(body), .asker = request, .body = body, .status = PENDING};
-    body = NULL;
-    loop_offload(node->loop, check, checked, job);
+    check_then(node, request, start_checked);
 }
 
 static void reply_result(struct node *node, struct http_request *request, const char *uid)
@@ -211,16 +238,26 @@ static void get_result(struct node *node, struct http_request *request)
         http_reply_error(request, 400, "give ?uid= with the ID from POST /v1/generate");
 }
 
+static void look_up_checked(void *context)
+{
+    AUTO_FREE struct job *job = context;
+    if (*job->uid.text)
+        reply_result(job->node, job->asker, job->uid.text);
+    else
+        http_reply_error(job->asker, 400, "%s", job->error.text);
+    drop_inputs(job);
+}
+
 static void post_lookup(struct node *node, struct http_request *request)
 {
-    json_auto_t *body = read_body(request);
-    if (body)
-        reply_result(node, request, uid_of(body).text);
+    check_then(node, request, look_up_checked);
 }
 
 static void *start(struct node *node, struct error *error)
 {
-    return xcalloc(1, sizeof(struct jobs));
+    struct jobs *jobs = xcalloc(1, sizeof(*jobs));
+    jobs->reading = work_queue_new(node->loop);
+    return jobs;
 }
 
 static const struct feature topograph_feature = {.start = start};

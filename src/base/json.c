@@ -73,3 +73,16 @@ json_t *json_read(const void *data, size_t size, struct error *error)
     json_t *value = json_loadb(data ? data : "", size, JSON_REJECT_DUPLICATES, &cause);
     return value ? value : FAIL_NULL(error, "not valid JSON: line %d: %s", cause.line, cause.text);
 }
+
+json_t *json_read_bounded(const char *text, size_t size, size_t limit, struct error *error)
+{
+    size_t count = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < size; i += 1 + (text[i] == '\\')) {
+        quoted ^= text[i] == '"';
+        count += !quoted && (text[i] == '{' || text[i] == '[');
+    }
+    if (count > limit)
+        return FAIL_NULL(error, "the JSON has more than the limit of %zu objects and arrays", limit);
+    return json_read(text, size, error);
+}

@@ -43,6 +43,11 @@ struct timer *timer_new(sd_event *loop, callback_fn *expired, void *context)
     return timer;
 }
 
+void timer_make_idle(struct timer *timer)
+{
+    sd_event_source_set_priority(timer->source, SD_EVENT_PRIORITY_IDLE);
+}
+
 void timer_start(struct timer *timer, int64_t delay_ms)
 {
     struct timespec now;

@@ -113,16 +113,26 @@ void cli_disconnect(struct cli *cli)
     cli->base_url = cli->socket = NULL;
 }
 
+/* "" if there is none. The caller frees it. */
+static char *load_token(const struct cli *cli, struct error *error)
+{
+    if (cli->token_file)
+        return secret_load(cli->token_file, error);
+    AUTO_FREE char *given = xstrdup(getenv("SMWARDEN_TOKEN") ?: "");
+    char *rest = given, *line = text_next_line(&rest);
+    return xstrdup(line ? text_trim(line) : "");
+}
+
 bool cli_call(struct cli *cli, struct http_call call, struct http_result *result)
 {
     *result = (struct http_result){0};
-    AUTO_FREE char *token = cli->token_file ? secret_load(cli->token_file, &result->error) : NULL;
-    if ((cli->token_file && !token) || !find_daemon(cli, &result->error))
+    AUTO_FREE char *token = load_token(cli, &result->error);
+    if (!token || !find_daemon(cli, &result->error))
         return false;
     AUTO_FREE char *url = xasprintf("%s%s", cli->base_url, call.url);
     call.url = url;
     call.unix_socket = cli->socket;
-    call.bearer_token = token ? token : getenv("SMWARDEN_TOKEN");
+    call.bearer_token = *token ? token : NULL;
     call.ca_file = cli->ca_file;
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : TIMEOUT_MS;
     call.reply_limit = REPLY_LIMIT;

@@ -117,6 +117,7 @@ void peers_serve(struct peers *peers, struct http_request *request)
         http_reply_error(request, 401, "not a fresh call from a member");
         return;
     }
+    http_trust(request);
     struct incoming *incoming = xcalloc(1, sizeof *incoming);
     *incoming = (struct incoming){.call.from = from,
                                   .peers = peers,

@@ -1,6 +1,5 @@
 #include "smwarden/net/http_client.h"
 
-#include <ctype.h>
 #include <curl/curl.h>
 #include <sys/queue.h>
 
@@ -15,6 +14,7 @@ struct transfer {
     struct curl_slist *headers;
     size_t reply_limit;
     struct http_result result;
+    char detail[CURL_ERROR_SIZE];
     http_done_fn *done;
     void *context;
     TAILQ_ENTRY(transfer) link;
@@ -61,13 +61,17 @@ static struct transfer *transfer_new(const struct http_call *call)
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->detail);
     /* libcurl walks its whole cache of names after every transfer. */
     if (call->close) {
         curl_easy_setopt(easy, CURLOPT_DNS_CACHE_TIMEOUT, 0L);
         add_header(transfer, "Connection: ", "close");
     }
-    if (call->ca_file)
+    /* Or the system's directory would be trusted too, and the file be parsed for each call. */
+    if (call->ca_file) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, call->ca_file);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
     if (call->bearer_token)
         add_header(transfer, "Authorization: Bearer ", call->bearer_token);
     if (call->body) {
@@ -90,6 +94,8 @@ static void transfer_conclude(struct transfer *transfer, CURLcode code)
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &result->status);
     else if (code == CURLE_WRITE_ERROR)
         error_set(&result->error, "the reply is larger than %zu bytes", transfer->reply_limit);
+    else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+        error_set(&result->error, "%s", *transfer->detail ? transfer->detail : curl_easy_strerror(code));
     else
         error_set(&result->error, "%s",
                   code == CURLE_COULDNT_CONNECT && cause ? strerror((int)cause)
@@ -216,12 +222,4 @@ void http_call_wait(const struct http_call *call, struct http_result *result)
     *result = transfer->result;
     transfer->result.body = (struct buf){0};
     transfer_free(transfer);
-}
-
-void url_encode(struct buf *out, const char *text)
-{
-    for (; *text; text++) {
-        unsigned char byte = *text;
-        buf_printf(out, isalnum(byte) || strchr("-._~", byte) ? "%c" : "%%%02X", byte);
-    }
 }

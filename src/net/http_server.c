@@ -1,44 +1,26 @@
-#include "smwarden/net/http_server.h"
+#include "serving.h"
 
 #include "smwarden/base/text.h"
 
 #include <microhttpd.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/queue.h>
 
 enum {
     IDLE_SECONDS = 30,
     CONNECTION_MEMORY = 16 * 1024
 };
 
-struct http_request {
-    struct http_server *server;
-    struct MHD_Connection *connection;
-    char *method, *path;
-    struct buf body;
-    bool too_large, suspended;
-    unsigned status;
-    struct MHD_Response *response;
-    TAILQ_ENTRY(http_request) link; /* while suspended */
-};
-
-struct http_server {
-    struct http_server_options options;
-    struct MHD_Daemon *daemon;
-    sd_event_source *source;
-    struct timer *timer;
-    TAILQ_HEAD(, http_request) suspended;
-};
-
 static void run(void *context)
 {
     struct http_server *server = context;
+    lanes_begin_turn(server);
     MHD_run(server->daemon);
+    lanes_serve(server);
+    connections_trim(server);
     MHD_UNSIGNED_LONG_LONG timeout;
-    /* Never zero, which would keep the loop from sources of lower priority. */
     if (MHD_get_timeout(server->daemon, &timeout) == MHD_YES)
-        timer_start_by(server->timer, (int64_t)MAX(MIN(timeout, 60000), 1));
+        timer_start_by(server->timer, (int64_t)MIN(timeout, 60000));
 }
 
 static int on_ready(sd_event_source *source, int fd, uint32_t events, void *server)
@@ -47,63 +29,97 @@ static int on_ready(sd_event_source *source, int fd, uint32_t events, void *serv
     return 0;
 }
 
-static struct http_request *begin(struct http_server *server, struct MHD_Connection *connection,
+static void on_connection(void *context, struct MHD_Connection *handle, void **state,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    struct http_server *server = context;
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *state = connection_new(
+            server, MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+        return;
+    }
+    connection_free(server, *state);
+    /* Having been full, libmicrohttpd listens again only in its next run, and asks for none. */
+    timer_start(server->timer, 0);
+}
+
+static struct http_request *begin(struct http_server *server, struct MHD_Connection *handle,
                                   const char *method, const char *path)
 {
     struct http_request *request = xcalloc(1, sizeof *request);
+    struct connection *connection =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     *request = (struct http_request){.server = server,
                                      .connection = connection,
+                                     .handle = handle,
                                      .method = xstrdup(method),
                                      .path = xstrdup(path)};
-    const char *declared = http_header(request, "Content-Length");
-    uint64_t length;
-    request->too_large =
-        declared && text_to_u64(declared, &length) && length > server->options.body_limit;
-    return request;
+    text_to_u64(http_header(request, "Content-Length") ?: "", &request->body_size);
+    return connection->request = request;
+}
+
+static bool is_too_large(const struct http_request *request)
+{
+    return request->body_size > request->server->options.body_limit;
 }
 
 static enum MHD_Result dispatch(struct http_request *request)
 {
-    const struct http_server_options *options = &request->server->options;
-    if (request->too_large)
+    if (request->stage == STAGE_READING && is_too_large(request))
         http_reply_error(request, 413, "the body is larger than the limit of %zu bytes",
-                         options->body_limit);
-    else if (!request->response)
-        options->handle(request, options->context);
+                         request->server->options.body_limit);
+    else if (request->stage == STAGE_READING)
+        lanes_admit(request);
     if (request->response)
-        return MHD_queue_response(request->connection, request->status, request->response);
+        return MHD_queue_response(request->handle, request->status, request->response);
     request->suspended = true;
-    TAILQ_INSERT_TAIL(&request->server->suspended, request, link);
-    MHD_suspend_connection(request->connection);
+    TAILQ_INSERT_TAIL(&request->server->suspended, request, in_suspended);
+    MHD_suspend_connection(request->handle);
     return MHD_YES;
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
-                                  const char *path, const char *method, const char *version,
-                                  const char *data, size_t *size, void **state)
+/* A chunked body declares no length, and cannot be answered halfway: what is over the limit is
+ * counted, up to as much again, and refused at its end. */
+static bool take_body(struct http_request *request, const char *data, size_t size)
 {
-    struct http_server *server = context;
+    struct http_server *server = request->server;
+    request->body_size = is_too_large(request) ? request->body_size + size
+                                               : MAX(request->body_size, request->body.size + size);
+    if (is_too_large(request))
+        buf_free(&request->body);
+    else
+        buf_add(&request->body, data, size);
+    connection_hold(server, request->connection, request->body.size);
+    return request->body_size <= 2 * server->options.body_limit;
+}
+
+static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, const char *path,
+                                  const char *method, const char *version, const char *data,
+                                  size_t *size, void **state)
+{
     struct http_request *request = *state;
     if (!request) {
-        *state = request = begin(server, connection, method, path);
-        return request->too_large ? dispatch(request) : MHD_YES;
+        *state = request = begin(context, handle, method, path);
+        return is_too_large(request) ? dispatch(request) : MHD_YES;
     }
+    if (request->connection->evicted)
+        return MHD_NO;
     if (!*size)
         return dispatch(request);
-    /* A chunked body declares no length, and cannot be answered halfway. */
-    if (request->body.size + *size > server->options.body_limit)
-        return MHD_NO;
-    buf_add(&request->body, data, *size);
+    bool taken = take_body(request, data, *size);
     *size = 0;
-    return MHD_YES;
+    return taken ? MHD_YES : MHD_NO;
 }
 
-static void on_completed(void *context, struct MHD_Connection *connection, void **state,
+static void on_completed(void *context, struct MHD_Connection *handle, void **state,
                          enum MHD_RequestTerminationCode why)
 {
     struct http_request *request = *state;
     if (!request)
         return;
+    lanes_release(request);
+    connection_hold(request->server, request->connection, 0);
+    request->connection->request = NULL;
     if (request->response)
         MHD_destroy_response(request->response);
     buf_free(&request->body);
@@ -112,42 +128,52 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     free(request);
 }
 
+static struct MHD_Daemon *start_daemon(struct http_server *server)
+{
+    const struct http_server_options *options = &server->options;
+    bool tls = options->tls_certificate;
+    struct MHD_OptionItem items[] = {
+        {MHD_OPTION_LISTEN_SOCKET, options->listen_fd, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, options->connection_limit + SPARE_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
+        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
+        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->tls_certificate},
+        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->tls_key},
+        {MHD_OPTION_END, 0, NULL},
+    };
+    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0,
+                            NULL, NULL, on_request, server, MHD_OPTION_NOTIFY_COMPLETED,
+                            on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                            MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+}
+
 struct http_server *http_server_new(sd_event *loop, const struct http_server_options *options,
                                     struct error *error)
 {
     struct http_server *server = xcalloc(1, sizeof *server);
     server->options = *options;
-    TAILQ_INIT(&server->suspended);
-    bool tls = options->tls_certificate;
-    struct MHD_OptionItem tls_options[] = {
-        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->tls_certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->tls_key},
-        {MHD_OPTION_END, 0, NULL},
-    };
-    server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL,
-        on_request, server, MHD_OPTION_LISTEN_SOCKET, options->listen_fd,
-        MHD_OPTION_CONNECTION_LIMIT, options->connection_limit, MHD_OPTION_CONNECTION_TIMEOUT,
-        (unsigned)IDLE_SECONDS, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY,
-        MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_ARRAY, tls_options,
-        MHD_OPTION_END);
+    server->daemon = start_daemon(server);
     if (!server->daemon) {
         free(server);
         return FAIL_NULL(error, "cannot start the HTTP server%s",
-                         tls ? "; do the TLS certificate and key match?" : "");
+                         options->tls_certificate ? "; do the TLS certificate and key match?" : "");
     }
+    TAILQ_INIT(&server->suspended);
+    TAILQ_INIT(&server->connections);
+    lanes_start(server);
     int epoll_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     sd_event_add_io(loop, &server->source, epoll_fd, EPOLLIN, on_ready, server);
     sd_event_source_set_priority(server->source, SD_EVENT_PRIORITY_IDLE);
     server->timer = timer_new(loop, run, server);
+    timer_make_idle(server->timer);
     return server;
 }
 
-static void resume(struct http_request *request)
+void request_resume(struct http_request *request)
 {
     request->suspended = false;
-    TAILQ_REMOVE(&request->server->suspended, request, link);
-    MHD_resume_connection(request->connection);
+    TAILQ_REMOVE(&request->server->suspended, request, in_suspended);
+    MHD_resume_connection(request->handle);
     timer_start(request->server->timer, 0);
 }
 
@@ -156,11 +182,19 @@ void http_server_free(struct http_server *server)
     if (!server)
         return;
     while (!TAILQ_EMPTY(&server->suspended))
-        resume(TAILQ_FIRST(&server->suspended));
+        request_resume(TAILQ_FIRST(&server->suspended));
     sd_event_source_disable_unref(server->source);
     MHD_stop_daemon(server->daemon);
     timer_free(server->timer);
+    free(server->lanes);
     free(server);
+}
+
+void http_trust(struct http_request *request)
+{
+    lanes_release(request);
+    connection_hold(request->server, request->connection, 0);
+    request->trusted = true;
 }
 
 void *http_context(const struct http_request *request)
@@ -185,24 +219,28 @@ const struct buf *http_body(const struct http_request *request)
 
 const char *http_query(const struct http_request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    return MHD_lookup_connection_value(request->handle, MHD_GET_ARGUMENT_KIND, name);
 }
 
 const char *http_header(const struct http_request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+    return MHD_lookup_connection_value(request->handle, MHD_HEADER_KIND, name);
 }
 
 void http_reply(struct http_request *request, unsigned status, const char *content_type,
                 const void *data, size_t size)
 {
+    lanes_release(request);
+    if (!request->trusted)
+        connection_hold(request->server, request->connection, request->body.size + size);
+    request->stage = STAGE_ANSWERED;
     request->status = status;
     request->response = MHD_create_response_from_buffer(size, (void *)data, MHD_RESPMEM_MUST_COPY);
     MHD_add_response_header(request->response, "Content-Type", content_type);
     MHD_add_response_header(request->response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(request->response, "Cache-Control", "no-store");
     if (request->suspended)
-        resume(request);
+        request_resume(request);
 }
 
 void http_reply_json(struct http_request *request, unsigned status, json_t *body)

@@ -124,7 +124,7 @@ static void require(struct host *host, uint64_t number)
 
 static void note_failure(struct host *host, const struct http_result *result)
 {
-    json_auto_t *reply = json_read(buf_text(&result->body), result->body.size, NULL);
+    json_auto_t *reply = json_read_bounded(buf_text(&result->body), result->body.size, 1, NULL);
     int64_t backoff = MIN((int64_t)FIRST_BACKOFF_MS << MIN(host->failures, 16), LONGEST_BACKOFF_MS);
     host->failures++;
     host->pusher->counts.failed++;

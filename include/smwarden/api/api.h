@@ -30,8 +30,9 @@ void api_stop(struct api *api);
 /* For a handler whose needs depend on the body. If the request lacks that access, answers it and
  * returns false. */
 bool api_admit(struct http_request *request, enum access access);
-/* The body as a JSON object, or an empty one if there is no body. Otherwise answers 400 and
- * returns NULL. The caller owns the reference. */
+/* A body as a JSON object, or an empty one if there is no body. The caller owns the reference. */
+json_t *api_parse(const struct buf *body, struct error *error);
+/* The same for a request, which gets the answer 400 if this returns NULL. */
 json_t *api_body(struct http_request *request);
 /* Answers 202 with the task, or, if that is NULL, 409 with the refusal. */
 void api_reply_task(struct http_request *request, const struct task *task,

@@ -23,3 +23,6 @@ uint64_t json_get_guid(const json_t *object, const char *key);
 void json_write(struct buf *out, const json_t *value);
 /* Parses an object or array. */
 json_t *json_read(const void *data, size_t size, struct error *error);
+/* The same for text from strangers. A parsed "{}" takes a hundred times its size, so text with more
+ * than `limit` objects and arrays is refused unparsed. */
+json_t *json_read_bounded(const char *text, size_t size, size_t limit, struct error *error);

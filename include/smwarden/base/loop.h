@@ -12,6 +12,8 @@ typedef void callback_fn(void *context);
  * callback. */
 struct timer;
 struct timer *timer_new(sd_event *loop, callback_fn *expired, void *context);
+/* From now on it waits until nothing of normal priority is due. */
+void timer_make_idle(struct timer *timer);
 /* Replaces any earlier deadline. */
 void timer_start(struct timer *timer, int64_t delay_ms);
 /* Keeps an earlier deadline, if there is one. */

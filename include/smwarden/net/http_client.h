@@ -10,7 +10,8 @@ struct http_call {
     const char *method; /* GET if NULL */
     const char *url;
     const char *unix_socket; /* connect here, whatever the URL's host */
-    const char *bearer_token, *ca_file;
+    const char *bearer_token;
+    const char *ca_file; /* trusted in place of the system's certificates */
     const char *content_type; /* application/json if NULL */
     const void *body;
     size_t body_size;
@@ -38,5 +39,3 @@ void http_client_free(struct http_client *client);
 
 /* Blocks. The caller frees result->body. */
 void http_call_wait(const struct http_call *call, struct http_result *result);
-/* Appends `text` percent-encoded, for one part of a URL. */
-void url_encode(struct buf *out, const char *text);

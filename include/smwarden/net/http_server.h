@@ -1,4 +1,5 @@
-/* An HTTP server on the event loop, at a lower priority than everything else there. */
+/* An HTTP server on the event loop, at a lower priority than everything else there. No client can
+ * keep the others out: past the limits on connections and memory the oldest are closed. */
 #pragma once
 
 #include "smwarden/base/json.h"
@@ -11,6 +12,11 @@ struct http_request;
  * later; it stays valid until then, even if the client has gone. */
 typedef void http_handler_fn(struct http_request *request, void *context);
 
+enum {
+    /* All bodies and replies together may take this many times the limit of one body. */
+    HTTP_BODIES_HELD = 16
+};
+
 struct http_server_options {
     int listen_fd; /* from address_bind or address_listen_unix; the server closes it */
     size_t body_limit;
@@ -18,12 +24,21 @@ struct http_server_options {
     const char *tls_certificate, *tls_key; /* PEM text, kept by the caller; NULL for plain HTTP */
     http_handler_fn *handle;
     void *context;
+    /* Optional. Requests wait only behind those of their own lane, which is below `lanes`. */
+    size_t lanes;
+    size_t (*lane_of)(const struct http_request *request);
+    /* Holds the untrusted requests of each lane to a quarter of a core. */
+    bool paced;
 };
 
 struct http_server *http_server_new(sd_event *loop, const struct http_server_options *options,
                                     struct error *error);
 /* Drops unanswered requests, which must not be touched afterwards. */
 void http_server_free(struct http_server *server);
+
+/* For a handler that has checked the sender: the request counts against no limit, and its
+ * connection is not closed to make room. Call before answering. */
+void http_trust(struct http_request *request);
 
 /* The `context` of the server that took the request. */
 void *http_context(const struct http_request *request);

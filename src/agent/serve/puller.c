@@ -153,7 +153,7 @@ static bool take_reply(struct source *source, struct http_result *result)
     if (result->status == 204 && *source->rail)
         return true;
     if (result->status && result->status != 200) {
-        json_auto_t *reply = json_read(buf_text(&result->body), result->body.size, NULL);
+        json_auto_t *reply = json_read_bounded(buf_text(&result->body), result->body.size, 1, NULL);
         error_set(&result->error, "HTTP %ld %s", result->status, json_get_text(reply, "error"));
     }
     if (result->status != 200)

@@ -1,0 +1,89 @@
+/* Inside the HTTP server: what its connections, lanes and requests share. */
+#pragma once
+
+#include "smwarden/net/http_server.h"
+
+#include <sys/queue.h>
+
+struct connection {
+    int fd;
+    int64_t opened_at;
+    size_t held;  /* bytes of body and reply that count against the server's memory */
+    bool evicted; /* and no longer listed; libmicrohttpd closes it in its next run */
+    struct http_request *request;
+    TAILQ_ENTRY(connection) link;
+};
+
+enum stage {
+    STAGE_READING,
+    STAGE_QUEUED,  /* waits in its lane */
+    STAGE_HANDLED, /* its handler owes the answer */
+    STAGE_ANSWERED
+};
+
+struct http_request {
+    struct http_server *server;
+    struct connection *connection;
+    struct MHD_Connection *handle;
+    char *method, *path;
+    struct buf body;
+    uint64_t body_size; /* as declared, or as sent so far */
+    enum stage stage;
+    struct lane *lane;
+    bool trusted, suspended;
+    unsigned status;
+    struct MHD_Response *response;
+    TAILQ_ENTRY(http_request) in_lane, in_suspended;
+};
+
+struct lane {
+    TAILQ_HEAD(, http_request) queue;
+    unsigned unanswered; /* of strangers' requests that have been handled */
+    int64_t rests_until_us;
+};
+
+struct http_server {
+    struct http_server_options options;
+    struct MHD_Daemon *daemon;
+    sd_event_source *source;
+    struct timer *timer;
+    TAILQ_HEAD(, http_request) suspended;
+
+    TAILQ_HEAD(, connection) connections; /* oldest first */
+    size_t connection_count, held;
+    int64_t warned_at;
+
+    struct lane *lanes;
+    size_t next_lane;
+    int64_t turn_ends_us;
+};
+
+/* http_server.c */
+
+/* Has libmicrohttpd take up a suspended request again. */
+void request_resume(struct http_request *request);
+
+/* http_connections.c: who must go when there is too little room. */
+
+enum {
+    /* Accepted beyond the limit, so that newcomers get in while others are being closed. */
+    SPARE_CONNECTIONS = 16
+};
+
+struct connection *connection_new(struct http_server *server, int fd);
+void connection_free(struct http_server *server, struct connection *connection);
+void connection_hold(struct http_server *server, struct connection *connection, size_t size);
+/* Evicts until the server is within its limits, or sets its timer to go on later. */
+void connections_trim(struct http_server *server);
+
+/* http_lanes.c: whose turn it is. */
+
+void lanes_start(struct http_server *server);
+/* Starts the time that handlers get before the loop goes on to other work. */
+void lanes_begin_turn(struct http_server *server);
+/* Hands a whole request to the handler if its turn has come, and otherwise queues it. */
+void lanes_admit(struct http_request *request);
+/* Handles queued requests for the rest of the turn, and sets the server's timer for the others. */
+void lanes_serve(struct http_server *server);
+/* The request no longer takes a place in its lane. Call before changing its stage or trust. */
+void lanes_release(struct http_request *request);
