@@ -137,8 +137,7 @@ static bool may_write(const struct config *config, struct job *job)
     LIST_EACH(path, &config->topology.topograph_paths)
         if (text_equal(*path, job->path))
             return true;
-    return !job->path ||
-           FAIL(&job->error, "%.200s is not in topology.topograph_paths", job->path);
+    return !job->path || FAIL(&job->error, "%.200s is not in topology.topograph_paths", job->path);
 }
 
 static void check(void *context)

@@ -123,6 +123,34 @@ bool hostlist_expand(const char *text, size_t limit, struct hostlist *list, stru
     return true;
 }
 
+/* Reads the ranges after the '[' at `*at`, as far as they are sound. */
+static uint64_t count_ranges(const char **at, uint32_t cap)
+{
+    uint64_t count = 0;
+    struct range range;
+    do {
+        ++*at;
+        if (!read_range(at, &range, NULL))
+            break;
+        count = MIN(count + range.last - range.first + 1, cap);
+    } while (**at == ',');
+    return count;
+}
+
+size_t hostlist_count(const char *text, uint32_t cap)
+{
+    uint64_t total = 0;
+    while (*(text += strspn(text, SEPARATORS))) {
+        uint64_t names = 1;
+        while (*(text += strcspn(text, SEPARATORS "[")) == '[') {
+            uint64_t choices = count_ranges(&text, cap);
+            names = MIN(names * choices, cap);
+        }
+        total = MIN(total + names, cap);
+    }
+    return total;
+}
+
 void hostlist_add(struct hostlist *list, const char *name)
 {
     *LIST_ADD(list) = xstrdup(name);

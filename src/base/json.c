@@ -83,6 +83,7 @@ json_t *json_read_bounded(const char *text, size_t size, size_t limit, struct er
         count += !quoted && (text[i] == '{' || text[i] == '[');
     }
     if (count > limit)
-        return FAIL_NULL(error, "the JSON has more than the limit of %zu objects and arrays", limit);
+        return FAIL_NULL(error, "the JSON has more than the limit of %zu objects and arrays",
+                         limit);
     return json_read(text, size, error);
 }

@@ -95,7 +95,8 @@ static void transfer_conclude(struct transfer *transfer, CURLcode code)
     else if (code == CURLE_WRITE_ERROR)
         error_set(&result->error, "the reply is larger than %zu bytes", transfer->reply_limit);
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
-        error_set(&result->error, "%s", *transfer->detail ? transfer->detail : curl_easy_strerror(code));
+        error_set(&result->error, "%s",
+                  *transfer->detail ? transfer->detail : curl_easy_strerror(code));
     else
         error_set(&result->error, "%s",
                   code == CURLE_COULDNT_CONNECT && cause ? strerror((int)cause)

@@ -71,7 +71,8 @@ static struct connection *next_victim(struct connection *from, size_t size)
 {
     for (; from; from = TAILQ_NEXT(from, link)) {
         const struct http_request *request = from->request;
-        if (from->held >= size && !(request && (request->trusted || request->stage == STAGE_HANDLED)))
+        if (from->held >= size &&
+            !(request && (request->trusted || request->stage == STAGE_HANDLED)))
             return from;
     }
     return NULL;

@@ -180,6 +180,11 @@ void qos_reconcile(struct qos_call *call)
                    10 * JOB_LIMIT);
         return;
     }
+    if (job_reports_count_hosts(jobs) > JOB_TABLE_HOST_LIMIT) {
+        qos_refuse(call, 400, "the jobs name more than the limit of %d hosts",
+                   JOB_TABLE_HOST_LIMIT);
+        return;
+    }
     json_auto_t *running = json_object();
     json_t *refusals = json_array();
     int refused = put_all(call, running, refusals);

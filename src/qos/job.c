@@ -78,13 +78,34 @@ static bool read_id(const json_t *request, struct job *job, struct error *error)
     return job_id_check(job->id, error);
 }
 
+/* `hosts` is a hostlist or an array of them. */
+static size_t part_count(const json_t *hosts)
+{
+    return json_is_array(hosts) ? json_array_size(hosts) : 1;
+}
+
+static const char *part_text(const json_t *hosts, size_t index)
+{
+    return json_string_value(json_is_array(hosts) ? json_array_get(hosts, index) : hosts);
+}
+
+size_t job_reports_count_hosts(const json_t *reports)
+{
+    size_t index, count = 0;
+    const json_t *report;
+    json_array_foreach(reports, index, report) {
+        const json_t *hosts = json_object_get(report, "hosts");
+        for (size_t i = 0; i < part_count(hosts); i++)
+            count += hostlist_count(part_text(hosts, i) ?: "", JOB_HOST_LIMIT);
+    }
+    return MIN(count, JOB_TABLE_HOST_LIMIT + 1);
+}
+
 static bool read_hosts(const json_t *value, struct job *job, struct error *error)
 {
     AUTO_HOSTLIST struct hostlist hosts = {0};
-    size_t parts = json_is_array(value) ? json_array_size(value) : 1;
-    for (size_t i = 0; i < parts; i++) {
-        const char *text =
-            json_string_value(json_is_array(value) ? json_array_get(value, i) : value);
+    for (size_t i = 0; i < part_count(value); i++) {
+        const char *text = part_text(value, i);
         if (!text)
             return FAIL(error, "hosts must be a hostlist such as \"gpu[001-128]\", or an array");
         if (!hostlist_expand(text, JOB_HOST_LIMIT, &hosts, error))

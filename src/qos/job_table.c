@@ -1,3 +1,4 @@
+#include "smwarden/base/hostlist.h"
 #include "smwarden/base/text.h"
 #include "smwarden/qos/jobs.h"
 
@@ -47,13 +48,25 @@ static void tell(const struct job_table *table, const struct job *before, const 
         table->changed(before, after, table->context);
 }
 
+static size_t hosts_of(const struct job *job)
+{
+    return job ? hostlist_count(job->hosts, JOB_HOST_LIMIT) : 0;
+}
+
+/* Keeps the sums as `before` gives way to `after`. Either may be NULL. */
+static void account(struct job_table *table, const struct job *before, const struct job *after)
+{
+    table->text_size += (after ? strlen(after->stored) : 0) - (before ? strlen(before->stored) : 0);
+    table->host_count += hosts_of(after) - hosts_of(before);
+}
+
 static void insert(struct job_table *table, struct job *job)
 {
     size_t at = position(table, job->id);
     (void)LIST_ADD(table);
     memmove(&table->items[at + 1], &table->items[at], (table->count - 1 - at) * sizeof job);
     table->items[at] = job;
-    table->text_size += strlen(job->stored);
+    account(table, NULL, job);
 }
 
 static bool check_class(const struct job_table *table, const char *class, struct error *error)
@@ -66,10 +79,13 @@ static bool check_room(const struct job_table *table, const struct job *job, con
                        struct error *error)
 {
     bool ordinary = job->class == table->policy->classes.fallback;
-    size_t limit = ordinary ? JOB_DEFAULT_CLASS_LIMIT : JOB_LIMIT;
-    if (!old && table->count >= limit)
-        return FAIL(error, "the table is at its limit of %zu jobs%s", limit,
-                    ordinary ? " for the default class, which this job gets anyway" : "");
+    const char *why = ordinary ? " for the default class, which this job gets anyway" : "";
+    size_t jobs = ordinary ? JOB_DEFAULT_CLASS_LIMIT : JOB_LIMIT;
+    size_t hosts = ordinary ? JOB_DEFAULT_CLASS_HOST_LIMIT : JOB_TABLE_HOST_LIMIT;
+    if (!old && table->count >= jobs)
+        return FAIL(error, "the table is at its limit of %zu jobs%s", jobs, why);
+    if (hosts_of(job) > hosts_of(old) && table->host_count + hosts_of(job) - hosts_of(old) > hosts)
+        return FAIL(error, "the table is at its limit of %zu hosts%s", hosts, why);
     size_t size = table->text_size + strlen(job->stored) - (old ? strlen(old->stored) : 0);
     return size <= JOB_TABLE_TEXT_LIMIT ||
            FAIL(error, "the table is at its limit of %d bytes", JOB_TABLE_TEXT_LIMIT);
@@ -91,7 +107,7 @@ bool job_table_put(struct job_table *table, struct job *job, struct error *error
     }
     if (old) {
         table->items[position(table, job->id)] = job;
-        table->text_size += strlen(job->stored) - strlen(old->stored);
+        account(table, old, job);
     } else {
         insert(table, job);
     }
@@ -104,7 +120,7 @@ static void remove_at(struct job_table *table, size_t at)
 {
     struct job *job = table->items[at];
     memmove(&table->items[at], &table->items[at + 1], (--table->count - at) * sizeof job);
-    table->text_size -= strlen(job->stored);
+    account(table, job, NULL);
     tell(table, job, NULL);
     job_free(job);
 }
@@ -203,5 +219,5 @@ void job_table_clear(struct job_table *table)
         job_free(*job);
     free(table->items);
     table->items = NULL;
-    table->count = table->capacity = table->text_size = 0;
+    table->count = table->capacity = table->text_size = table->host_count = 0;
 }

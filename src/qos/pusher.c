@@ -11,6 +11,7 @@ enum {
     FIRST_BACKOFF_MS = 100,
     LONGEST_BACKOFF_MS = 30000,
     GIVE_UP_MS = 10 * 60 * 1000,
+    CROWDED_HOSTS = 65536, /* more than a subnet has; then no host is kept just to be told */
     RETRY_SCAN_MS = 50,
     STARTS_PER_TURN = 32 /* then the loop gets on with other work */
 };
@@ -101,7 +102,8 @@ static void forget(struct host *host)
 static void review(struct host *host)
 {
     struct pusher *pusher = host->pusher;
-    bool hopeless = host->failures && clock_ms() - host->behind_since > GIVE_UP_MS;
+    bool hopeless = (host->failures && clock_ms() - host->behind_since > GIVE_UP_MS) ||
+                    pusher->counts.hosts > CROWDED_HOSTS;
     if (host->sending)
         return;
     if (host->uses <= 0 && (!is_behind(host) || hopeless)) {

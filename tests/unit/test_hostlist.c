@@ -20,6 +20,7 @@ TEST_EACH(lists_expand_and_compress, lists)
     AUTO_HOSTLIST struct hostlist list = {0};
     AUTO_BUF struct buf names = {0}, compressed = {0};
     ck_assert(hostlist_expand(lists[_i].text, 100, &list, NULL));
+    ck_assert_uint_eq(hostlist_count(lists[_i].text, 100), list.count);
     LIST_EACH(name, &list)
         buf_printf(&names, "%s ", *name);
     ck_assert_str_eq(buf_text(&names), lists[_i].names);

@@ -175,6 +175,28 @@ TEST(small_jobs_cannot_crowd_out_a_large_one)
 }
 END_TEST
 
+TEST(the_hosts_of_all_jobs_have_a_limit)
+{
+    AUTO_TABLE(table);
+    struct error error;
+    ck_assert(!put(&table, "{'id':0,'hosts':['n[1-65536]','m']}", 0, &error));
+    assert_contains(error.text, "more than 65536 hosts");
+    for (int id = 0; id < 3; id++) {
+        AUTO_FREE char *report = xasprintf("{'id':%d,'hosts':'n[1-65536]'}", id);
+        ck_assert(put(&table, report, 0, &error));
+    }
+    ck_assert(!put(&table, "{'id':3,'hosts':'a'}", 0, &error));
+    assert_contains(error.text, "limit of 196608 hosts for the default class");
+    ck_assert(put(&table, "{'id':3,'hosts':'n[1-65536]','gpus':256}", 0, &error));
+    ck_assert(!put(&table, "{'id':4,'hosts':'a','gpus':256}", 0, &error));
+    assert_contains(error.text, "limit of 262144 hosts");
+    ck_assert(put(&table, "{'id':0,'hosts':'n[2-65536]'}", 0, &error));
+    ck_assert(put(&table, "{'id':4,'hosts':'a','gpus':256}", 0, &error));
+    ck_assert(job_table_remove(&table, "3"));
+    ck_assert_uint_eq(table.host_count, JOB_DEFAULT_CLASS_HOST_LIMIT);
+}
+END_TEST
+
 /* Sockets, and then GPUs as allocated and per job, node, socket and task; on 4 nodes, 16 tasks. */
 static const struct {
     const char *columns;

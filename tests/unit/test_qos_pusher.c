@@ -20,6 +20,7 @@ static void handle(struct http_request *request, void *context)
 {
     AUTO_FREE char *host = xmemdup(http_path(request) + 1, strcspn(http_path(request) + 1, "/"));
     if (text_after(host, "hung")) {
+        http_trust(request); /* or a few would stop the whole server */
         rig.hung++;
     } else if (text_after(host, "ahead")) {
         http_reply(request, 409, "text/plain", "newer", 5);

@@ -18,6 +18,8 @@ struct hostlist {
  * Refuses, leaving `list` as it was, a name that fails text_is_name and a list that would grow
  * past `limit` names. Empty text adds nothing. */
 bool hostlist_expand(const char *text, size_t limit, struct hostlist *list, struct error *error);
+/* How many names hostlist_expand would try, or `cap` if more, without making them. */
+size_t hostlist_count(const char *text, uint32_t cap);
 /* Appends a copy of `name`. */
 void hostlist_add(struct hostlist *list, const char *name);
 /* Sorts by hostlist_compare and drops repeats. */

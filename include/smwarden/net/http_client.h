@@ -11,7 +11,7 @@ struct http_call {
     const char *url;
     const char *unix_socket; /* connect here, whatever the URL's host */
     const char *bearer_token;
-    const char *ca_file; /* trusted in place of the system's certificates */
+    const char *ca_file;      /* trusted in place of the system's certificates */
     const char *content_type; /* application/json if NULL */
     const void *body;
     size_t body_size;

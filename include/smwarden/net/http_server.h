@@ -9,7 +9,8 @@ struct http_server;
 struct http_request;
 
 /* Called once the whole body is in. The request must be answered exactly once, at once or
- * later; it stays valid until then, even if the client has gone. */
+ * later; it stays valid until then, even if the client has gone. While eight untrusted requests
+ * of a lane are unanswered, the others wait. */
 typedef void http_handler_fn(struct http_request *request, void *context);
 
 enum {

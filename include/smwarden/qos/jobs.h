@@ -13,6 +13,9 @@ enum {
     JOB_LIMIT = 10000,
     /* Lower, so that a flood of small jobs cannot keep a large one out. */
     JOB_DEFAULT_CLASS_LIMIT = 9000,
+    /* The hosts of all jobs, each as often as it is named. The default class leaves room. */
+    JOB_TABLE_HOST_LIMIT = 4 * JOB_HOST_LIMIT,
+    JOB_DEFAULT_CLASS_HOST_LIMIT = 3 * JOB_HOST_LIMIT,
     JOB_TABLE_TEXT_LIMIT = 8 << 20,
     JOB_TTL_LIMIT_SECONDS = 366 * 24 * 3600
 };
@@ -32,7 +35,7 @@ typedef void job_changed_fn(const struct job *before, const struct job *after, v
 
 struct job_table {
     struct job **items; /* sorted by ID */
-    size_t count, capacity, text_size;
+    size_t count, capacity, text_size, host_count;
     const struct qos_policy *policy;
     job_changed_fn *changed; /* may be NULL */
     void *context;
@@ -42,6 +45,9 @@ struct job_table {
  * ttl_seconds, class}. Hosts are a hostlist or an array of them. */
 struct job *job_from_request(const json_t *request, int64_t now, int64_t default_ttl_ms,
                              struct error *error);
+/* How many hosts an array of reports names, up to one past JOB_TABLE_HOST_LIMIT. Quick, whatever
+ * reading them would take. */
+size_t job_reports_count_hosts(const json_t *reports);
 void job_free(struct job *job);
 bool job_id_check(const char *id, struct error *error);
 json_t *job_to_json(const struct job *job);
