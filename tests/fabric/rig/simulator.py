@@ -125,7 +125,8 @@ class Simulator:
         if not directory.exists():
             self._write_sysfs(host, directory / "sys/class")
         return {"SIM_DIR": str(self._scratch.path), "SIM_HOST": host, "LD_PRELOAD": str(PRELOAD),
-                "OSM_CACHE_DIR": str(directory), "OSM_TMP_DIR": str(directory)}
+                "OSM_CACHE_DIR": str(directory), "OSM_TMP_DIR": str(directory),
+                "LD_LIBRARY_PATH": str(BUILD / "lib")}  # for OpenSM's plugin
 
     def _write_sysfs(self, host: str, root: Path) -> None:
         def colons(number: int) -> str:

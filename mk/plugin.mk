@@ -1,0 +1,20 @@
+# The optional OpenSM plugin; see docs/state.md. It needs the headers of the very OpenSM that will
+# load it, so it is in no package, and `make` builds it only where they are installed.
+
+OPENSM_INCLUDE ?= /usr/include/infiniband
+PLUGIN := $(BUILD)/lib/libsmwarden-defer.so
+libdir ?= $(prefix)/lib
+ALL_CPPFLAGS += -idirafter $(OPENSM_INCLUDE)
+
+.PHONY: plugin install-plugin
+plugin: $(PLUGIN)
+all: $(if $(wildcard $(OPENSM_INCLUDE)/opensm/osm_opensm.h),$(PLUGIN))
+
+# OpenSM is not built with a sanitizer, and provides the symbols that are left undefined.
+$(PLUGIN): src/plugin/defer.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(WARNINGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -fPIC \
+		-fstack-protector-strong -shared -Wl,-z,relro,-z,now,-soname,$(@F) $(LDFLAGS) -o $@ $<
+
+install-plugin: $(PLUGIN)
+	install -D -m 644 -t '$(DESTDIR)$(libdir)' $<
