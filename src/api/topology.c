@@ -44,10 +44,11 @@ static void reply_summary(const char *failure, void *context)
     http_reply(pending->request, 200, JSON, text.data, text.size);
 }
 
-static void reply_accepted(bool replicated, void *context)
+static void reply_accepted(struct replica_safety safety, void *context)
 {
     AUTO_FREE struct pending *pending = context;
-    http_reply_json(pending->request, 200, json_pack("{sb}", "replicated", replicated));
+    http_reply_json(pending->request, 200,
+                    json_pack("{sb sb}", "replicated", safety.replicated, "saved", safety.saved));
 }
 
 static void accept_now(const char *failure, void *context)

@@ -58,12 +58,12 @@ bool file_read_text(const char *path, size_t limit, struct buf *out, struct erro
     return FAIL(error, "%s: holds NUL bytes, so it is UTF-16 or not text; save it as UTF-8", path);
 }
 
-static void sync_parent(const char *path)
+/* Some directories cannot be read, and some file systems do not sync them. */
+static bool sync_parent(const char *path)
 {
     AUTO_FREE char *copy = xstrdup(path);
     AUTO_CLOSE int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd >= 0)
-        fsync(fd);
+    return fd < 0 || fsync(fd) == 0 || errno == EINVAL || errno == EOPNOTSUPP;
 }
 
 static bool replace(const char *path, const void *data, size_t size, mode_t mode, bool durable,
@@ -80,9 +80,7 @@ static bool replace(const char *path, const void *data, size_t size, mode_t mode
         errno = cause;
         return FAIL(error, "cannot write %s: %m", path);
     }
-    if (durable)
-        sync_parent(path);
-    return true;
+    return !durable || sync_parent(path) || FAIL(error, "cannot write %s: %m", path);
 }
 
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, struct error *error)
@@ -101,8 +99,17 @@ bool file_exists(const char *path)
     return access(path, F_OK) == 0;
 }
 
+static bool is_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool dir_create(const char *path, mode_t mode, struct error *error)
 {
+    /* On a frozen file system mkdir waits, even where it would change nothing. */
+    if (is_directory(path))
+        return true;
     AUTO_FREE char *copy = xstrdup(path);
     for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
@@ -111,8 +118,7 @@ bool dir_create(const char *path, mode_t mode, struct error *error)
     if (mkdir(path, mode) == 0)
         return true;
     int cause = errno;
-    struct stat status;
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+    if (is_directory(path))
         return true;
     errno = cause;
     return FAIL(error, "cannot create the directory %s: %m", path);

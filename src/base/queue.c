@@ -1,5 +1,7 @@
 #include "smwarden/base/queue.h"
 
+#include "smwarden/base/clock.h"
+
 struct job {
     callback_fn *work, *done;
     void *context;
@@ -10,6 +12,7 @@ struct work_queue {
     LIST(struct job) waiting;
     struct job current;
     bool running;
+    int64_t started_at;
 };
 
 static void start_next(struct work_queue *queue);
@@ -33,6 +36,7 @@ static void start_next(struct work_queue *queue)
     if (queue->running || !queue->waiting.count)
         return;
     queue->running = true;
+    queue->started_at = clock_ms();
     queue->current = queue->waiting.items[0];
     memmove(queue->waiting.items, queue->waiting.items + 1,
             --queue->waiting.count * sizeof(struct job));
@@ -55,6 +59,11 @@ void work_queue_add(struct work_queue *queue, callback_fn *work, callback_fn *do
 size_t work_queue_length(const struct work_queue *queue)
 {
     return queue->waiting.count + queue->running;
+}
+
+int64_t work_queue_running_ms(const struct work_queue *queue)
+{
+    return queue->running ? clock_ms() - queue->started_at : 0;
 }
 
 void work_queue_free(struct work_queue *queue)

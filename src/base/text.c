@@ -178,7 +178,7 @@ struct short_text text_duration(int64_t ms)
 {
     struct short_text out = {"never"};
     if (ms < 1000)
-        snprintf(out.text, sizeof out.text, "%" PRId64 " ms", ms);
+        snprintf(out.text, sizeof out.text, "%" PRId64 " ms", MAX(ms, 0));
     else if (ms < 120000)
         snprintf(out.text, sizeof out.text, "%.*f s", ms < 10000 && ms % 1000, (double)ms / 1000);
     else if (ms < 2 * 3600000)

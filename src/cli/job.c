@@ -34,6 +34,8 @@ static void print_outcome(const json_t *reply)
         printf("Not yet confirmed by: %s\n", json_get_text(reply, "hosts_behind"));
     if (!json_get_bool(reply, "replicated"))
         puts("UNREPLICATED: no standby has this yet, so a failover would lose it.");
+    if (json_is_false(json_object_get(reply, "saved")))
+        puts("UNSAVED: this is not on the leader's disk; see smwarden status.");
 }
 
 /* `id`, if given, ends the path. Takes over `body`. */

@@ -149,8 +149,11 @@ static int run_accept(struct cli *cli)
     if (!cli_call_fabric(cli, "POST", "/v1/fabric/accept", &body, &error))
         return cli_fail(cli, "%s", error.text);
     json_auto_t *answer = json_read(buf_text(&body), body.size, NULL);
-    return cli_succeed(cli, "the topology is accepted%s",
-                       json_get_bool(answer, "replicated") ? "" : "; no other member has it yet");
+    return cli_succeed(cli, "the topology is accepted%s%s",
+                       json_get_bool(answer, "replicated") ? "" : "; no other member has it yet",
+                       json_is_false(json_object_get(answer, "saved"))
+                           ? ". Warning: it is not on this member's disk"
+                           : "");
 }
 
 static const struct command export_command = {

@@ -82,6 +82,10 @@ static enum progress check_member(const struct applying *applying, int member, s
         return SETTLED;
     if (json_get_int(site, "all") != applying->mark)
         return BECAUSE(WAITING, why, "waiting for %s to take the files", name);
+    if (*json_get_text(site, "unwritten"))
+        return BECAUSE(FAILING, why, "on %s, %s", name, json_get_text(site, "unwritten"));
+    if (json_get_bool(site, "writing"))
+        return BECAUSE(WAITING, why, "waiting for %s to write the files", name);
     if (*json_get_text(heartbeat, "failure"))
         return BECAUSE(FAILING, why, "on %s, %s", name, json_get_text(heartbeat, "failure"));
     if (view.role == ROLE_MASTER && text_equal(sweep, "failed"))
@@ -137,12 +141,12 @@ static void watch(void *state, enum node_event event)
     applying->failing_since = worst != FAILING          ? 0
                               : applying->failing_since ? applying->failing_since
                                                         : now;
-    if (worst == SETTLED && !replicas_busy(applying->node->replicas))
+    if (worst == SETTLED)
         conclude(applying, NULL);
     else if ((worst == FAILING && now - applying->failing_since > FAILURE_COUNTS_MS) ||
              now - applying->started_at > APPLY_LIMIT_MS)
         conclude(applying, why.text);
-    else if (worst != SETTLED)
+    else
         task_progress(applying->task, "%s", why.text);
 }
 

@@ -1,15 +1,10 @@
 /* The files that OpenSM really reads: the site's text plus the options that smwarden owns. */
 #include "parts.h"
 
-#include "smwarden/base/file.h"
 #include "smwarden/opensm/replay.h"
 
-#include <errno.h>
-#include <unistd.h>
-
 enum {
-    LOG_ERRORS_AND_INFO = 0x03,
-    SITE_FILE_LIMIT = 8 << 20
+    LOG_ERRORS_AND_INFO = 0x03
 };
 
 const char *effective_replay_obstacle(const struct node *node)
@@ -80,30 +75,4 @@ void effective_render(struct node *node, const struct effective *choices, struct
     own_log(node, choices->log_path, &owned);
     own_state(node, &owned);
     opensm_conf_render(node->site.texts[SITE_OPTIONS], &owned, out);
-}
-
-static bool write_file(const struct node *node, enum site_file file, bool *changed,
-                       struct error *error)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s", node->config->state_dir, site_file_name(file));
-    AUTO_BUF struct buf present = {0};
-    bool exists = file_read(path, SITE_FILE_LIMIT, &present, NULL);
-    if (!node->site.texts[file]) {
-        *changed |= exists;
-        return !exists || unlink(path) == 0 || FAIL(error, "cannot remove %s: %m", path);
-    }
-    AUTO_FREE char *text = xasprintf("# Written by smwarden, format 1, from the site's file.\n%s",
-                                     node->site.texts[file]);
-    if (exists && text_equal(present.data, text))
-        return true;
-    *changed = true;
-    return file_write(path, text, strlen(text), 0600, error);
-}
-
-bool effective_write_files(struct node *node, bool *changed, struct error *error)
-{
-    AUTO_FREE char *dumps = xasprintf("%s/dumps", node->config->state_dir);
-    dir_create(dumps, 0700, NULL);
-    return write_file(node, SITE_PARTITIONS, changed, error) &&
-           write_file(node, SITE_QOS_POLICY, changed, error);
 }

@@ -8,8 +8,6 @@
 #include <stdio.h>
 
 enum {
-    /* A decision older than this was made on evidence that may no longer hold. */
-    STALE_MS = 500,
     EFFECT_WAIT_MS = 300,
     KILL_WAIT_MS = 30000,
 };
@@ -111,7 +109,7 @@ static void send_order(void *context)
 {
     struct executor *executor = context;
     enum action_kind kind = executor->action.kind;
-    if (clock_ms() - executor->dispatched_at > STALE_MS)
+    if (clock_ms() - executor->dispatched_at > DECISION_STALE_MS)
         executor->succeeded = false;
     else if (kind == ACTION_PRIORITY)
         executor->succeeded = await_effect(executor, SM_STOPPED, executor->action.priority);
@@ -199,8 +197,8 @@ static void run(struct executor *executor, const struct action *action)
 static void run_next(struct executor *executor)
 {
     struct node *node = executor->node;
-    bool stalled =
-        clock_ms() - node->core.stepped_at > STALE_MS || node->core.woke_at > executor->decided_at;
+    bool stalled = clock_ms() - node->core.stepped_at > DECISION_STALE_MS ||
+                   node->core.woke_at > executor->decided_at;
     /* A release is always safe, and may be the second half of a hold. */
     while (!executor->running && executor->queue.count) {
         struct action action = executor->queue.items[0];

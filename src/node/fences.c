@@ -6,8 +6,7 @@
 #include "smwarden/node/orders.h"
 
 enum {
-    FAILURE_SHOWN_MS = 6000,
-    STALE_MS = 500
+    FAILURE_SHOWN_MS = 6000
 };
 
 struct fences {
@@ -18,6 +17,11 @@ struct fences {
     uint64_t succeeded, failed;
     struct error failure; /* of the latest automatic attempt */
     int64_t failed_at;
+
+    /* An operator's order that is carried out, and waits for its record to be on disk. */
+    struct task *task;
+    struct error outcome;
+    bool worked, of_stranger;
 };
 
 struct attempt {
@@ -50,7 +54,7 @@ static void try_methods(void *context)
 {
     struct fence_job *job = context;
     struct mad_port *port = job->fences->node->port;
-    if (!job->task && !job->lift && clock_ms() - job->decided_at > STALE_MS) {
+    if (!job->task && !job->lift && clock_ms() - job->decided_at > DECISION_STALE_MS) {
         add_failure(job, "this supervisor stalled after deciding, so its evidence is old");
         return;
     }
@@ -121,8 +125,12 @@ static void finish(void *context)
     job->fences->failure = text;
     job->fences->failed_at = job->worked || job->task ? 0 : clock_ms();
     record(job);
-    if (job->task)
-        task_finish(job->task, job->worked, NULL, "%s", text.text);
+    if (job->task) {
+        job->fences->task = job->task;
+        job->fences->outcome = text;
+        job->fences->worked = job->worked;
+        job->fences->of_stranger = job->member == NOBODY;
+    }
     LIST_EACH(attempt, &job->attempts)
         fence_agent_free(&attempt->agent);
     free(job->attempts.items);
@@ -192,7 +200,7 @@ static bool find_target(struct node *node, const char *target, struct fence_job 
     if (job->member == node->self)
         return FAIL(error, "a member cannot %s itself; give the order on another",
                     job->lift ? "unfence" : "fence");
-    if (fences->running)
+    if (fences->running || fences->task)
         return FAIL(error, "a fence is being set or lifted just now");
     if (job->member != NOBODY)
         return true;
@@ -245,6 +253,15 @@ struct task *node_order_unfence(struct node *node, const char *target, bool forc
     return accept_order(node, job, target);
 }
 
+static void on_event(void *state, enum node_event event)
+{
+    struct fences *fences = state;
+    if (event == NODE_STEPPED && fences->task &&
+        storage_conclude(fences->node, fences->of_stranger ? fences->replica : NULL, fences->task,
+                         fences->worked, fences->outcome.text))
+        fences->task = NULL;
+}
+
 static void add_status(void *state, json_t *status)
 {
     const struct fences *fences = state;
@@ -295,5 +312,5 @@ static void *start(struct node *node, struct error *error)
 }
 
 static const struct feature fences_feature = {
-    .start = start, .status = add_status, .metrics = add_metrics};
+    .start = start, .event = on_event, .status = add_status, .metrics = add_metrics};
 REGISTER(features, fences_feature);

@@ -60,17 +60,6 @@ struct journal *journal_open(const char *state_dir, const char *node, struct wor
     return journal;
 }
 
-void journal_free(struct journal *journal)
-{
-    for (int i = 0; i < JOURNAL_EVENTS; i++)
-        free(journal->lines[i]);
-    buf_free(&journal->unwritten);
-    free(journal->path);
-    free(journal->older_path);
-    free(journal->node);
-    free(journal);
-}
-
 static void append(void *context)
 {
     struct journal *journal = context;
@@ -83,13 +72,14 @@ static void append(void *context)
     journal->failed = !fd_write_all(fd, lead, strlen(lead)) ||
                       !fd_write_all(fd, journal->writing.data, journal->writing.size) ||
                       fdatasync(fd) != 0;
-    if (size + (off_t)journal->writing.size > FILE_LIMIT)
+    /* The next attempt writes the same lines again. */
+    if (journal->failed && ftruncate(fd, size) == 0)
+        return;
+    if (lseek(fd, 0, SEEK_END) > FILE_LIMIT)
         rename(journal->path, journal->older_path);
 }
 
-static void flush(struct journal *journal);
-
-/* What could not be written goes out with the next event. */
+/* What could not be written waits for the next flush. */
 static void appended(void *context)
 {
     struct journal *journal = context;
@@ -102,10 +92,10 @@ static void appended(void *context)
         return;
     }
     buf_free(&journal->writing);
-    flush(journal);
+    journal_flush(journal);
 }
 
-static void flush(struct journal *journal)
+void journal_flush(struct journal *journal)
 {
     if (journal->busy || !journal->unwritten.size)
         return;
@@ -134,7 +124,7 @@ void journal_add(struct journal *journal, int level, const char *kind, json_t *d
     keep(journal, journal->last + 1, buf_text(&line));
     if (journal->unwritten.size < BACKLOG_LIMIT)
         buf_printf(&journal->unwritten, "%s\n", buf_text(&line));
-    flush(journal);
+    journal_flush(journal);
 }
 
 json_t *journal_events(const struct journal *journal, int64_t after, size_t limit)

@@ -78,6 +78,7 @@ static void step(void *context)
         parts->second_at = node->evidence.now;
         sm_tend(node);
         storage_check(node);
+        journal_flush(node->journal);
         node_announce(node, NODE_SECOND);
     }
     gossip_send(node);
@@ -177,7 +178,7 @@ struct node *node_start(sd_event *loop, struct config *config, struct error *err
     sm_open(node);
     if (!start_features(node, error))
         return NULL;
-    sm_settle(node);
+    sm_files_settle(node);
     parts->explorer = explorer_new(node);
     node_nudge(node);
     return node;
@@ -235,7 +236,7 @@ bool node_stop(struct node *node)
     for (int64_t deadline = clock_ms() + STOP_WAIT_MS; clock_ms() < deadline;
          sd_event_run(node->loop, 10000)) {
         storage_save(node);
-        if (!loop_offloads_running() && !replicas_busy(node->replicas)) {
+        if (!loop_offloads_running()) {
             prober_free(node->prober);
             mad_port_close(node->port);
             return true;

@@ -52,11 +52,10 @@ static bool follow(struct orders *orders, struct pending *pending)
     if (pending->state == ORDER_RUNNING)
         pending->state = core_order_state(&node->core, &node->evidence, &pending->order);
     task_progress(pending->task, "%s", pending->order.text);
-    if (pending->state == ORDER_RUNNING || !storage_settled(node))
+    if (pending->state == ORDER_RUNNING ||
+        !storage_conclude(node, NULL, pending->task, pending->state == ORDER_DONE,
+                          pending->order.text))
         return false;
-    const char *unsaved = node->parts->save_failure.text;
-    task_finish(pending->task, pending->state == ORDER_DONE, NULL, "%s%s%s", pending->order.text,
-                *unsaved ? ". Warning: this member will forget it at a restart: " : "", unsaved);
     if (pending->order.kind == ORDER_STOP && pending->state == ORDER_DONE)
         orders->exit_at = clock_ms() + LAST_ANSWER_MS;
     return true;

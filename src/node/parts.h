@@ -3,7 +3,14 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/node/feature.h"
+#include "smwarden/node/task.h"
+#include "smwarden/opensm/log.h"
 #include "smwarden/opensm/process.h"
+
+enum {
+    /* A decision older than this was made on evidence that may no longer hold. */
+    DECISION_STALE_MS = 500
+};
 
 struct running_feature {
     const struct feature *feature;
@@ -13,12 +20,13 @@ struct running_feature {
 struct node_parts {
     LIST(struct running_feature) features;
     struct timer *tick;
-    int64_t second_at, heartbeat_at, composed_at;
+    int64_t second_at, heartbeat_at, composed_at, sweep_noted_at;
     uint64_t led_in; /* the term in which we lead, or zero */
     struct report told;
     bool must_tell, stopping;
 
     struct sm *sm;
+    struct sm_files *sm_files;
     struct executor *executor;
     struct explorer *explorer;
 
@@ -52,22 +60,45 @@ bool storage_prepare(struct node *node, struct error *error);
 void storage_save(struct node *node);
 void storage_check(struct node *node);
 bool storage_settled(const struct node *node);
+/* Finishes the task once `replica`, or if that is NULL the ledger, is on disk; or with a warning,
+ * once it is clear that it is not. Until then it returns false, to be called at the next step. */
+bool storage_conclude(struct node *node, const struct replica *replica, struct task *task, bool ok,
+                      const char *text);
 /* What is wrong with the state directory, or NULL. */
 const char *storage_trouble(const struct node *node);
 
 /* sm.c: our OpenSM. */
 void sm_open(struct node *node);
-/* Once the features have started: brings the files in line with the configuration. */
-void sm_settle(struct node *node);
 void sm_observe(struct node *node);
 void sm_tend(struct node *node);
-bool sm_start(struct node *node, int priority);
+void sm_start(struct node *node, int priority);
 /* False if OpenSM could not be told at once, and needs sm_signal(SIGHUP) to notice. */
 bool sm_set_priority(struct node *node, int priority);
 void sm_signal(struct node *node, int signal);
 pid_t sm_pid(const struct node *node);
 uint64_t sm_key(const struct node *node);
 const char *sm_log_path(const struct node *node);
+
+/* sweeps.c */
+opensm_event_fn sweeps_take_event;
+
+/* sm_files.c: the files that our OpenSM reads. */
+void sm_files_open(struct node *node, const char *conf_path);
+/* Takes up where the last supervisor left off, and gives the options that OpenSM runs with. */
+void sm_files_adopt(struct node *node, struct opensm_options *running);
+/* Once the features have started: brings the files in line with the configuration. */
+void sm_files_settle(struct node *node);
+/* Writes them for a start, and waits for the disk. */
+bool sm_files_prepare(struct node *node, int priority, struct error *error);
+void sm_files_set_priority(struct node *node, int priority);
+int sm_files_priority(const struct node *node);
+/* Repeats what failed. */
+void sm_files_tend(struct node *node);
+/* Whether a change has yet to reach OpenSM. */
+bool sm_files_writing(const struct node *node);
+/* Why they are not up to date, or NULL. */
+const char *sm_files_failure(const struct node *node);
+unsigned sm_files_unready(const struct node *node);
 /* The option for which OpenSM needs a restart, or NULL. */
 const char *sm_restart_reason(const struct node *node);
 
@@ -77,8 +108,6 @@ struct effective {
     const char *log_path;
 };
 void effective_render(struct node *node, const struct effective *choices, struct buf *out);
-/* Brings the partitions and policy files up to date. Sets `*changed` if it had to. */
-bool effective_write_files(struct node *node, bool *changed, struct error *error);
 bool effective_has_console(const struct node *node);
 /* Why this member's OpenSM is not set up to replay routes, or NULL. */
 const char *effective_replay_obstacle(const struct node *node);

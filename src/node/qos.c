@@ -242,6 +242,8 @@ static void on_event(void *context, enum node_event event)
     } else if (event == NODE_SECOND && qos_may_write(service)) {
         qos_jobs_expire(service);
         qos_summarize(service);
+    } else if (event == NODE_STEPPED && !service->leading) {
+        qos_clock_follow(service);
     }
 }
 
@@ -258,8 +260,10 @@ static void add_to_heartbeat(void *context, json_t *heartbeat)
 {
     const struct qos_service *service = context;
     json_object_set_new(heartbeat, "qos",
-                        json_pack("{sI so}", "tables", (json_int_t)service->options_tag, "summary",
-                                  json_text(service->leading ? service->summary : "")));
+                        json_pack("{sI sI so}", "tables", (json_int_t)service->options_tag,
+                                  "minute",
+                                  (json_int_t)(service->leading ? qos_clock_minute(service) : 0),
+                                  "summary", json_text(service->leading ? service->summary : "")));
 }
 
 static bool has_our_format(const struct blob *blob, struct error *error)
@@ -275,6 +279,7 @@ static void *start(struct node *node, struct error *error)
     service->site = (struct qos_site){site_option, node};
     service->jobs.policy = &service->policy;
     service->commit = timer_new(node->loop, qos_jobs_commit, service);
+    qos_clock_start(service);
     qos_config_policy(node->config, &service->policy, NULL);
     service->fit_replica = replicas_add(
         node->replicas, &(struct replica_spec){"qos-fit", has_our_format, load_fit, service});

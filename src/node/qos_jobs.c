@@ -28,9 +28,11 @@ static void end_wait(struct qos_write *write, const char *key, json_t *value)
     free(write);
 }
 
-static void on_replicated(bool replicated, void *write)
+static void on_safe(struct replica_safety safety, void *context)
 {
-    end_wait(write, "replicated", json_boolean(replicated));
+    struct qos_write *write = context;
+    json_object_set_new(write->reply, "saved", json_boolean(safety.saved));
+    end_wait(write, "replicated", json_boolean(safety.replicated));
 }
 
 static void on_delivered(const char *behind, void *write)
@@ -51,19 +53,20 @@ void qos_jobs_commit(void *context)
     }
     LIST_EACH(write, &service->uncommitted) {
         if (service->leading)
-            replica_await(service->jobs_replica, STANDBY_WAIT_MS, on_replicated, *write);
+            replica_await(service->jobs_replica, STANDBY_WAIT_MS, on_safe, *write);
         else
-            on_replicated(false, *write);
+            on_safe((struct replica_safety){0}, *write);
     }
     service->uncommitted.count = 0;
 }
 
-static void commit_soon(struct qos_service *service)
+void qos_jobs_commit_soon(struct qos_service *service)
 {
     timer_start_by(service->commit, (int64_t)(service->jobs.text_size / TABLE_BYTES_PER_MS));
 }
 
-/* Answers once a standby has the change, and `hosts` (which may be NULL) have the document. */
+/* Answers once a standby and our disk have the change, and `hosts` (which may be NULL) have the
+ * document. */
 static void acknowledge(struct qos_call *call, json_t *reply, const char *hosts)
 {
     struct qos_service *service = call->service;
@@ -71,7 +74,7 @@ static void acknowledge(struct qos_call *call, json_t *reply, const char *hosts)
     *write = (struct qos_write){call, reply, hosts ? 2 : 1};
     if (hosts)
         publisher_await(service->publisher, hosts, HOSTS_WAIT_MS, on_delivered, write);
-    commit_soon(service);
+    qos_jobs_commit_soon(service);
 }
 
 static json_t *describe(const struct qos_service *service, const struct job *job)
@@ -99,7 +102,7 @@ static unsigned put(struct qos_service *service, const json_t *report, char **id
                     struct error *error)
 {
     struct job *job =
-        job_from_request(report, clock_wall_ms(), service->node->config->qos.job_ttl, error);
+        job_from_request(report, qos_clock_now(service), service->node->config->qos.job_ttl, error);
     if (!job)
         return 400;
     *id = xstrdup(job->id);
@@ -189,7 +192,7 @@ void qos_reconcile(struct qos_call *call)
     json_t *refusals = json_array();
     int refused = put_all(call, running, refusals);
     size_t removed = job_table_prune(&call->service->jobs, source, running,
-                                     clock_wall_ms() - grace * INT64_C(1000));
+                                     qos_clock_now(call->service) - grace * INT64_C(1000));
     acknowledge(call,
                 json_pack("{si si si so}", "running", (int)json_array_size(jobs) - refused,
                           "removed", (int)removed, "refused", refused, "refusals", refusals),
@@ -206,12 +209,12 @@ void qos_list_jobs(struct qos_call *call)
 
 void qos_jobs_expire(struct qos_service *service)
 {
-    size_t count = job_table_expire(&service->jobs, clock_wall_ms());
+    size_t count = job_table_expire(&service->jobs, qos_clock_now(service));
     if (!count)
         return;
     journal_add(service->node->journal, LOG_INFO, "qos", NULL,
                 "jobs that expired with no end reported: %zu", count);
-    commit_soon(service);
+    qos_jobs_commit_soon(service);
 }
 
 void qos_jobs_load(struct qos_service *service)

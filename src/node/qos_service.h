@@ -31,6 +31,7 @@ struct qos_service {
     struct replica *fit_replica;
     struct qos_fit fit;
     struct short_text verified_colors; /* those with which the tables once matched */
+    int64_t clock_offset;              /* the clock that timed the jobs, less clock_ms() */
 
     /* The rest is the leader's alone. */
     struct replica *jobs_replica;
@@ -66,9 +67,18 @@ void qos_reply(struct qos_call *call, unsigned status, json_t *body);
 void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...) PRINTF_LIKE(3);
 peer_method_fn qos_serve_peer;
 
+/* qos_clock.c */
+void qos_clock_start(struct qos_service *service);
+/* The wall time, to which the jobs' times are first brought. Only if qos_may_write. */
+int64_t qos_clock_now(struct qos_service *service);
+/* The leader tells this, and the others follow it. */
+int64_t qos_clock_minute(const struct qos_service *service);
+void qos_clock_follow(struct qos_service *service);
+
 /* qos_jobs.c */
 void qos_jobs_load(struct qos_service *service);
 callback_fn qos_jobs_commit;
+void qos_jobs_commit_soon(struct qos_service *service);
 void qos_jobs_expire(struct qos_service *service);
 void qos_add(struct qos_call *call);
 void qos_remove(struct qos_call *call);

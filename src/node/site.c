@@ -37,18 +37,35 @@ static void put_in_force(struct node *node, const struct site *site)
     node_announce(node, NODE_SITE);
 }
 
+struct last_good {
+    char *path;
+    struct blob *blob;
+};
+
+static void write_last_good(void *context)
+{
+    const struct last_good *good = context;
+    struct version version = {0};
+    struct blob *old = blob_load(good->path, &version, NULL);
+    if (blob_tag(old) != blob_tag(good->blob))
+        blob_store(good->path, good->blob, version, NULL);
+    blob_unref(old);
+}
+
+static void last_good_written(void *context)
+{
+    AUTO_FREE struct last_good *good = context;
+    blob_unref(good->blob);
+    free(good->path);
+}
+
 static void keep_as_last_good(const struct node *node, const struct site *site)
 {
-    AUTO_FREE char *path = last_good_path(node);
     json_auto_t *json = json_pack("{so}", "current", site_to_json(site));
     struct buf text = {0};
-    struct version version = {0};
     json_write(&text, json);
-    struct blob *blob = blob_new(&text), *old = blob_load(path, &version, NULL);
-    if (blob_tag(old) != blob_tag(blob))
-        blob_store(path, blob, version, NULL);
-    blob_unref(blob);
-    blob_unref(old);
+    struct last_good good = {last_good_path(node), blob_new(&text)};
+    work_queue_add(node->disk, write_last_good, last_good_written, xmemdup(&good, sizeof good));
 }
 
 static bool load_last_good(const struct node *node, struct site *site)
@@ -124,13 +141,19 @@ static void add_heartbeat(void *state, json_t *heartbeat)
     const struct site_marks *marks = &node->site_marks;
     bool swept = node->marks.ended_at > node->parts->site_since &&
                  node->marks.routed_at > node->parts->site_since;
-    json_object_set_new(heartbeat, "site",
-                        json_pack("{sI sI sI sI ss}", "all", (json_int_t)marks->all, "keys",
-                                  (json_int_t)marks->keys, "routing", (json_int_t)marks->routing,
-                                  "partitions", (json_int_t)marks->partitions, "sweep",
-                                  !swept               ? "none"
-                                  : node->marks.failed ? "failed"
-                                                       : "ok"));
+    const struct replica *applied = node->parts->applied_site;
+    const char *unwritten = sm_files_failure(node) ?: replica_disk_failure(applied);
+    json_t *site = json_pack("{sI sI sI sI ss}", "all", (json_int_t)marks->all, "keys",
+                             (json_int_t)marks->keys, "routing", (json_int_t)marks->routing,
+                             "partitions", (json_int_t)marks->partitions, "sweep",
+                             !swept               ? "none"
+                             : node->marks.failed ? "failed"
+                                                  : "ok");
+    if (unwritten)
+        json_object_set_new(site, "unwritten", json_textf("%.300s", unwritten));
+    if (sm_files_writing(node) || replica_is_saving(applied))
+        json_object_set_new(site, "writing", json_true());
+    json_object_set_new(heartbeat, "site", site);
 }
 
 static unsigned unready(void *state)
@@ -167,6 +190,9 @@ static void add_status(void *state, json_t *status)
                            "%s and %s run different OpenSM files", node_name(node, node->self),
                            node_name(node, i));
     }
+    if (sm_files_failure(node))
+        status_problem(status, SEVERITY_WARNING, "free or repair that disk",
+                       "OpenSM's files are not up to date: %s", sm_files_failure(node));
     if (sm_restart_reason(node))
         status_problem(status, SEVERITY_NOTICE, NULL, "this member's OpenSM needs a restart for %s",
                        sm_restart_reason(node));

@@ -104,6 +104,28 @@ bool storage_settled(const struct node *node)
            same_bytes(&saved->agreement, &node->core.report.agreement, sizeof saved->agreement);
 }
 
+static const char *ledger_trouble(const struct node *node)
+{
+    if (work_queue_running_ms(node->disk) > DISK_HUNG_MS)
+        return DISK_HUNG_TEXT;
+    return *node->parts->save_failure.text ? node->parts->save_failure.text : NULL;
+}
+
+bool storage_conclude(struct node *node, const struct replica *replica, struct task *task, bool ok,
+                      const char *text)
+{
+    bool saving = replica
+                      ? replica_is_saving(replica)
+                      : !storage_settled(node) && work_queue_running_ms(node->disk) <= DISK_HUNG_MS;
+    if (saving)
+        return false;
+    const char *trouble = replica ? replica_disk_failure(replica) : ledger_trouble(node);
+    task_finish(task, ok, json_pack("{sb}", "saved", !trouble), "%s%s%s", text,
+                trouble ? ". Warning: this member will forget it at a restart: " : "",
+                trouble ?: "");
+    return true;
+}
+
 void storage_check(struct node *node)
 {
     struct statvfs space;
@@ -114,8 +136,8 @@ void storage_check(struct node *node)
 const char *storage_trouble(const struct node *node)
 {
     const struct node_parts *parts = node->parts;
-    if (*parts->save_failure.text)
-        return parts->save_failure.text;
+    if (ledger_trouble(node))
+        return ledger_trouble(node);
     if (parts->free_mb < node->config->health.min_free_mb)
         return parts->free_mb < 0 ? "state_dir is missing or read-only"
                                   : "state_dir has less space than health.min_free_mb";

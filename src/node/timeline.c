@@ -11,7 +11,7 @@ struct timelines {
     struct node *node;
     struct replica *replica;
     json_t *all; /* newest first */
-    int64_t told_reign, routed_at, ended_at, serving_at;
+    int64_t told_reign, began_at, routed_at, ended_at, serving_at;
     uint64_t errors_before;
     bool replayed;
     uint64_t failovers[CAUSES];
@@ -115,6 +115,7 @@ static void tell(struct timelines *timelines)
         timelines->replayed, "errors", (json_int_t)errors, "last_error",
         errors ? json_text(node->marks.last_error) : NULL, "phases", "steps");
     add_steps(timelines, timeline, start);
+    timelines->began_at = start;
     timelines->failovers[vacancy->cause]++;
     if (vacancy->cause != CAUSE_START)
         histogram_observe(&timelines->outages, (double)outage / 1000);
@@ -155,9 +156,9 @@ void timeline_verified(struct node *node, json_t *moved, const char *why_not)
                         json_get_int(moved, "partitions"), json_get_int(moved, "multicast_groups"),
                         json_get_int(moved, "routes_repaired"));
     journal_add(node->journal, LOG_INFO, "verified", json_deep_copy(moved), "%s", text);
-    if (timeline && text_equal(json_get_text(timeline, "master"), node_name(node, node->self))) {
-        add_step(timeline, clock_wall_ms() - json_get_int(timeline, "began_ms"), "verified", "%s",
-                 text);
+    if (timelines->began_at &&
+        text_equal(json_get_text(timeline, "master"), node_name(node, node->self))) {
+        add_step(timeline, clock_ms() - timelines->began_at, "verified", "%s", text);
         if (moved)
             json_object_set(timeline, "moved", moved);
         publish(timelines);

@@ -334,7 +334,7 @@ void topology_write_summary(const struct node *node, struct buf *out)
     buf_add(out, t->history.summary.data + 1, t->history.summary.size - 1);
 }
 
-void topology_accept(struct node *node, replicated_fn *done, void *context)
+void topology_accept(struct node *node, replica_safety_fn *done, void *context)
 {
     struct tracking *t = tracking_of(node);
     journal_add(node->journal, LOG_INFO, "topology", NULL,

@@ -173,6 +173,17 @@ size_t job_table_prune(struct job_table *table, const char *source, const json_t
     return count - table->count;
 }
 
+void job_table_shift(struct job_table *table, int64_t ms)
+{
+    table->text_size = 0;
+    LIST_EACH(job, table) {
+        (*job)->added += ms;
+        (*job)->expires += ms;
+        store(*job);
+        table->text_size += strlen((*job)->stored);
+    }
+}
+
 void job_table_reclassify(struct job_table *table)
 {
     LIST_EACH(job, table)

@@ -6,11 +6,15 @@
 
 #include <sys/types.h>
 
+/* A write that has lasted so long counts as failed, until it ends. */
+#define DISK_HUNG_MS 10000
+#define DISK_HUNG_TEXT "a write to state_dir has not finished for over 10 s"
+
 /* Appends the file to `out`. Refuses one longer than `limit` bytes. */
 bool file_read(const char *path, size_t limit, struct buf *out, struct error *error);
 /* As file_read, for what people write: also refuses UTF-16 and other files with NUL bytes. */
 bool file_read_text(const char *path, size_t limit, struct buf *out, struct error *error);
-/* Replaces the file, durably: after a crash it holds the old contents or the new. */
+/* Replaces the file, durably: after a crash or a failure it holds the old contents or the new. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, struct error *error);
 /* Replaces the file in one step without waiting for the disk; for what a reboot discards. */
 bool file_write_volatile(const char *path, const void *data, size_t size, mode_t mode,

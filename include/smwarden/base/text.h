@@ -55,7 +55,7 @@ bool text_to_u64(const char *text, uint64_t *value);
 bool text_to_guid(const char *text, uint64_t *guid);
 /* "250ms", "1.5s", "10m", "2h", "7d" or "never" as milliseconds. The unit is required. */
 bool text_to_duration(const char *text, int64_t *ms);
-/* "250 ms", "1.5 s", "12 min", "3 h", "2 d" or "never". */
+/* "250 ms", "1.5 s", "12 min", "3 h", "2 d" or "never". Less than zero is "0 ms". */
 struct short_text text_duration(int64_t ms);
 struct short_text text_guid(uint64_t guid);
 

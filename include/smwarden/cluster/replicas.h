@@ -22,7 +22,6 @@ struct replicas *replicas_new(sd_event *loop, struct peers *peers, const char *d
                               callback_fn *changed, void *context);
 /* Nothing may be under way. */
 void replicas_free(struct replicas *replicas);
-bool replicas_busy(const struct replicas *replicas);
 /* Loads the copy from disk, if there is a sound one. */
 struct replica *replicas_add(struct replicas *replicas, const struct replica_spec *spec);
 
@@ -38,16 +37,27 @@ void replica_publish_json(struct replica *replica, uint64_t epoch, json_t *value
 /* The copy parsed, or NULL. The caller owns the reference. */
 json_t *replica_json(const struct replica *replica);
 
-/* `replicated` says whether another member has the version that was present at the call, or a
- * later one. `done` runs exactly once, and never before this returns. */
-typedef void replicated_fn(bool replicated, void *context);
-void replica_await(struct replica *replica, int64_t timeout_ms, replicated_fn *done, void *context);
+/* Where the version that was present at the call, or a later one, has got to. */
+struct replica_safety {
+    bool replicated; /* to another member */
+    bool saved;      /* on this member's disk */
+};
+
+/* Waits for another member, and for the write to work or fail. `done` runs exactly once, and
+ * never before this returns. */
+typedef void replica_safety_fn(struct replica_safety safety, void *context);
+void replica_await(struct replica *replica, int64_t timeout_ms, replica_safety_fn *done,
+                   void *context);
+/* Whether a write is under way, and has not hung. */
+bool replica_is_saving(const struct replica *replica);
+/* Why the latest write failed, or that it hangs; otherwise NULL. */
+const char *replica_disk_failure(const struct replica *replica);
 
 /* For heartbeats. The caller owns the reference. */
 json_t *replicas_manifest(const struct replicas *replicas);
 void replicas_heard(struct replicas *replicas, int member, json_t *manifest);
 /* Since when a member that was heard has had something newer than ours; zero if none has. */
 int64_t replicas_behind_since(const struct replicas *replicas);
-/* Why the latest write to disk failed; NULL if it did not. */
+/* The first replica_disk_failure, or NULL. */
 const char *replicas_disk_failure(const struct replicas *replicas);
 uint64_t replicas_bytes_fetched(const struct replicas *replicas);

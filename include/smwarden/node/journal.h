@@ -13,7 +13,8 @@ struct journal;
 
 /* Writes go through `disk`, so a slow or full disk delays nobody. */
 struct journal *journal_open(const char *state_dir, const char *node, struct work_queue *disk);
-void journal_free(struct journal *journal);
+/* Tries again to write what could not be written. */
+void journal_flush(struct journal *journal);
 /* `level` is LOG_INFO, LOG_WARNING or LOG_ERR; `kind` is one word. Takes over `data`, which may
  * be NULL. */
 void journal_add(struct journal *journal, int level, const char *kind, json_t *data,

@@ -22,7 +22,7 @@ struct blob *topology_accepted(const struct node *node);
 /* Appends the summary, in JSON. There must be a document. */
 void topology_write_summary(const struct node *node, struct buf *out);
 /* Makes the document the accepted one. `done` is as for replica_await. */
-void topology_accept(struct node *node, replicated_fn *done, void *context);
+void topology_accept(struct node *node, replica_safety_fn *done, void *context);
 /* The graph in a document. Slow, and safe from any thread. */
 struct topology *topology_from_blob(const struct blob *blob, struct error *error);
 /* For all work that writes exports or runs scontrol, so that none of it overlaps. */

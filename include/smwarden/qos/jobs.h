@@ -65,6 +65,8 @@ bool job_table_override(struct job_table *table, const char *id, const char *cla
 size_t job_table_expire(struct job_table *table, int64_t now);
 size_t job_table_prune(struct job_table *table, const char *source, const json_t *running,
                        int64_t before);
+/* Adds to every job's times, after a step of the clock. */
+void job_table_shift(struct job_table *table, int64_t ms);
 /* Classifies every job again, after the policy has changed. Calls nobody. */
 void job_table_reclassify(struct job_table *table);
 /* Appends a JSON array, which job_table_load reads into an empty table without calling anybody. */

@@ -27,6 +27,7 @@ class Member(SmHost):
         self.state_dir, self.run_dir = self.directory / "state", self.directory / "run"
         self.log = self.directory / "smwardend.log"
         self.options: dict[str, Any] = {}  # added to its entry under `members`
+        self.environment: dict[str, str] = {}  # added to the supervisor's
         self.process: Optional[subprocess.Popen[str]] = None
 
     def start(self, wrapper: Command = ()) -> "Member":
@@ -36,7 +37,7 @@ class Member(SmHost):
         self.fabric.observer.watch(self.host)
         self.process = self.fabric.spawn(
             self.host, [*wrapper, BUILD / "bin/smwardend", "-c", self.config, "--node", self.name],
-            self.log)
+            self.log, self.environment)
         return self
 
     def supervisor_pid(self) -> Optional[int]:

@@ -1,0 +1,63 @@
+"""Broken disks and stepped clocks for single processes, by preloading faults.c."""
+
+import ctypes
+import mmap
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rig import BUILD, ROOT, FabricTest, Member, free_port, wait_until
+
+sys.path.insert(0, str(ROOT / "tests/integration"))
+from qos import Agent  # noqa: E402
+
+KILL, HANG = -1, -2
+
+
+class Faults:
+    """Concerns the processes that have `environment`, and their files under `under`."""
+
+    def __init__(self, under: Path, scratch: Path) -> None:
+        with tempfile.NamedTemporaryFile(dir=scratch, prefix="faults", delete=False) as file:
+            file.truncate(32)
+            self._plan = (ctypes.c_int64 * 4).from_buffer(mmap.mmap(file.fileno(), 0))
+        self.environment = {"FAULTS_PLAN": file.name, "FAULTS_UNDER": str(under),
+                            "LD_PRELOAD": f"{BUILD}/rig/faults.so {BUILD}/rig/preload.so"}
+
+    def step_clock(self, days: int) -> None:
+        self._plan[0] += days * 86400
+
+    def break_disk(self, fault: int, after: int = 0) -> None:
+        """After so many steps, each one meets `fault`: KILL, HANG or an errno."""
+        self._plan[2:] = [after, 0]
+        self._plan[1] = fault
+
+    def mend_disk(self) -> None:
+        self._plan[1] = 0
+
+    def struck(self) -> bool:
+        return bool(self._plan[3])
+
+
+class FaultTest(FabricTest):
+    """A fabric with QoS, whose supervisors each have their entry in `faults`."""
+
+    def begin(self, **arguments: Any) -> list[Member]:
+        self.agent_port = free_port()
+        fabric = self.build(options={"qos": {"rules": [{"min_gpus": 256, "class": "priority"}],
+                                             "agent_url": f"http://{{host}}:{self.agent_port}"}},
+                            **arguments)
+        self.faults = {member: Faults(member.state_dir, fabric.path) for member in fabric.members}
+        for member, faults in self.faults.items():
+            member.environment = faults.environment
+        members = fabric.start()
+        wait_until(lambda: members[0].status()["qos"]["recoloring"], "recoloring begins")
+        return members
+
+    def start_agent(self, faults: Faults) -> Agent:
+        return Agent(self.fabric.scratch, f"127.0.0.1:{self.agent_port}").start(
+            "--public-key", f"{self.fabric.key_file}.pub", env=faults.environment)
+
+    def add_job(self, member: Member, job: str) -> str:
+        return member.cli("job", "add", job, "--gpus", "512", "--hosts", "127.0.0.1").stdout
