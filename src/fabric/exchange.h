@@ -4,11 +4,20 @@
 #include "smwarden/fabric/mad.h"
 
 #include <infiniband/umad.h>
+#include <stdatomic.h>
 
 /* libibumad's header followed by one MAD. */
 struct packet {
     _Alignas(uint64_t) uint8_t bytes[sizeof(struct ib_user_mad) + IB_MAD_SIZE];
 };
+
+/* How many SMPs a batch may have in flight, as the last one that overflowed a queue found. */
+struct pace {
+    atomic_int window;
+    _Atomic int64_t until;
+};
+
+struct pace *exchange_pace(struct mad_port *port);
 
 /* Starts a request for an SMA, with the M_Key, or for the SA. Returns the MAD. */
 uint8_t *exchange_begin(const struct mad_port *port, struct packet *packet, int class, int method,

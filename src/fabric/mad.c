@@ -7,7 +7,6 @@
 #include "smwarden/base/loop.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 
 enum {
     SLOTS = 1024, /* far more than can be in flight, so a slot is reused only when stale */
@@ -36,6 +35,7 @@ struct mad_port {
     pthread_rwlock_t device_lock; /* for that change, and for other threads' use */
     _Atomic uint64_t m_key;
     atomic_bool closing, claimed, failed, gone;
+    struct pace pace;
     pthread_t receiver;
     pthread_mutex_t lock; /* guards all below */
     uint32_t last_ticket;
@@ -180,6 +180,11 @@ int mad_port_number(const struct mad_port *port)
 void mad_port_set_m_key(struct mad_port *port, uint64_t m_key)
 {
     port->m_key = m_key;
+}
+
+struct pace *exchange_pace(struct mad_port *port)
+{
+    return &port->pace;
 }
 
 uint8_t *exchange_begin(const struct mad_port *port, struct packet *packet, int class, int method,

@@ -1,6 +1,8 @@
 /* Directed-route SMPs: one at a time, repeated, and in batches. */
 #include "exchange.h"
 
+#include "smwarden/base/clock.h"
+
 enum {
     PERMISSIVE_LID = 0xffff,
     PATIENCE_MS = 100,
@@ -9,6 +11,8 @@ enum {
     WIDEST_WINDOW = 8,
     /* Two steps lead to one SMP at a time, which leaves a last try that cannot overflow. */
     WINDOW_DIVISOR = 4,
+    /* Finding the window costs timeouts, and a walk is thousands of batches. */
+    NARROW_FOR_MS = 10000,
 };
 
 struct route route_extend(const struct route *route, int port)
@@ -90,26 +94,38 @@ static void fill_window(struct batch *batch)
     }
 }
 
+static void narrow(struct batch *batch)
+{
+    struct pace *pace = exchange_pace(batch->port);
+    pace->window = batch->window = MAX(batch->window / WINDOW_DIVISOR, 1);
+    pace->until = clock_ms() + NARROW_FOR_MS;
+}
+
+/* Only a loss that a later try makes good was a full queue. Dead targets are best waited for side
+ * by side. */
 static bool await_oldest(struct batch *batch)
 {
     struct errand oldest = batch->errands[0];
     bool answered = smp_wait(batch->port, oldest.smp, timeout_of(&oldest));
     batch->flying--;
     memmove(batch->errands, batch->errands + 1, --batch->count * sizeof oldest);
-    if (!is_settled(oldest.smp->outcome)) {
+    if (is_settled(oldest.smp->outcome)) {
+        if (oldest.tries > 1)
+            narrow(batch);
+    } else if (oldest.tries < TRIES) {
+        batch->errands[batch->count++] = oldest;
+    } else {
         oldest.smp->outcome = MAD_LOST;
-        if (oldest.tries < TRIES)
-            batch->errands[batch->count++] = oldest;
-    } else if (oldest.tries > 1) {
-        /* Its target lives, so a queue was full. A dead one must not slow the batch down. */
-        batch->window = MAX(batch->window / WINDOW_DIVISOR, 1);
+        batch->window = WIDEST_WINDOW;
     }
     return answered;
 }
 
 size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count)
 {
-    struct batch batch = {.port = port, .window = WIDEST_WINDOW};
+    const struct pace *pace = exchange_pace(port);
+    struct batch batch = {.port = port,
+                          .window = clock_ms() < pace->until ? pace->window : WIDEST_WINDOW};
     size_t answered = 0;
     for (size_t next = 0; next < count || batch.count;) {
         while (next < count && batch.count < batch.window)

@@ -33,7 +33,7 @@ enum {
 
 static struct {
     int answers[2]; /* a pipe */
-    atomic_int opens, sends, queued, own_resets;
+    atomic_int opens, sends, queued, dropped, own_resets;
     atomic_bool dead, absent, invalid_sends;
     bool reads_fail_when_dead; /* as on later kernels */
     /* Fills in the attribute, and returns the status or SILENCE. */
@@ -242,10 +242,12 @@ END_TEST
 static int as_small_queue(struct smp *smp)
 {
     smp->data[0] = smp->modifier;
-    return world.queued < world.depth ? 0 : SILENCE;
+    bool full = world.queued >= world.depth;
+    world.dropped += full;
+    return full ? SILENCE : 0;
 }
 
-static const int depths[] = {1, 2, 4};
+static const int depths[] = {1, 2, 3};
 
 TEST_EACH(a_batch_gets_through_a_small_queue, depths)
 {
@@ -257,6 +259,9 @@ TEST_EACH(a_batch_gets_through_a_small_queue, depths)
     ck_assert_uint_eq(smp_batch(port, smps, ARRAY_LEN(smps)), ARRAY_LEN(smps));
     for (size_t i = 0; i < ARRAY_LEN(smps); i++)
         ck_assert_uint_eq(smps[i].data[0], i);
+    world.dropped = 0;
+    ck_assert_uint_eq(smp_batch(port, smps, 20), 20);
+    ck_assert_int_eq(world.dropped, 0);
     mad_port_close(port);
 }
 END_TEST
