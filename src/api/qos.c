@@ -56,7 +56,7 @@ static void post_overridden_job(struct node *node, struct http_request *request)
 
 static void put_jobs(struct node *node, struct http_request *request)
 {
-    serve_body(node, request, "reconcile");
+    qos_serve_bulk(node, request, "reconcile", api_parse);
 }
 
 static void delete_job(struct node *node, struct http_request *request)

@@ -39,7 +39,7 @@ const char *qos_obstacle(const struct qos_service *service)
 
 bool qos_may_write(const struct qos_service *service)
 {
-    return service->leading && !replica_is_behind(service->jobs_replica) &&
+    return service->leading && !service->loading && !replica_is_behind(service->jobs_replica) &&
            !replica_is_behind(service->fit_replica);
 }
 
@@ -163,13 +163,15 @@ static void stop_publishing(struct qos_service *service)
 }
 
 /* With QoS off, hosts that were once told to recolor must be told to stop. */
-static void start_publishing(struct qos_service *service)
+static void start_publishing(void *context)
 {
+    struct qos_service *service = context;
     struct node *node = service->node;
     const struct qos_config *config = &node->config->qos;
     AUTO_HOSTLIST struct hostlist hosts = {0};
     qos_config_hosts(node->config, &hosts, NULL);
-    if (service->leading && (qos_config_present(config) || service->fit.programmed))
+    if (service->leading && !service->loading &&
+        (qos_config_present(config) || service->fit.programmed))
         service->publisher = publisher_new(
             node->loop, &(struct publisher_options){.key = &node->keyring.keys[0],
                                                     .jobs = &service->jobs,
@@ -189,8 +191,7 @@ static void take_jobs(void *context)
     if (!service->leading)
         return;
     stop_publishing(service);
-    qos_jobs_load(service);
-    start_publishing(service);
+    qos_jobs_load(service, start_publishing);
 }
 
 static void lead(struct qos_service *service)
@@ -209,7 +210,7 @@ static void follow(struct qos_service *service)
 {
     service->leading = false;
     stop_publishing(service);
-    job_table_clear(&service->jobs);
+    qos_jobs_drop(service);
     verify_soon(service, 0);
 }
 
@@ -278,6 +279,7 @@ static void *start(struct node *node, struct error *error)
     service->node = node;
     service->site = (struct qos_site){site_option, node};
     service->jobs.policy = &service->policy;
+    service->parsing = work_queue_new(node->loop);
     service->commit = timer_new(node->loop, qos_jobs_commit, service);
     qos_clock_start(service);
     qos_config_policy(node->config, &service->policy, NULL);

@@ -3,11 +3,31 @@
 
 #include "smwarden/node/qos.h"
 
+/* How the answer to a peer begins, if all went well. */
+#define SUCCESS_PREFIX "{\"status\":200,\"body\":"
+
 enum {
+    BULK_BYTES = 64 * 1024,
     QUICK_MS = 2500,
     BULK_MS = 30000,
     FABRIC_MS = 15 * 60 * 1000
 };
+
+/* A large request, while a thread parses it. */
+struct bulk {
+    struct qos_call *call;
+    const char *operation; /* these two are for a client's */
+    qos_parse_fn *parse;
+    json_t *message; /* a peer's */
+    struct buf text; /* for the leader */
+    struct error error;
+};
+
+static void end_call(struct qos_call *call)
+{
+    json_decref(call->arguments);
+    free(call);
+}
 
 static void send_over_http(struct http_request *request, unsigned status, json_t *body)
 {
@@ -33,8 +53,20 @@ void qos_reply(struct qos_call *call, unsigned status, json_t *body)
         json_write(&text, answer);
         peer_answer(call->peer_call, text.data, text.size);
     }
-    json_decref(call->arguments);
-    free(call);
+    end_call(call);
+}
+
+void qos_reply_text(struct qos_call *call, const char *body, size_t size)
+{
+    AUTO_BUF struct buf text = {0};
+    buf_puts(&text, call->request ? "" : SUCCESS_PREFIX);
+    buf_add(&text, body, size);
+    buf_puts(&text, call->request ? "\n" : "}");
+    if (!call->service->stopping && call->request)
+        http_reply(call->request, 200, "application/json", text.data, text.size);
+    else if (!call->service->stopping)
+        peer_answer(call->peer_call, text.data, text.size);
+    end_call(call);
 }
 
 void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...)
@@ -109,17 +141,47 @@ static void run(struct qos_call *call, const struct operation *operation)
         operation->run(call);
 }
 
-void qos_serve_peer(struct peer_call *peer_call, void *service)
+static struct qos_call *call_new(struct qos_call call)
 {
-    json_auto_t *message = json_read(peer_call->data.data, peer_call->data.size, NULL);
-    struct qos_call *call = xcalloc(1, sizeof *call);
-    *call = (struct qos_call){service, json_incref(json_object_get(message, "arguments")), NULL,
-                              peer_call};
-    run(call, find_operation(json_get_text(message, "operation")));
+    return xmemdup(&call, sizeof call);
+}
+
+static void read_message(void *context)
+{
+    struct bulk *bulk = context;
+    const struct buf *data = &bulk->call->peer_call->data;
+    bulk->message = json_read(data->data, data->size, NULL);
+}
+
+static void run_message(void *context)
+{
+    AUTO_FREE struct bulk *bulk = context;
+    json_auto_t *message = bulk->message;
+    bulk->call->arguments = json_incref(json_object_get(message, "arguments"));
+    run(bulk->call, find_operation(json_get_text(message, "operation")));
+}
+
+void qos_serve_peer(struct peer_call *peer_call, void *context)
+{
+    struct qos_service *service = context;
+    struct bulk *bulk = xcalloc(1, sizeof *bulk);
+    bulk->call = call_new((struct qos_call){.service = service, .peer_call = peer_call});
+    if (peer_call->data.size > BULK_BYTES) {
+        work_queue_add(service->parsing, read_message, run_message, bulk);
+        return;
+    }
+    read_message(bulk);
+    run_message(bulk);
 }
 
 static void on_answer(const struct buf *reply, const char *failure, void *call)
 {
+    /* The list of jobs is large, and is passed on unread. */
+    if (reply && text_after(reply->data, SUCCESS_PREFIX "{\"jobs\":[")) {
+        size_t start = strlen(SUCCESS_PREFIX);
+        qos_reply_text(call, reply->data + start, reply->size - start - 1);
+        return;
+    }
     json_auto_t *answer = reply ? json_read(reply->data, reply->size, NULL) : NULL;
     json_t *body = json_object_get(answer, "body");
     if (body)
@@ -129,20 +191,62 @@ static void on_answer(const struct buf *reply, const char *failure, void *call)
                    failure ?: "unreadable");
 }
 
-void qos_serve(struct node *node, struct http_request *request, const char *operation,
-               json_t *arguments)
+static void write_message(const struct qos_call *call, const char *operation, struct buf *text)
 {
-    struct qos_call *call = xcalloc(1, sizeof *call);
-    *call = (struct qos_call){node_feature(node, &qos_feature), arguments, request, NULL};
+    json_auto_t *message =
+        json_pack("{ss sO}", "operation", operation, "arguments", call->arguments);
+    json_write(text, message);
+}
+
+/* `text` is the message for the leader, or is empty and becomes that if need be. */
+static void run_or_forward(struct qos_call *call, const char *operation, struct buf *text)
+{
+    struct node *node = call->service->node;
     const struct operation *known = find_operation(operation);
     int leader = node_leader(node);
-    if (leader == NOBODY || leader == node->self || !known) {
+    if (leader == NOBODY || leader == node->self || !known || call->service->stopping) {
         run(call, known);
         return;
     }
-    json_auto_t *message = json_pack("{ss sO}", "operation", operation, "arguments", arguments);
-    AUTO_BUF struct buf text = {0};
-    json_write(&text, message);
-    peers_call(node->peers, leader, QOS_PEER_METHOD, text.data, text.size, known->timeout_ms,
+    if (!text->size)
+        write_message(call, operation, text);
+    peers_call(node->peers, leader, QOS_PEER_METHOD, text->data, text->size, known->timeout_ms,
                on_answer, call);
+}
+
+void qos_serve(struct node *node, struct http_request *request, const char *operation,
+               json_t *arguments)
+{
+    AUTO_BUF struct buf text = {0};
+    run_or_forward(
+        call_new((struct qos_call){node_feature(node, &qos_feature), arguments, request, NULL}),
+        operation, &text);
+}
+
+static void read_body(void *context)
+{
+    struct bulk *bulk = context;
+    bulk->call->arguments = bulk->parse(http_body(bulk->call->request), &bulk->error);
+    if (bulk->call->arguments)
+        write_message(bulk->call, bulk->operation, &bulk->text);
+}
+
+static void run_body(void *context)
+{
+    AUTO_FREE struct bulk *bulk = context;
+    if (bulk->call->arguments)
+        run_or_forward(bulk->call, bulk->operation, &bulk->text);
+    else
+        qos_refuse(bulk->call, 400, "%s", bulk->error.text);
+    buf_free(&bulk->text);
+}
+
+void qos_serve_bulk(struct node *node, struct http_request *request, const char *operation,
+                    qos_parse_fn *parse)
+{
+    struct qos_service *service = node_feature(node, &qos_feature);
+    struct bulk bulk = {.call = call_new((struct qos_call){.service = service, .request = request}),
+                        .operation = operation,
+                        .parse = parse};
+    work_queue_add(service->parsing, read_body, run_body, xmemdup(&bulk, sizeof bulk));
 }

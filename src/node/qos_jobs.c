@@ -7,9 +7,7 @@ enum {
     STANDBY_WAIT_MS = 1500,
     HOSTS_WAIT_MS = 1000,
     /* Writing the table out takes longer the larger it is, so more writes then share one. */
-    TABLE_BYTES_PER_MS = 20000,
-    USUAL_GRACE_SECONDS = 120,
-    REFUSALS_LISTED = 100
+    TABLE_BYTES_PER_MS = 20000
 };
 
 /* A change that is made, and whose answer is waiting. */
@@ -65,9 +63,7 @@ void qos_jobs_commit_soon(struct qos_service *service)
     timer_start_by(service->commit, (int64_t)(service->jobs.text_size / TABLE_BYTES_PER_MS));
 }
 
-/* Answers once a standby and our disk have the change, and `hosts` (which may be NULL) have the
- * document. */
-static void acknowledge(struct qos_call *call, json_t *reply, const char *hosts)
+void qos_acknowledge(struct qos_call *call, json_t *reply, const char *hosts)
 {
     struct qos_service *service = call->service;
     struct qos_write *write = *LIST_ADD(&service->uncommitted) = xcalloc(1, sizeof *write);
@@ -94,12 +90,11 @@ static void acknowledge_job(struct qos_call *call, const char *id)
     json_object_set_new(reply, "recoloring", json_boolean(!obstacle));
     if (obstacle)
         json_object_set_new(reply, "reason", json_text(obstacle));
-    acknowledge(call, reply, job->hosts);
+    qos_acknowledge(call, reply, job->hosts);
 }
 
-/* Returns the HTTP status. `*id` is set, for the caller to free, if the report could be read. */
-static unsigned put(struct qos_service *service, const json_t *report, char **id,
-                    struct error *error)
+unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
+                      struct error *error)
 {
     struct job *job =
         job_from_request(report, qos_clock_now(service), service->node->config->qos.job_ttl, error);
@@ -113,7 +108,7 @@ void qos_add(struct qos_call *call)
 {
     AUTO_FREE char *id = NULL;
     struct error error;
-    unsigned status = put(call->service, call->arguments, &id, &error);
+    unsigned status = qos_jobs_put(call->service, call->arguments, &id, &error);
     if (status == 200)
         acknowledge_job(call, id);
     else
@@ -129,7 +124,7 @@ void qos_remove(struct qos_call *call)
         return;
     }
     bool removed = job_table_remove(&call->service->jobs, id);
-    acknowledge(call, json_pack("{ss sb}", "id", id, "removed", removed), NULL);
+    qos_acknowledge(call, json_pack("{ss sb}", "id", id, "removed", removed), NULL);
 }
 
 void qos_override(struct qos_call *call)
@@ -148,63 +143,21 @@ void qos_override(struct qos_call *call)
     acknowledge_job(call, id);
 }
 
-/* One bad job does not keep the others out. Returns how many were refused. */
-static int put_all(struct qos_call *call, json_t *running, json_t *refusals)
-{
-    size_t index;
-    json_t *report;
-    int refused = 0;
-    json_array_foreach(json_object_get(call->arguments, "jobs"), index, report) {
-        AUTO_FREE char *id = NULL;
-        struct error error;
-        json_object_set(report, "source", json_object_get(call->arguments, "source"));
-        json_object_del(report, "class"); /* not the job token's to give */
-        bool taken = put(call->service, report, &id, &error) == 200;
-        const char *name = id ?: json_get_text(report, "id");
-        json_object_set_new(running, name, json_true());
-        if (!taken && refused++ < REFUSALS_LISTED)
-            json_array_append_new(refusals, json_textf("job %.64s: %s", name, error.text));
-    }
-    return refused;
-}
-
-void qos_reconcile(struct qos_call *call)
-{
-    const char *source;
-    json_t *jobs;
-    int grace = USUAL_GRACE_SECONDS;
-    if (json_unpack(call->arguments, "{ss so s?i !}", "source", &source, "jobs", &jobs,
-                    "grace_seconds", &grace) != 0 ||
-        !text_is_name(source, JOB_TRAIT_LONGEST) || !json_is_array(jobs) || grace < 0 ||
-        json_array_size(jobs) > 10 * (size_t)JOB_LIMIT) {
-        qos_refuse(call, 400,
-                   "expected {\"source\": NAME, \"jobs\": [at most %d jobs]}, and "
-                   "perhaps \"grace_seconds\"",
-                   10 * JOB_LIMIT);
-        return;
-    }
-    if (job_reports_count_hosts(jobs) > JOB_TABLE_HOST_LIMIT) {
-        qos_refuse(call, 400, "the jobs name more than the limit of %d hosts",
-                   JOB_TABLE_HOST_LIMIT);
-        return;
-    }
-    json_auto_t *running = json_object();
-    json_t *refusals = json_array();
-    int refused = put_all(call, running, refusals);
-    size_t removed = job_table_prune(&call->service->jobs, source, running,
-                                     qos_clock_now(call->service) - grace * INT64_C(1000));
-    acknowledge(call,
-                json_pack("{si si si so}", "running", (int)json_array_size(jobs) - refused,
-                          "removed", (int)removed, "refused", refused, "refusals", refusals),
-                NULL);
-}
-
+/* As describe, but from each job's stored text, which is much quicker. */
 void qos_list_jobs(struct qos_call *call)
 {
-    json_t *jobs = json_array();
-    LIST_EACH(job, &call->service->jobs)
-        json_array_append_new(jobs, describe(call->service, *job));
-    qos_reply(call, 200, json_pack("{so}", "jobs", jobs));
+    const struct qos_service *service = call->service;
+    AUTO_BUF struct buf text = {0};
+    buf_puts(&text, "{\"jobs\":[");
+    for (size_t i = 0; i < service->jobs.count; i++) {
+        const struct job *job = service->jobs.items[i];
+        const struct qos_class *class = &service->plan.classes.items[job->class];
+        buf_puts(&text, i ? "," : "");
+        buf_add(&text, job->stored, strlen(job->stored) - 1);
+        buf_printf(&text, ",\"class\":\"%s\",\"sl\":%d}", class->name, class->sl);
+    }
+    buf_puts(&text, "]}");
+    qos_reply_text(call, text.data, text.size);
 }
 
 void qos_jobs_expire(struct qos_service *service)
@@ -217,9 +170,55 @@ void qos_jobs_expire(struct qos_service *service)
     qos_jobs_commit_soon(service);
 }
 
-void qos_jobs_load(struct qos_service *service)
+/* The stored table, while a thread reads it. */
+struct qos_loading {
+    struct qos_service *service;
+    struct blob *blob;
+    struct qos_policy policy;
+    struct job_table jobs;
+    callback_fn *done;
+};
+
+static void read_table(void *context)
 {
-    json_auto_t *stored = replica_json(service->jobs_replica);
+    struct qos_loading *loading = context;
+    json_auto_t *stored = json_read(loading->blob->data, loading->blob->size, NULL);
+    job_table_load(&loading->jobs, json_object_get(stored, "jobs"));
+}
+
+static void table_read(void *context)
+{
+    AUTO_FREE struct qos_loading *loading = context;
+    struct qos_service *service = loading->service;
+    blob_unref(loading->blob);
+    if (service->loading != loading) {
+        job_table_clear(&loading->jobs);
+        return;
+    }
+    service->loading = NULL;
+    service->jobs = loading->jobs;
+    service->jobs.policy = &service->policy;
+    job_table_reclassify(&service->jobs);
+    loading->done(service);
+}
+
+void qos_jobs_drop(struct qos_service *service)
+{
+    service->loading = NULL;
+    service->jobs_loads++;
     job_table_clear(&service->jobs);
-    job_table_load(&service->jobs, json_object_get(stored, "jobs"));
+}
+
+void qos_jobs_load(struct qos_service *service, callback_fn *done)
+{
+    struct blob *blob = replica_blob(service->jobs_replica);
+    qos_jobs_drop(service);
+    if (!blob) {
+        done(service);
+        return;
+    }
+    struct qos_loading *loading = service->loading = xcalloc(1, sizeof *loading);
+    *loading = (struct qos_loading){
+        service, blob_ref(blob), service->policy, {.policy = &loading->policy}, done};
+    loop_offload(service->node->loop, read_table, table_read, loading);
 }

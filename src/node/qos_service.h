@@ -21,6 +21,7 @@ struct qos_write;
 struct qos_service {
     struct node *node;
     bool leading, stopping;
+    struct work_queue *parsing;
 
     struct qos_policy policy;
     struct qos_site site;
@@ -36,6 +37,9 @@ struct qos_service {
     /* The rest is the leader's alone. */
     struct replica *jobs_replica;
     struct job_table jobs;
+    struct qos_loading *loading; /* NULL unless `jobs` is being read */
+    uint64_t jobs_loads;         /* rises whenever `jobs` is replaced */
+    int reconciling;
     struct publisher *publisher; /* NULL unless hosts have something to hear */
     struct timer *commit;
     LIST(struct qos_write *) uncommitted;
@@ -64,6 +68,8 @@ bool qos_may_write(const struct qos_service *service);
 
 /* qos_calls.c. Each ends the call; qos_reply takes over `body`. */
 void qos_reply(struct qos_call *call, unsigned status, json_t *body);
+/* Answers 200 with JSON that is text already. */
+void qos_reply_text(struct qos_call *call, const char *body, size_t size);
 void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...) PRINTF_LIKE(3);
 peer_method_fn qos_serve_peer;
 
@@ -76,15 +82,24 @@ int64_t qos_clock_minute(const struct qos_service *service);
 void qos_clock_follow(struct qos_service *service);
 
 /* qos_jobs.c */
-void qos_jobs_load(struct qos_service *service);
+/* Reads the replica on a thread, then calls `done` with the service, unless dropped meanwhile. */
+void qos_jobs_load(struct qos_service *service, callback_fn *done);
+void qos_jobs_drop(struct qos_service *service);
+/* Returns the HTTP status. `*id` is set, for the caller to free, if the report could be read. */
+unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
+                      struct error *error);
+/* Answers once a standby and our disk have the change, and `hosts`, if any, the document. */
+void qos_acknowledge(struct qos_call *call, json_t *reply, const char *hosts);
 callback_fn qos_jobs_commit;
 void qos_jobs_commit_soon(struct qos_service *service);
 void qos_jobs_expire(struct qos_service *service);
 void qos_add(struct qos_call *call);
 void qos_remove(struct qos_call *call);
 void qos_override(struct qos_call *call);
-void qos_reconcile(struct qos_call *call);
 void qos_list_jobs(struct qos_call *call);
+
+/* qos_reconcile.c */
+void qos_reconcile(struct qos_call *call);
 
 /* qos_verify.c */
 void qos_survey_if_due(struct qos_service *service);

@@ -125,6 +125,23 @@ class Jobs(FabricTest):
         sm1.signal_supervisor(signal.SIGHUP)
         wait_until(lambda: agent.sl("running") is None, "the host hears that QoS is off")
 
+    def test_thousands_of_jobs_are_reconciled_through_a_standby_and_survive_a_failover(self):
+        sm1, sm2 = self.begin()
+        self.add(sm1, "ended", 512, source="pbs")
+        wanted = {str(number): "default" if number % 10 else "priority" for number in range(3000)}
+        reports = [{"id": job, "gpus": 512 if name == "priority" else 8, "hosts": "127.0.0.1"}
+                   for job, name in wanted.items()]
+        reply = self.call(sm2, "PUT", "/v1/jobs",
+                          {"source": "pbs", "grace_seconds": 0, "jobs": reports})[1]
+        self.assertEqual((reply["running"], reply["removed"]), (3000, 1))
+        self.assertEqual(self.jobs(sm2), wanted)
+        self.assertEqual(request("PUT", f"{sm2.url}/v1/jobs", "{", TOKEN)[0], 400)
+        self.add(sm1, "1", 8)
+        sm1.kill_opensm()
+        self.fabric.await_master(sm2)
+        self.fabric.await_ready()
+        self.assertEqual(self.jobs(sm2), wanted)
+
     def test_the_leader_goes_above_an_epoch_that_a_host_holds(self):
         sm1, _ = self.begin()
         agent, scratch = self.agent("127.0.0.1"), self.fabric.scratch

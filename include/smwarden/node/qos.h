@@ -16,3 +16,7 @@
  * Answers `request`, at once or later. Takes over `arguments`. */
 void qos_serve(struct node *node, struct http_request *request, const char *operation,
                json_t *arguments);
+/* The same, where the arguments are a body that is too large to parse on the loop. */
+typedef json_t *qos_parse_fn(const struct buf *body, struct error *error);
+void qos_serve_bulk(struct node *node, struct http_request *request, const char *operation,
+                    qos_parse_fn *parse);

@@ -1,6 +1,7 @@
 """The base class of scenarios."""
 
 import contextlib
+import os
 import re
 import time
 import unittest
@@ -36,12 +37,20 @@ class FabricTest(unittest.TestCase):
                          arguments.pop("options", None) or {})
         fabric = self.fabric = Fabric(options=options, **arguments)
         self.addCleanup(fabric.close)
+        if os.environ.get("RIG_CLEAN_EXIT"):
+            self.addCleanup(self._stop_supervisors, fabric)
         self.addCleanup(self._check_dual_masters, fabric)
         return fabric
 
     def start(self, **arguments: Any) -> list[Member]:
         """The members of a new fabric, once sm1 is master and the others are ready."""
         return self.build(**arguments).start()
+
+    def _stop_supervisors(self, fabric: Fabric) -> None:
+        """So that a sanitizer sees their way out, and looks for leaks."""
+        for member in filter(Member.supervisor_pid, fabric.members):
+            member.thaw()
+            member.stop_supervisor()
 
     def _check_dual_masters(self, fabric: Fabric) -> None:
         self.assertLessEqual(fabric.observer.longest_dual_master, self.dual_master_limit,
