@@ -167,7 +167,7 @@ bool text_to_duration(const char *text, int64_t *ms)
     unit += strspn(unit, " ");
     for (size_t i = 0; i < ARRAY_LEN(units); i++) {
         if (strcasecmp(unit, units[i].name) == 0) {
-            *ms = (int64_t)(amount * (double)units[i].ms * 1000) / 1000;
+            *ms = (int64_t)(amount * (double)units[i].ms + 0.001); /* 0.29 is a little less */
             return true;
         }
     }

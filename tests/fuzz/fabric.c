@@ -37,7 +37,7 @@ size_t __wrap_smp_batch(struct mad_port *port, struct smp *smps, size_t count)
     return answered;
 }
 
-void fuzz_fabric(char *data, size_t size)
+static void fuzz_fabric(char *data, size_t size)
 {
     answers = (__typeof__(answers)){data, size, 0};
     struct fabric_map *map = map_walk(NULL, NULL);
@@ -77,7 +77,7 @@ static void add_ports(struct buf *out, int count)
 }
 
 /* An adapter, two switches and another adapter, in the order in which a walk asks. */
-void fuzz_fabric_sample(struct buf *out)
+static void fabric_sample(struct buf *out)
 {
     add_node(out, IB_NODE_CA, 1);
     add_ports(out, 1);
@@ -88,3 +88,5 @@ void fuzz_fabric_sample(struct buf *out)
     add_node(out, IB_NODE_CA, 4);
     add_ports(out, 1);
 }
+
+FUZZ_TARGET(fabric, "fabric", NULL, fabric_sample);

@@ -13,11 +13,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
-    for (int i = 0; i < FUZZ_TARGETS; i++) {
+    REGISTRY_EACH(entry, fuzz_targets) {
         if (!getenv("FUZZ_TARGET"))
-            puts(fuzz_targets[i].name);
-        else if (text_equal(fuzz_targets[i].name, getenv("FUZZ_TARGET")))
-            chosen = &fuzz_targets[i];
+            puts((*entry)->name);
+        else if (text_equal((*entry)->name, getenv("FUZZ_TARGET")))
+            chosen = *entry;
     }
     if (!chosen)
         exit(getenv("FUZZ_TARGET") ? EXIT_FAILURE : EXIT_SUCCESS);

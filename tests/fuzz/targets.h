@@ -3,6 +3,7 @@
 #pragma once
 
 #include "smwarden/base/buf.h"
+#include "smwarden/base/registry.h"
 
 struct fuzz_target {
     const char *name;
@@ -13,15 +14,14 @@ struct fuzz_target {
     void (*make_sample)(struct buf *out);
 };
 
-enum {
-    FUZZ_TARGETS = 13
-};
+REGISTRY(fuzz_targets, struct fuzz_target);
 
-extern const struct fuzz_target fuzz_targets[FUZZ_TARGETS];
+/* Makes the function fuzz_ID a target. */
+#define FUZZ_TARGET(id, name, sample, make_sample)                                        \
+    static const struct fuzz_target id##_target = {name, fuzz_##id, sample, make_sample}; \
+    REGISTER(fuzz_targets, id##_target)
 
 void fuzz_sample(const struct fuzz_target *target, struct buf *out);
 void fuzz_run(const struct fuzz_target *target, const void *data, size_t size);
-
-/* fabric.c: the input is what the fabric answers. */
-void fuzz_fabric(char *data, size_t size);
-void fuzz_fabric_sample(struct buf *out);
+/* The path of a private file with these contents, until the next call. */
+const char *fuzz_file(const void *data, size_t size);

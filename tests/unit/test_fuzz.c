@@ -4,7 +4,8 @@
 #include "../fuzz/targets.h"
 
 enum {
-    MUTANTS = 2000
+    MUTANTS = 2000,
+    ROUNDS = 8
 };
 
 static size_t below(uint64_t *state, size_t limit)
@@ -40,15 +41,24 @@ static void mutate(struct buf *input, uint64_t *state)
     *input = next;
 }
 
-TEST_EACH(no_input_breaks_a_parser, fuzz_targets)
+static void try_mutants(const struct fuzz_target *target, uint64_t state)
 {
-    uint64_t state = _i;
     for (int i = 0; i < MUTANTS; i++) {
         AUTO_BUF struct buf input = {0};
-        fuzz_sample(&fuzz_targets[_i], &input);
+        fuzz_sample(target, &input);
         for (int changes = i % 6; changes; changes--)
             mutate(&input, &state);
-        fuzz_run(&fuzz_targets[_i], buf_text(&input), input.size);
+        fuzz_run(target, buf_text(&input), input.size);
     }
+}
+
+/* The targets are dealt out among the rounds. */
+TEST_ROUNDS(no_input_breaks_a_parser, ROUNDS)
+{
+    int number = 0;
+    REGISTRY_EACH(entry, fuzz_targets)
+        if (number++ % ROUNDS == _i)
+            try_mutants(*entry, number);
+    ck_assert_int_ge(number, ROUNDS);
 }
 END_TEST
