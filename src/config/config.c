@@ -100,7 +100,7 @@ struct config *config_parse(const char *path, const char *text, struct error *er
 struct config *config_load(const char *path, struct error *error)
 {
     AUTO_BUF struct buf text = {0};
-    return file_read_text(path, FILE_LIMIT, &text, error)
+    return file_read_typed(path, FILE_LIMIT, &text, error)
                ? config_parse(path, buf_text(&text), error)
                : NULL;
 }

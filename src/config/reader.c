@@ -225,11 +225,6 @@ static bool refuse_syntax(const struct reader *reader, const yaml_parser_t *pars
     const char *start = text;
     for (size_t i = 1; i < line && strchr(start, '\n'); i++)
         start = strchr(start, '\n') + 1;
-    if (strstr(text, "\xc2\xa0"))
-        return FAIL(reader->error,
-                    "%s:%zu: not valid YAML; the file has non-breaking spaces, as text copied from "
-                    "a web page does",
-                    reader->config->path, line);
     bool tab = start[strspn(start, " ")] == '\t';
     return FAIL(reader->error, "%s:%zu: not valid YAML: %s", reader->config->path, line,
                 tab               ? "indent with spaces, not tabs"
@@ -259,9 +254,12 @@ static bool check_shape(const struct reader *reader, const char *text)
         depth -= type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT;
         aliases += type == YAML_ALIAS_EVENT;
         documents += type == YAML_DOCUMENT_START_EVENT;
-        if (depth > DEPTH_LIMIT || aliases > ALIAS_LIMIT)
-            return FAIL(reader->error, "%s:%zu: more than %d levels of nesting or %d aliases",
-                        reader->config->path, line, DEPTH_LIMIT, ALIAS_LIMIT);
+        if (depth > DEPTH_LIMIT)
+            return FAIL(reader->error, "%s:%zu: more than %d levels of nesting",
+                        reader->config->path, line, DEPTH_LIMIT);
+        if (aliases > ALIAS_LIMIT)
+            return FAIL(reader->error, "%s:%zu: more than %d aliases", reader->config->path, line,
+                        ALIAS_LIMIT);
         if (documents > 1)
             return FAIL(reader->error,
                         "%s:%zu: a second YAML document starts here; use one file per subnet",

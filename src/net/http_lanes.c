@@ -28,11 +28,6 @@ void lanes_start(struct http_server *server)
         TAILQ_INIT(&server->lanes[i].queue);
 }
 
-void lanes_begin_turn(struct http_server *server)
-{
-    server->turn_ends_us = clock_us() + TURN_US;
-}
-
 static int64_t cpu_us(void)
 {
     struct timespec time;
@@ -57,19 +52,12 @@ static bool is_open(const struct lane *lane, int64_t now_us)
     return lane->unanswered < MOST_UNANSWERED && lane->rests_until_us <= now_us;
 }
 
-void lanes_admit(struct http_request *request)
+void lanes_add(struct http_request *request)
 {
-    struct http_server *server = request->server;
-    const struct http_server_options *options = &server->options;
-    struct lane *lane = request->lane =
-        &server->lanes[options->lanes ? options->lane_of(request) : 0];
-    int64_t now = clock_us();
-    if (TAILQ_EMPTY(&lane->queue) && is_open(lane, now) && now < server->turn_ends_us) {
-        handle(request);
-        return;
-    }
+    const struct http_server_options *options = &request->server->options;
+    request->lane = &request->server->lanes[options->lanes ? options->lane_of(request) : 0];
     request->stage = STAGE_QUEUED;
-    TAILQ_INSERT_TAIL(&lane->queue, request, in_lane);
+    TAILQ_INSERT_TAIL(&request->lane->queue, request, in_lane);
 }
 
 void lanes_release(struct http_request *request)
@@ -97,11 +85,11 @@ static struct http_request *next_in_turn(struct http_server *server)
 
 void lanes_serve(struct http_server *server)
 {
-    /* At least one, or newcomers that use up each turn would keep the queues waiting. */
+    int64_t turn_ends_us = clock_us() + TURN_US;
     for (struct http_request *request; (request = next_in_turn(server));) {
         lanes_release(request);
         handle(request);
-        if (clock_us() >= server->turn_ends_us)
+        if (clock_us() >= turn_ends_us)
             break;
     }
     for (const struct lane *lane = server->lanes; lane < server->lanes + lane_count(server); lane++)

@@ -14,7 +14,6 @@ enum {
 static void run(void *context)
 {
     struct http_server *server = context;
-    lanes_begin_turn(server);
     MHD_run(server->daemon);
     lanes_serve(server);
     connections_trim(server);
@@ -69,7 +68,7 @@ static enum MHD_Result dispatch(struct http_request *request)
         http_reply_error(request, 413, "the body is larger than the limit of %zu bytes",
                          request->server->options.body_limit);
     else if (request->stage == STAGE_READING)
-        lanes_admit(request);
+        lanes_add(request);
     if (request->response)
         return MHD_queue_response(request->handle, request->status, request->response);
     request->suspended = true;
@@ -232,13 +231,14 @@ void http_reply(struct http_request *request, unsigned status, const char *conte
 {
     lanes_release(request);
     if (!request->trusted)
-        connection_hold(request->server, request->connection, request->body.size + size);
+        connection_hold(request->server, request->connection, size);
     request->stage = STAGE_ANSWERED;
     request->status = status;
     request->response = MHD_create_response_from_buffer(size, (void *)data, MHD_RESPMEM_MUST_COPY);
     MHD_add_response_header(request->response, "Content-Type", content_type);
     MHD_add_response_header(request->response, "X-Content-Type-Options", "nosniff");
     MHD_add_response_header(request->response, "Cache-Control", "no-store");
+    buf_free(&request->body);
     if (request->suspended)
         request_resume(request);
 }

@@ -6,6 +6,7 @@
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
 #include <nettle/eddsa.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #define SECRET_LABEL "smwarden-key-1"
@@ -83,8 +84,10 @@ char *secret_load(const char *path, struct error *error)
 
 static bool parse_key(const char *line, const char *label, uint8_t bytes[KEY_SIZE])
 {
-    const char *rest = text_after(line, label);
-    return rest && hex_decode(rest + strspn(rest, " \t"), bytes, KEY_SIZE);
+    if (strncasecmp(line, label, strlen(label)) != 0)
+        return false;
+    line += strlen(label);
+    return hex_decode(line + strspn(line, " \t\u00a0"), bytes, KEY_SIZE);
 }
 
 bool key_load(const char *path, struct cluster_key *key, struct error *error)

@@ -55,7 +55,6 @@ struct http_server {
 
     struct lane *lanes;
     size_t next_lane;
-    int64_t turn_ends_us;
 };
 
 /* http_server.c */
@@ -79,11 +78,8 @@ void connections_trim(struct http_server *server);
 /* http_lanes.c: whose turn it is. */
 
 void lanes_start(struct http_server *server);
-/* Starts the time that handlers get before the loop goes on to other work. */
-void lanes_begin_turn(struct http_server *server);
-/* Hands a whole request to the handler if its turn has come, and otherwise queues it. */
-void lanes_admit(struct http_request *request);
-/* Handles queued requests for the rest of the turn, and sets the server's timer for the others. */
+void lanes_add(struct http_request *request);
+/* Handles queued requests for one turn, and sets the server's timer for the others. */
 void lanes_serve(struct http_server *server);
 /* The request no longer takes a place in its lane. Call before changing its stage or trust. */
 void lanes_release(struct http_request *request);

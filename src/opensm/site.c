@@ -77,7 +77,7 @@ static bool read_one(struct site *site, enum site_file file, const char *named, 
     AUTO_BUF struct buf text = {0};
     /* A stock opensm.conf names both other files whether they exist or not. */
     bool optional = !named || file != SITE_OPTIONS;
-    if (!file_read_text(path, FILE_LIMIT, &text, error) && !(errno == ENOENT && optional))
+    if (!file_read_typed(path, FILE_LIMIT, &text, error) && !(errno == ENOENT && optional))
         return false;
     return take(site, file, path, text.data, error);
 }

@@ -39,7 +39,7 @@ static bool read_line(char *line, struct topo_domains *domains, struct error *er
 bool topo_domains_load(const char *path, struct topo_domains *domains, struct error *error)
 {
     AUTO_BUF struct buf file = {0};
-    if (!file_read_text(path, LARGEST_MAP, &file, error))
+    if (!file_read_typed(path, LARGEST_MAP, &file, error))
         return false;
     char *rest = file.data, *line;
     for (size_t number = 1; rest && (line = text_next_line(&rest)); number++) {

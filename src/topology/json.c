@@ -4,6 +4,12 @@
 
 #define DOCUMENT_KIND "smwarden-topology"
 
+enum {
+    /* For what is parsed at once, which takes many times its size. */
+    LARGEST_TREE = 32 << 20,
+    MOST_CONTAINERS = 1000000
+};
+
 static const char *const state_names[TOPO_STATE_COUNT] = {"", "init", "armed", "active"};
 
 static void write_text(struct buf *out, const char *key, const char *text)
@@ -172,6 +178,14 @@ static void source_free(struct source *source)
     free(source->lines.items);
 }
 
+static json_t *parse(const char *text, size_t size, struct error *error)
+{
+    if (size > LARGEST_TREE)
+        return FAIL_NULL(error, "JSON that was reformatted after its export may have up to %d MiB",
+                         LARGEST_TREE >> 20);
+    return json_read_bounded(text, size, MOST_CONTAINERS, error);
+}
+
 static bool source_open(struct source *source, const char *text, struct error *error)
 {
     static const char opening[] = ",\"nodes\":[\n";
@@ -185,7 +199,7 @@ static bool source_open(struct source *source, const char *text, struct error *e
         end = first;
     }
     AUTO_FREE char *rest = xasprintf("%.*s%s", (int)(first - text), text, end);
-    source->document = json_read(rest, strlen(rest), error);
+    source->document = parse(rest, strlen(rest), error);
     return source->document;
 }
 
@@ -196,18 +210,20 @@ static json_t *source_node(const struct source *source, size_t index)
         return json_incref(json_array_get(json_object_get(source->document, "nodes"), index));
     const char *line = source->lines.items[index];
     size_t length = strcspn(line, "\n");
-    return json_read(line, length - (line[length - 1] == ','), NULL);
+    return parse(line, length - (line[length - 1] == ','), NULL);
 }
 
 static bool read_nodes(const struct source *source, size_t count, struct topology *topology,
                        struct error *error)
 {
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, ports = 0; i < count; i++) {
         json_auto_t *node = source_node(source, i);
         if (!read_node(node, topology))
             return FAIL(error,
                         "nodes[%zu] has a bad or repeated guid, or a bad kind, lid or port_count",
                         i);
+        if ((ports += (size_t)topology->nodes.items[i]->port_count) > TOPO_MOST_PORTS)
+            return FAIL(error, "more than %d ports", TOPO_MOST_PORTS);
     }
     for (size_t i = 0; i < count; i++) {
         json_auto_t *node = source_node(source, i);

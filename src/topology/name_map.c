@@ -48,7 +48,7 @@ static void drop_repeats(struct topo_name_map *map)
 bool topo_name_map_load(const char *path, struct topo_name_map *map, struct error *error)
 {
     AUTO_BUF struct buf file = {0};
-    if (!file_read_text(path, LARGEST_MAP, &file, error))
+    if (!file_read_typed(path, LARGEST_MAP, &file, error))
         return false;
     char *rest = file.data, *line;
     for (size_t number = 1; rest && (line = text_next_line(&rest)); number++) {

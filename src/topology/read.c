@@ -44,7 +44,8 @@ static void read_lines(struct reader *reader, char *text)
 {
     struct topology *topology = reader->topology;
     size_t passed_over[LINE_DAMAGED + 1] = {0};
-    for (char *line; !reader->too_many_nodes && (line = text_next_line(&text));) {
+    for (char *line; !reader->too_many_nodes && reader->ports <= TOPO_MOST_PORTS &&
+                     (line = text_next_line(&text));) {
         reader->line++;
         clean_line(line);
         if (!*line || *line == '#')
@@ -93,6 +94,8 @@ static bool parse_dump(char *text, struct topology *topology, struct error *erro
     read_lines(&reader, text);
     if (reader.too_many_nodes)
         return FAIL(error, "more than %d nodes", TOPO_MOST_NODES);
+    if (reader.ports > TOPO_MOST_PORTS)
+        return FAIL(error, "more than %d ports", TOPO_MOST_PORTS);
     if (topology->nodes.count == 0)
         return FAIL(error,
                     "found no switch or adapter; expected the output of ibnetdiscover, of "

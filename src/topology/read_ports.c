@@ -38,7 +38,7 @@ static struct topo_node *add_end(struct reader *reader, const struct end *end, c
     if (!node)
         return NULL;
     topo_describe(node, from, (size_t)(to - from));
-    topo_add_port(node, end->port);
+    reader_add_port(reader, node, end->port);
     topo_address(node, end->port)->lid = (uint16_t)end->lid;
     if (end->kind != TOPO_SWITCH)
         node->ports[end->port].guid = end->guid;

@@ -74,7 +74,7 @@ static bool read_node(struct reader *reader, const char *at, int port_count)
     /* ibnetdiscover applies its name map to an adapter only in the switch's lines. */
     if (!*node->description)
         topo_describe(node, comment.description, comment.length);
-    topo_add_port(node, port_count);
+    reader_add_port(reader, node, port_count);
     node->described = true;
     node->vendor_id = reader->vendor_id;
     node->device_id = reader->device_id;
@@ -99,8 +99,8 @@ static bool read_link(struct reader *reader, const char *at)
         return false;
     if (!*peer->description || (peer->kind != TOPO_SWITCH && comment.length > 0))
         topo_describe(peer, comment.description, comment.length);
-    topo_add_port(node, port);
-    topo_add_port(peer, peer_port);
+    reader_add_port(reader, node, port);
+    reader_add_port(reader, peer, peer_port);
     if (port_guid)
         topo_address(node, port)->guid = port_guid;
     if (peer_port_guid)

@@ -9,6 +9,12 @@ struct topo_node *reader_add(struct reader *reader, uint64_t guid, enum topo_kin
     return node && node->kind == kind ? node : NULL;
 }
 
+void reader_add_port(struct reader *reader, struct topo_node *node, int port)
+{
+    reader->ports += (size_t)MAX(port - node->port_count, 0);
+    topo_add_port(node, port);
+}
+
 void reader_connect(struct reader *reader, struct topo_node *node, int port, struct topo_node *peer,
                     int peer_port, struct topo_rate rate)
 {

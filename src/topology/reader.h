@@ -5,7 +5,7 @@
 
 struct reader {
     struct topology *topology;
-    size_t line;
+    size_t line, ports;
     bool too_many_nodes;
     /* The topology format only. */
     bool saw_records;
@@ -24,6 +24,8 @@ enum line_verdict read_ports_line(struct reader *reader, const char *line);
 
 /* NULL if there are too many nodes, or the GUID is already another kind's. */
 struct topo_node *reader_add(struct reader *reader, uint64_t guid, enum topo_kind kind);
+/* topo_add_port, counted in `ports`. */
+void reader_add_port(struct reader *reader, struct topo_node *node, int port);
 /* Notes a link that contradicts an earlier line. */
 void reader_connect(struct reader *reader, struct topo_node *node, int port, struct topo_node *peer,
                     int peer_port, struct topo_rate rate);

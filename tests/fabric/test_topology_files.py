@@ -71,3 +71,26 @@ class Files(unittest.TestCase):
             result = self.topology("export", *words)
             self.assertEqual((result.returncode != 0, result.stdout), (True, ""), words)
             self.assertIn(cause, result.stderr)
+
+    def test_large_files_are_read_or_refused_in_bounded_memory(self):
+        def nodes(count, ports):
+            return "".join(f'Ca {ports} "H-{guid:x}"\n' for guid in range(1, count + 1))
+
+        def as_json(node, count, between):
+            return ('{"kind":"smwarden-topology","version":1,"nodes":[\n' +
+                    between.join(node.replace("N", f"{n + 1:x}") for n in range(count)) + "\n]}")
+
+        adapter = '{"guid":"N","kind":"adapter","port_count":250}'
+        for text, said in [(nodes(200000, 1), "200,?000"),
+                           (nodes(200001, 1), "more than 200000 nodes"),
+                           (nodes(16000, 250), "16,?000"),
+                           (nodes(200000, 250), "more than 4000000 ports"),
+                           (as_json(adapter, 16001, ",\n"), "more than 4000000 ports"),
+                           (as_json("{}", 10 ** 6, ","), "limit of 1000000 objects"),
+                           ("{" + " " * 2 ** 25 + "}", "up to 32 MiB"),
+                           (None, "limit of 268435456 bytes")]:
+            result = self.scratch.run(
+                ["prlimit", f"--as={2 ** 30}", "smwarden", "topology", "show", "--from",
+                 self.write("large", text) if text else "/dev/zero"], check=False)
+            self.assertEqual(result.returncode, 0 if ",?" in said else 1, result.stderr)
+            self.assertRegex(result.stderr if result.returncode else result.stdout, said)

@@ -1,12 +1,15 @@
 """smwarden-agent: what it accepts, how it finds its leader, and what it gives a job."""
 
 import http.client
+import re
+import shutil
 import signal
 import socket
 import ssl
+from pathlib import Path
 
-from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader, make_certificate
-from rig import wait_until
+from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader, make_certificate, request
+from rig import BUILD, ROOT, wait_until
 
 
 class Serving(HostTest):
@@ -30,6 +33,25 @@ class Serving(HostTest):
         connection.request("PUT", "/v1/qos/document", headers={"Content-Length": 2 ** 20 + 1})
         self.assertEqual(connection.getresponse().status, 413)
         self.assertEqual((agent.versions(), agent.sl("big")), ({"rail0": (2, 5)}, "1"))
+
+    def test_takes_a_document_of_the_full_size_through_a_crowd(self):
+        agent = self.serve()
+        host, port = agent.address.split(":")
+        unfinished = b"PUT / HTTP/1.0\r\nContent-Length: 1000000\r\n\r\n" + bytes(999999)
+        for text in [b""] * 100 + [unfinished] * 60:
+            self.enterContext(socket.create_connection((host, port), 30)).sendall(text)
+        spare = 2 ** 20 - len(self.document(padding=""))
+        self.assertEqual(agent.push(self.document(padding="x" * spare))[0], 200)
+        status = Path(f"/proc/{agent.process.pid}/status").read_text()
+        self.assertLess(int(re.search(r"VmHWM:\s*(\d+)", status)[1]), 48 * 1024)
+
+    def test_a_document_is_the_only_write(self):
+        agent = self.serve()
+        for method in "POST", "PUT", "DELETE", "PATCH":
+            for path in "/", "/v1/status", "/healthz", "/v1/qos/document":
+                if (method, path) != ("PUT", "/v1/qos/document"):
+                    self.assertEqual(request(method, agent.url + path, self.first)[0], 404)
+        self.assertEqual(agent.versions(), {})
 
     def test_survives_a_restart_and_a_damaged_file(self):
         self.serve().push(self.document(generation=2))
@@ -140,6 +162,20 @@ class Launching(HostTest):
         odd = "/no/it's$(x).so"
         found = self.agent.hold(self.first).environment("big", LD_PRELOAD=f"{LIBRARY} {odd}")
         self.assertEqual(found["LD_PRELOAD"], f"{odd}:{LIBRARY}")
+
+    def test_slurms_hooks_read_their_settings_however_they_were_saved(self):
+        hooks = shutil.copytree(ROOT / "etc/slurm", self.scratch.path / "hooks")
+        clean = (f'STATE_DIR={self.agent.hold(self.first).state}\nRAILS="\ntoken url\n"\n'
+                 f"PATH={hooks}:{BUILD}/bin:/usr/bin:/bin\n")
+        (hooks / "smwarden").write_text('#!/bin/sh\necho "$*"\n')
+        (hooks / "smwarden").chmod(0o755)
+        for text in (clean, "\ufeff" + clean.replace("\n", "\r\n"), clean.replace("\n", "\r"),
+                     clean.replace("\n", " \t\n").replace(" url", "\turl"), clean.rstrip()):
+            (hooks / "hooks.conf").write_bytes(text.encode())
+            said = self.scratch.run([hooks / "task-prolog"], {"SLURM_JOB_ID": "big"}).stdout
+            self.assertIn("export NCCL_IB_SL=1\n", said)
+            said = self.scratch.run([hooks / "report", "30", "$(id); x"])
+            self.assertEqual(said.stdout + said.stderr, "--url url --token-file token $(id); x\n")
 
     def test_run_becomes_the_command_whose_children_cannot_undo_it(self):
         run = [AGENT, "run", "small", "--state-dir", self.agent.hold(self.first).state, "--"]

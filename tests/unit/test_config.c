@@ -24,14 +24,28 @@ TEST(defaults_and_paths_are_filled_in)
 }
 END_TEST
 
-TEST(a_file_from_windows_reads_the_same)
+TEST(words_have_any_case_and_fencing_can_be_off)
 {
-    AUTO_FREE char *text =
-        text_replace("\xef\xbb\xbf" GOOD "mode: Observe  \nfencing: []", "\n", "\r\n");
-    AUTO_CONFIG struct config *config = config_parse("/a.yaml", text, NULL);
+    AUTO_CONFIG struct config *config =
+        config_parse("/a.yaml", GOOD "mode: Observe\nfencing: []", NULL);
     ck_assert_ptr_nonnull(config);
     ck_assert_int_eq(config->mode, CONFIG_OBSERVE);
     ck_assert_int_eq(config->fencing.count, 0);
+}
+END_TEST
+
+TEST(aliases_have_a_limit)
+{
+    AUTO_BUF struct buf text = {0};
+    struct error error;
+    buf_puts(&text, GOOD "fencing:\n- method: agent\n  agent: &a x\n  options:\n");
+    for (int i = 0; i < 256; i++)
+        buf_printf(&text, "    o%d: *a\n", i);
+    AUTO_CONFIG struct config *config = config_parse("/a.yaml", text.data, &error);
+    ck_assert_msg(config, "%s", error.text);
+    buf_puts(&text, "    last: *a\n");
+    ck_assert_ptr_null(config_parse("/a.yaml", text.data, &error));
+    assert_contains(error.text, "more than 256 aliases");
 }
 END_TEST
 
@@ -50,9 +64,9 @@ static const struct {
     {GOOD "mode: watch\n", "not one of: manage, observe, pacemaker"},
     {GOOD "cluster: again\n", "a.yaml:5: cluster is given twice"},
     {GOOD "opensm:\n\tlog: x\n", "a.yaml:6: not valid YAML: indent with spaces"},
-    {GOOD "mode:\xc2\xa0observe\nx: y\n", "non-breaking spaces"},
     {GOOD "---\nmode: observe\n", "a second YAML document"},
-    {GOOD "mode: [[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]\n", "16 levels"},
+    {GOOD "mode: [[[[[[[[[[[[[[[]]]]]]]]]]]]]]]\n", "expected one value"},
+    {GOOD "mode: [[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]\n", "more than 16 levels"},
     {GOOD "fencing: [{method: agent}]\n", "needs 'agent'"},
     {GOOD "api: {tls_listen: \":1\"}\n", "go together"},
     {HEAD SECOND("name: sm2, address: \"b:1\", port_guid: 12, priority: 10"),

@@ -1,6 +1,7 @@
 /* The HTTP server against clients that say too much, too little or nothing. */
 #include "unit.h"
 
+#include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
 #include "smwarden/base/text.h"
 #include "smwarden/net/address.h"
@@ -21,10 +22,26 @@ static struct http_server *server;
 static char *address;
 static LIST(struct http_request *) kept;
 
+static struct timer *urgent;
+
+static void do_nothing(void *unused)
+{
+}
+
+/* Takes a whole turn, and makes other work due, which must be done before the next. */
+static void dawdle(void)
+{
+    ck_assert(!timer_running(urgent));
+    clock_sleep_ms(2);
+    timer_start(urgent, 0);
+}
+
 /* Echoes the body, but keeps a request for /keep or /trust unanswered. */
 static void handle(struct http_request *request, void *unused)
 {
     const char *path = http_path(request);
+    if (text_equal(path, "/slow"))
+        dawdle();
     if (text_equal(path, "/trust"))
         http_trust(request);
     if (text_equal(path, "/trust") || text_equal(path, "/keep"))
@@ -187,6 +204,20 @@ TEST(a_lane_has_few_requests_unanswered_and_serves_the_rest_in_time)
         RUN_UNTIL(kept.count > i);
         http_reply(kept.items[i], 200, "text/plain", "", 0);
     }
+    for (size_t i = 0; i < ARRAY_LEN(askers); i++) {
+        const char *answer = answer_on(askers[i]);
+        assert_contains(answer, "200 OK");
+    }
+}
+END_TEST
+
+TEST(the_loop_does_its_own_work_between_slow_requests)
+{
+    start();
+    urgent = timer_new(loop, do_nothing, NULL);
+    int askers[20];
+    for (size_t i = 0; i < ARRAY_LEN(askers); i++)
+        askers[i] = client("GET /slow HTTP/1.0\r\n\r\n");
     for (size_t i = 0; i < ARRAY_LEN(askers); i++) {
         const char *answer = answer_on(askers[i]);
         assert_contains(answer, "200 OK");

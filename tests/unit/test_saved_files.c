@@ -61,7 +61,6 @@ static bool read_secrets(const char *path, struct buf *out, struct error *error)
     return true;
 }
 
-/* `conf` follows options that name no other file. */
 static bool read_site(const char *conf, enum site_file file, struct buf *out, struct error *error)
 {
     AUTO_SITE struct site site = {0};
@@ -124,7 +123,7 @@ static bool read_domains(const char *path, struct buf *out, struct error *error)
 static const struct kind {
     const char *name;
     bool (*read)(const char *path, struct buf *out, struct error *error);
-    size_t limit;
+    size_t limit; /* zero where it is too large for a unit test */
     const char *clean;
 } kinds[] = {
     {"smwarden.yaml", read_config, 256 << 10,
@@ -135,10 +134,10 @@ static const struct kind {
     {"token", read_token, 4096, "Sesame\n"},
     {"secrets", read_secrets, 4096, "username=root\npassword=Sesame\n"},
     {"opensm.conf", read_opensm_conf, 4 << 20,
-     "sm_key 0xab\n# Routing\nrouting_engine \"updn\"\nqos TRUE\n"
+     "sm_key 0x12\n# Routing\nrouting_engine \"updn\"\nqos TRUE\n"
      "partition_config_file /dev/null\nqos_policy_file /dev/null\n"},
     {"partitions.conf", read_partitions, 4 << 20,
-     "Default=0x7fff, ipoib : ALL=full;\nblue=0x2 :\n  0xab=limited, SELF;\n"},
+     "Default=0x7fff, ipoib : ALL=full;\nblue=0x2 :\n  0x12=limited, SELF;\n"},
     {"qos-policy.conf", read_qos_policy, 4 << 20,
      "qos-levels\n  qos-level\n    name: DEFAULT\n    sl: 1\n  end-qos-level\nend-qos-levels\n"},
     {"dump", read_topology, 0,
@@ -183,6 +182,25 @@ static const struct {
     const char *kind, *habit, *cause;
 } refusals[] = {
     {NULL, "UTF-16", "UTF-16"},
+    {"smwarden.yaml", "tabs", ":6: not valid YAML: indent with spaces, not tabs"},
+    {"smwarden.yaml", "no-break spaces", ":1: has non-breaking spaces"},
+    {"smwarden.yaml", "curly quotes", ":2: has curly quotes"},
+    {"smwarden.yaml", "capitals", "did you mean 'cluster'?"},
+    {"secrets", "capitals", NULL},
+    {"opensm.conf", "no-break spaces", ":1: has non-breaking spaces"},
+    {"opensm.conf", "curly quotes", ":3: has curly quotes"},
+    {"opensm.conf", "capitals", "option names are in lower case"},
+    {"partitions.conf", "no-break spaces", ":1: has non-breaking spaces"},
+    {"partitions.conf", "capitals", NULL},
+    {"qos-policy.conf", "no-break spaces", ":2: has non-breaking spaces"},
+    {"qos-policy.conf", "capitals", ":1: 'Qos-levels' is neither a section"},
+    {"dump", "curly quotes", "line 1 is truncated or damaged"},
+    {"topology.json", "curly quotes", "not valid JSON: line 1"},
+    {"topology.json", "capitals", "not from `topology export"},
+    {"name-map", "no-break spaces", ":1: has non-breaking spaces"},
+    {"name-map", "curly quotes", ":1: has curly quotes"},
+    {"domains", "no-break spaces", ":1: has non-breaking spaces"},
+    {"domains", "capitals", NULL},
 };
 
 static void capitalize_lines(char *text)
@@ -231,7 +249,8 @@ TEST_EACH(a_file_reads_as_the_clean_one_or_the_cause_is_named, kinds)
         if (!cause)
             continue;
         bool read = kind->read(save(kind, habit), &found, &error);
-        if (*cause ? read || !strstr(error.text, cause) : !read || !text_equal(found.data, clean.data))
+        if (*cause ? read || !strstr(error.text, cause)
+                   : !read || !text_equal(found.data, clean.data))
             buf_printf(&faults, "\n%s, %s: %.200s", kind->name, habit->name,
                        read ? found.data : error.text);
     }
@@ -239,7 +258,7 @@ TEST_EACH(a_file_reads_as_the_clean_one_or_the_cause_is_named, kinds)
 }
 END_TEST
 
-TEST_EACH(a_file_is_read_up_to_its_limit_and_an_endless_one_refused, kinds)
+TEST_EACH(a_file_is_read_up_to_its_limit, kinds)
 {
     const struct kind *kind = &kinds[_i];
     AUTO_BUF struct buf text = {0}, found = {0};
@@ -249,7 +268,8 @@ TEST_EACH(a_file_is_read_up_to_its_limit_and_an_endless_one_refused, kinds)
     buf_puts(&text, kind->clean);
     while (text.size < kind->limit)
         buf_printf(&text, "%*s\n", (int)MIN(kind->limit - text.size - 1, 999), "");
-    ck_assert_msg(kind->read(scratch_file(kind->name, text.data), &found, &error), "%s", error.text);
+    ck_assert_msg(kind->read(scratch_file(kind->name, text.data), &found, &error), "%s",
+                  error.text);
     buf_puts(&text, "\n");
     ck_assert(!kind->read(scratch_file(kind->name, text.data), &found, &error));
     AUTO_FREE char *cause = xasprintf("limit of %zu bytes", kind->limit);

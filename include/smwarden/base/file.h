@@ -14,6 +14,9 @@
 bool file_read(const char *path, size_t limit, struct buf *out, struct error *error);
 /* As file_read, for what people write: also refuses UTF-16 and other files with NUL bytes. */
 bool file_read_text(const char *path, size_t limit, struct buf *out, struct error *error);
+/* As file_read_text, for settings: also refuses non-breaking spaces and curly quotes, except after
+ * a '#'. */
+bool file_read_typed(const char *path, size_t limit, struct buf *out, struct error *error);
 /* Replaces the file, durably: after a crash or a failure it holds the old contents or the new. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, struct error *error);
 /* Replaces the file in one step without waiting for the disk; for what a reboot discards. */

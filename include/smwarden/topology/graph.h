@@ -7,6 +7,7 @@
 #include "smwarden/topology/rate.h"
 
 #define TOPO_MOST_NODES 200000
+#define TOPO_MOST_PORTS 4000000 /* in a file, where a short line can claim hundreds */
 #define TOPO_LAST_PORT 254
 #define TOPO_LAST_LID 0xbfff
 #define TOPO_LONGEST_DESCRIPTION 255

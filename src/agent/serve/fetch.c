@@ -63,9 +63,10 @@ static bool start_tls(struct fetch *fetch, struct error *error)
     if (gnutls_certificate_allocate_credentials(&fetch->trust) < 0 ||
         gnutls_init(&fetch->tls, GNUTLS_CLIENT) < 0)
         return FAIL(error, "cannot set up TLS");
-    if (fetch->ca_file)
-        gnutls_certificate_set_x509_trust_file(fetch->trust, fetch->ca_file, GNUTLS_X509_FMT_PEM);
-    else
+    if (fetch->ca_file && gnutls_certificate_set_x509_trust_file(fetch->trust, fetch->ca_file,
+                                                                 GNUTLS_X509_FMT_PEM) <= 0)
+        return FAIL(error, "%s cannot be read, or holds no certificate in PEM", fetch->ca_file);
+    if (!fetch->ca_file)
         gnutls_certificate_set_x509_system_trust(fetch->trust);
     gnutls_set_default_priority(fetch->tls);
     gnutls_credentials_set(fetch->tls, GNUTLS_CRD_CERTIFICATE, fetch->trust);
