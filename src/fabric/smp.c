@@ -73,8 +73,9 @@ bool smp_call(struct mad_port *port, struct smp *smp)
  * the others wait for room in the window. */
 struct batch {
     struct mad_port *port;
+    struct smp *smps;
     struct errand {
-        struct smp *smp;
+        size_t index;
         int tries;
     } errands[WIDEST_WINDOW];
     int count, flying, window;
@@ -90,7 +91,7 @@ static void fill_window(struct batch *batch)
     for (; batch->flying < MIN(batch->count, batch->window); batch->flying++) {
         struct errand *errand = &batch->errands[batch->flying];
         errand->tries++;
-        smp_start(batch->port, errand->smp, timeout_of(errand));
+        smp_start(batch->port, &batch->smps[errand->index], timeout_of(errand));
     }
 }
 
@@ -106,16 +107,17 @@ static void narrow(struct batch *batch)
 static bool await_oldest(struct batch *batch)
 {
     struct errand oldest = batch->errands[0];
-    bool answered = smp_wait(batch->port, oldest.smp, timeout_of(&oldest));
+    struct smp *smp = &batch->smps[oldest.index];
+    bool answered = smp_wait(batch->port, smp, timeout_of(&oldest));
     batch->flying--;
     memmove(batch->errands, batch->errands + 1, --batch->count * sizeof oldest);
-    if (is_settled(oldest.smp->outcome)) {
+    if (is_settled(smp->outcome)) {
         if (oldest.tries > 1)
             narrow(batch);
     } else if (oldest.tries < TRIES) {
         batch->errands[batch->count++] = oldest;
     } else {
-        oldest.smp->outcome = MAD_LOST;
+        smp->outcome = MAD_LOST;
         batch->window = WIDEST_WINDOW;
     }
     return answered;
@@ -125,11 +127,12 @@ size_t smp_batch(struct mad_port *port, struct smp *smps, size_t count)
 {
     const struct pace *pace = exchange_pace(port);
     struct batch batch = {.port = port,
+                          .smps = smps,
                           .window = clock_ms() < pace->until ? pace->window : WIDEST_WINDOW};
     size_t answered = 0;
     for (size_t next = 0; next < count || batch.count;) {
         while (next < count && batch.count < batch.window)
-            batch.errands[batch.count++] = (struct errand){.smp = &smps[next++]};
+            batch.errands[batch.count++] = (struct errand){.index = next++};
         fill_window(&batch);
         answered += await_oldest(&batch);
     }
