@@ -4,7 +4,7 @@
 RIG := tests/fabric/rig
 RIG_CC = $(CC) -std=gnu11 -D_GNU_SOURCE -O2 -g $(WARNINGS)
 
-.PHONY: rig test-fabric chaos bench
+.PHONY: rig test-fabric chaos bench soak
 all rig: $(BUILD)/rig/hub $(BUILD)/rig/preload.so
 
 $(BUILD)/rig/hub: $(wildcard $(RIG)/*.h $(RIG)/hub/*.[ch])
@@ -31,3 +31,7 @@ bench: all
 	@status=0; for file in $(foreach name,$(BENCH),tests/bench/bench_$(name).py); do \
 		echo "== $$file"; $(RIG_PYTHON) $$file || status=1; \
 	done; exit $$status
+
+# make soak SOAK="--minutes 120"
+soak: all
+	$(RIG_PYTHON) tests/bench/soak.py $(SOAK)

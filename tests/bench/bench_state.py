@@ -10,7 +10,7 @@ import statistics
 import sys
 from typing import NamedTuple
 
-from outages import TIMEOUT, PlainPair, Report, await_idle, kill, outage
+from outages import TIMEOUT, PlainPair, Report, await_idle, outage, supervised_outage
 from rig import Fabric, fat_tree
 from rig.opensm import SmHost
 from usage import megabytes
@@ -99,15 +99,6 @@ def measure_plain(report: Report, topology: str) -> None:
         experiment.compare(report, "plain OpenSM", before, pair.standby)
 
 
-def supervised_outage(fabric: Fabric) -> float:
-    master = fabric.await_ready(TIMEOUT)
-    await_idle(fabric.members, 2)
-    seconds = outage(master, kill)
-    fabric.await_ready(TIMEOUT)
-    await_idle(fabric.members, 2)
-    return seconds
-
-
 def measure_supervised(report: Report, topology: str, runs: int) -> None:
     with Fabric(topology) as fabric, Fabric(topology, options=WITHOUT_REPLAY) as control:
         experiment = Experiment(fabric.start(TIMEOUT)[0])
@@ -127,11 +118,11 @@ def measure_supervised(report: Report, topology: str, runs: int) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hosts", type=int, action="append", help="default: 640 and 8192")
+    parser.add_argument("--hosts", type=int, action="append", help="default: 640")
     parser.add_argument("--runs", type=int, help="default: 10, or 2 above 2,000 hosts")
     arguments = parser.parse_args()
     status = 0
-    for hosts in arguments.hosts or (640, 8192):
+    for hosts in arguments.hosts or [640]:
         report = Report(f"{hosts} hosts, of which {LEFT} have left and {DOWN} are down")
         measure_plain(report, fat_tree(hosts))
         measure_supervised(report, fat_tree(hosts), arguments.runs or (10 if hosts <= 2000 else 2))

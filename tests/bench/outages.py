@@ -5,14 +5,15 @@ import signal
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Callable, Iterator, Sequence
 
-from rig import STANDBY, Fabric, PlainOpenSM
+from rig import STANDBY, Fabric, Member, PlainOpenSM
 from rig.opensm import SmHost
 from usage import cpu_seconds
 
 FAST_POLLING = "sminfo_polling_timeout 100\npolling_retry_number 3\n"
-TIMEOUT = 600
+TIMEOUT = 1200
 IDLE_SHARE = 0.03  # of a core, per host
 
 Fault = Callable[[SmHost], None]
@@ -39,6 +40,26 @@ def await_idle(sms: Sequence[SmHost], seconds: float = 0.5) -> None:
         used = sum(cpu_seconds(pid) - start for pid, start in before.items())
         if used < IDLE_SHARE * max(len(sms), 2) * seconds:
             return
+
+
+def settle(fabric: Fabric) -> Member:
+    """Waits until the members are ready, and have stayed so until idle. Returns the master."""
+    fabric.await_ready(TIMEOUT)
+    await_idle(fabric.members, 1)
+    return fabric.await_ready(TIMEOUT)
+
+
+def supervised_outage(fabric: Fabric) -> float:
+    seconds = outage(settle(fabric), kill)
+    settle(fabric)
+    return seconds
+
+
+def logged_at(sm: SmHost, text: str) -> list[float]:
+    """The times, as time.time() counts them, at which OpenSM logged `text`."""
+    year = datetime.now().year
+    return [datetime.strptime(f"{year} {line[:22]}", "%Y %b %d %H:%M:%S %f").timestamp()
+            for line in sm.opensm_log.read_text(errors="replace").splitlines() if text in line]
 
 
 class PlainPair:
