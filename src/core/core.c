@@ -33,7 +33,8 @@ void core_configure(struct core *core, const struct core_config *config)
     core->config = *config;
 }
 
-/* What happened while we were stalled is unknown, so every wait starts again. */
+/* What happened while we were stalled is unknown, so every wait starts again, and a peer that was
+ * a standby may be master by now. */
 static void track_time(struct step *step)
 {
     struct core *core = step->core;
@@ -45,7 +46,12 @@ static void track_time(struct step *step)
             ->warning = true;
         core->awake_since = core->woke_at = core->vacant_since = step->now;
         core->polling = NOBODY;
+        EACH_PEER(i, core) {
+            core->members[i].was_passive = core->members[i].cleared = false;
+        }
     }
+    if (step->local->link == LINK_DOWN)
+        core->link_down_at = step->now;
     core->stepped_at = step->now;
 }
 
@@ -129,6 +135,14 @@ static void decide(struct step *step)
         decide_under_master(step);
 }
 
+/* Our standby may have become master during a stall, and then hung. */
+static bool is_unconfirmed_standby(const struct step *step)
+{
+    const struct local_evidence *local = step->local;
+    return (local->state == SM_STANDBY || local->state == SM_NOTACTIVE) &&
+           local->answered_at < step->core->woke_at;
+}
+
 /* Peers learn of a takeover as it is decided, not when OpenSM gets round to it. */
 static void publish(struct step *step)
 {
@@ -138,10 +152,10 @@ static void publish(struct step *step)
         core->starting |= step->actions->items[i].kind == ACTION_START;
     bool announced =
         core->vacant && core->sanctioned && (local->acting || core->attempt_at == step->now);
-    core->report.state = local->state == SM_MASTER ? SM_MASTER
-                         : announced               ? SM_DISCOVERING
-                         : core->starting          ? SM_STARTING
-                                                   : local->state;
+    core->report.state = local->state == SM_MASTER                   ? SM_MASTER
+                         : announced || is_unconfirmed_standby(step) ? SM_DISCOVERING
+                         : core->starting                            ? SM_STARTING
+                                                                     : local->state;
     core->report.priority = local->priority;
     if (local->state != SM_STARTING || core->last_state != SM_STATES)
         core->last_state = local->state;

@@ -14,7 +14,8 @@ int64_t overdue_for(const struct step *step, int member)
     bool host_runs = peer->refused_at && step->now - peer->refused_at < REFUSAL_COUNTS_MS;
     int64_t patience =
         later(core->config.freeze_timeout, host_runs ? core->config.hang_timeout : 0);
-    int64_t since = later(later(peer->seen.since, core->awake_since),
+    /* Silence says nothing while we could not have heard. */
+    int64_t since = later(later(peer->seen.since, later(core->awake_since, core->link_down_at)),
                           peer->report.unready & UNREADY_UNSUPERVISED ? 0 : peer->heard_at);
     return step->now - since - patience;
 }

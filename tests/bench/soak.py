@@ -116,7 +116,7 @@ def report_growth(report: Report, samples: list[dict[str, Usage]]) -> None:
     work in hand, but a leak raises its least."""
     quarter = len(samples) // 4
     for name in samples[0]:
-        early, late = (map(min, zip(*(sample[name] for sample in part)))
+        early, late = (Usage._make(map(min, zip(*(sample[name] for sample in part))))
                        for part in (samples[quarter:2 * quarter], samples[-quarter:]))
         for field, before, after, slack in zip(Usage._fields, early, late, SLACK):
             report.target(f"{name}: growth of {field}, from {before:,.0f}", after - before, slack)

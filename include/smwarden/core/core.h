@@ -72,6 +72,7 @@ struct core {
     /* Time. */
     int64_t stepped_at;
     int64_t awake_since, woke_at; /* the start or last stall; the last stall */
+    int64_t link_down_at;         /* when our link last was */
 
     /* Our OpenSM. */
     enum sm_state last_state; /* SM_STATES until first known */
