@@ -65,10 +65,3 @@ int64_t work_queue_running_ms(const struct work_queue *queue)
 {
     return queue->running ? clock_ms() - queue->started_at : 0;
 }
-
-void work_queue_free(struct work_queue *queue)
-{
-    if (queue)
-        free(queue->waiting.items);
-    free(queue);
-}

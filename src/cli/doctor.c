@@ -2,7 +2,7 @@
 
 #include "smwarden/base/file.h"
 #include "smwarden/fabric/discover_child.h"
-#include "smwarden/fabric/doctor_site.h"
+#include "smwarden/opensm/doctor_site.h"
 #include "smwarden/opensm/site.h"
 #include "smwarden/topology/doctor_host.h"
 #include "topology.h"

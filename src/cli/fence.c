@@ -5,6 +5,7 @@
 #include "smwarden/cluster/blob.h"
 #include "smwarden/cluster/ledger.h"
 #include "smwarden/fence/fence.h"
+#include "smwarden/opensm/process.h"
 #include "smwarden/opensm/site.h"
 
 static json_t *body_of(const struct cli *cli)
@@ -20,14 +21,12 @@ static int run_fence(struct cli *cli)
 
 uint64_t cli_m_key(const struct config *config)
 {
-    AUTO_FREE char *path = xasprintf("%s/opensm.conf", config->run_dir);
-    AUTO_BUF struct buf effective = {0};
     AUTO_SITE struct site site = {0};
     AUTO_OPTIONS struct opensm_options options = {0};
-    if (!file_read(path, 8 << 20, &effective, NULL))
+    if (!opensm_effective_options(config->run_dir, &options)) {
         site_read(config->opensm.config, &site, NULL);
-    opensm_options_parse(&options, site.texts[SITE_OPTIONS] ? site.texts[SITE_OPTIONS]
-                                                            : buf_text(&effective));
+        opensm_options_parse(&options, site.texts[SITE_OPTIONS] ?: "");
+    }
     return opensm_options_number(&options, "m_key", 0);
 }
 

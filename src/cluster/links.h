@@ -38,9 +38,8 @@ struct peers {
     sd_event *loop;
     const struct keyring *keyring;
     char *cluster;
-    int self, count, fd;
+    int self, count;
     struct peer *members;
-    sd_event_source *source;
     uint64_t boot, last_serial;
     int64_t last_stamp;
     struct payload payload; /* the latest that we sent */

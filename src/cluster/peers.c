@@ -185,7 +185,6 @@ struct peers *peers_new(sd_event *loop, const struct config *config, const struc
                             .cluster = xstrdup(config->cluster),
                             .self = config->self,
                             .count = (int)config->members.count,
-                            .fd = fd,
                             .boot = random_u64() >> 1 | 1,
                             .heard = heard,
                             .context = context,
@@ -198,32 +197,8 @@ struct peers *peers_new(sd_event *loop, const struct config *config, const struc
         peer->address = xstrdup(config->members.items[i].address);
         peer->fd = -1;
     }
-    sd_event_add_io(loop, &peers->source, fd, EPOLLIN, on_datagrams, peers);
+    sd_event_add_io(loop, NULL, fd, EPOLLIN, on_datagrams, peers);
     return peers;
-}
-
-void peers_free(struct peers *peers)
-{
-    if (!peers)
-        return;
-    http_client_free(peers->client);
-    sd_event_source_disable_unref(peers->source);
-    fd_close(&peers->fd);
-    bool in_use = false;
-    for (struct peer *peer = peers->members; peer < peers->members + peers->count; peer++) {
-        fd_close(&peer->fd);
-        payload_clear(&peer->payload);
-        free(peer->name);
-        in_use |= peer->resolving; /* a resolver cannot be interrupted */
-        if (!peer->resolving)
-            free(peer->address);
-    }
-    if (!in_use)
-        free(peers->members);
-    payload_clear(&peers->payload);
-    free(peers->methods.items);
-    free(peers->cluster);
-    free(peers);
 }
 
 int64_t peers_refused_at(const struct peers *peers, int member)

@@ -11,7 +11,7 @@ struct replica {
     LIST(struct waiter *) waiters;
 
     int64_t behind_since, offered_at, retry_at;
-    bool fetching;
+    bool fetching, fetch_failed;
 
     char *path;
     struct version saved, attempted; /* by the last write that worked, and that ended */

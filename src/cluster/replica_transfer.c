@@ -92,8 +92,11 @@ static void finish_fetch(void *context)
     struct transfer *transfer = context;
     struct replica *replica = transfer->replica;
     replica->fetching = false;
+    if (!transfer->blob && !replica->fetch_failed)
+        log_warning("cannot fetch %s: %s; trying again until it works", replica->spec.name,
+                    transfer->error.text);
+    replica->fetch_failed = !transfer->blob;
     if (!transfer->blob) {
-        log_warning("cannot fetch %s: %s", replica->spec.name, transfer->error.text);
         replica->retry_at = clock_ms() + (transfer->packed.size ? UNSOUND_RETRY_MS : RETRY_MS);
     } else if (replica_yields_to(replica, transfer->version, blob_tag(transfer->blob))) {
         replica->behind_since = 0;

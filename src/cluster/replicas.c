@@ -163,23 +163,6 @@ struct replicas *replicas_new(sd_event *loop, struct peers *peers, const char *d
     return replicas;
 }
 
-void replicas_free(struct replicas *replicas)
-{
-    if (!replicas)
-        return;
-    LIST_EACH(entry, &replicas->list) {
-        AUTO_FREE struct replica *replica = *entry;
-        blob_unref(replica->blob);
-        blob_unref(replica->base);
-        timer_free(replica->store_timer);
-        free(replica->waiters.items);
-        free(replica->path);
-    }
-    free(replicas->list.items);
-    free(replicas->directory);
-    free(replicas);
-}
-
 struct blob *replica_blob(const struct replica *replica)
 {
     return replica->blob;

@@ -1,8 +1,8 @@
 /* Runs the doctor: asks each member about its host, then has a child examine the fabric. */
 #include "smwarden/fabric/discover_child.h"
-#include "smwarden/fabric/doctor_site.h"
 #include "smwarden/node/feature.h"
 #include "smwarden/node/topology.h"
+#include "smwarden/opensm/doctor_site.h"
 #include "smwarden/topology/doctor_host.h"
 
 #define METHOD "doctor"

@@ -2,10 +2,7 @@
  * failure drops the rest, since the core will decide afresh. */
 #include "parts.h"
 
-#include "smwarden/base/file.h"
-
 #include <signal.h>
-#include <stdio.h>
 
 enum {
     EFFECT_WAIT_MS = 300,
@@ -27,46 +24,7 @@ struct executor {
     bool succeeded;
 };
 
-struct autopsy {
-    struct node *node;
-    pid_t pid;
-    char *path;
-    struct buf text;
-};
-
 static void run_next(struct executor *executor);
-
-static void write_autopsy(void *context)
-{
-    struct autopsy *autopsy = context;
-    AUTO_FREE char *older = xasprintf("%s.1", autopsy->path);
-    rename(autopsy->path, older);
-    file_write(autopsy->path, autopsy->text.data, autopsy->text.size, 0600, NULL);
-}
-
-static void autopsy_written(void *context)
-{
-    AUTO_FREE struct autopsy *autopsy = context;
-    buf_free(&autopsy->text);
-    free(autopsy->path);
-}
-
-static void examine(void *context)
-{
-    struct autopsy *autopsy = context;
-    opensm_describe_threads(autopsy->pid, &autopsy->text);
-}
-
-static void examined(void *context)
-{
-    struct autopsy *autopsy = context;
-    struct node *node = autopsy->node;
-    if (sm_pid(node) == autopsy->pid)
-        sm_signal(node, SIGKILL);
-    journal_add(node->journal, LOG_INFO, "evidence", NULL,
-                "what OpenSM's threads were doing is saved in %s", autopsy->path);
-    work_queue_add(node->disk, write_autopsy, autopsy_written, autopsy);
-}
 
 /* A kill waits for nothing that is queued, and makes all of it moot. */
 static void end_opensm(struct executor *executor, const struct action *action)
@@ -75,18 +33,10 @@ static void end_opensm(struct executor *executor, const struct action *action)
     executor->queue.count = 0;
     executor->dying_pid = sm_pid(node);
     executor->killed_at = clock_ms();
-    if (action->kind == ACTION_KILL) {
+    if (action->kind == ACTION_KILL)
         sm_signal(node, SIGKILL);
-        return;
-    }
-    struct autopsy *autopsy = xcalloc(1, sizeof *autopsy);
-    *autopsy = (struct autopsy){
-        node, sm_pid(node), xasprintf("%s/last-hang.txt", node->config->state_dir), {0}};
-    buf_printf(&autopsy->text,
-               "smwarden hang report, format 1\n%s: %s\nlog: %s\nlast error there: %s\n",
-               clock_format(clock_wall_ms()).text, action->reason, sm_log_path(node),
-               node->marks.last_error);
-    loop_offload(node->loop, examine, examined, autopsy);
+    else
+        autopsy_begin(node, action->reason);
 }
 
 /* OpenSM answers an order before it acts on it. */
@@ -144,17 +94,6 @@ static void order_sent(void *context)
     resume(executor);
 }
 
-/* Told to poll itself, OpenSM would never time out. */
-static uint64_t guid_to_poll(const struct node *node, const struct action *action)
-{
-    if (action->master == NOBODY && node->evidence.stranger_master.guid)
-        return node->evidence.stranger_master.guid;
-    int master = action->master;
-    if (master == NOBODY || master == action->member)
-        master = (action->member + 1) % (int)node->config->members.count;
-    return node->config->members.items[master].port_guid;
-}
-
 static void dispatch(struct executor *executor, const struct action *action)
 {
     struct node *node = executor->node;
@@ -163,7 +102,8 @@ static void dispatch(struct executor *executor, const struct action *action)
     executor->route =
         action->member == node->self ? (struct route){0} : node->probes.routes[action->member];
     executor->guid = node->config->members.items[action->member].port_guid;
-    executor->master = guid_to_poll(node, action);
+    uint64_t stranger = action->master == NOBODY ? node->evidence.stranger_master.guid : 0;
+    executor->master = stranger ?: guid_to_poll(node->config, action->member, action->master);
     executor->key = sm_key(node);
     executor->dispatched_at = clock_ms();
     loop_offload(node->loop, send_order, order_sent, executor);

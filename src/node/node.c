@@ -1,7 +1,5 @@
 #include "parts.h"
 
-#include "smwarden/base/file.h"
-
 enum {
     STOP_WAIT_MS = 3000
 };
@@ -184,53 +182,13 @@ struct node *node_start(sd_event *loop, struct config *config, struct error *err
     return node;
 }
 
-static bool release(struct mad_port *port, const struct config *config, uint64_t key,
-                    uint64_t master)
-{
-    struct sm_info info;
-    uint64_t own = mad_port_guid(port);
-    if (!sm_info_read(port, (struct route){0}, own, &info) || info.state != SM_NOTACTIVE)
-        return true;
-    /* Told to poll itself, OpenSM would never time out. */
-    LIST_EACH(member, &config->members)
-        if (!master || master == own)
-            master = member->port_guid;
-    return sm_order(port, (struct route){0}, SM_ORDER_STANDBY, master, key);
-}
-
-bool node_release_hold(const struct config *config, struct error *error)
-{
-    struct ledger ledger;
-    ledger_load(config, &ledger, NULL);
-    AUTO_FREE char *path = xasprintf("%s/opensm.conf", config->run_dir),
-                   *partitions = xasprintf("%s/partitions.conf", config->state_dir);
-    AUTO_BUF struct buf text = {0};
-    bool barred = ledger.agreement.drained[config->self].value ||
-                  (ledger.partitions_required && !file_exists(partitions));
-    if (barred || config->mode == CONFIG_OBSERVE || !file_read(path, 8 << 20, &text, NULL))
-        return true;
-    AUTO_OPTIONS struct opensm_options options = {0};
-    opensm_options_parse(&options, text.data);
-    struct mad_port *port = mad_port_open(config->members.items[config->self].port_guid, error);
-    if (!port)
-        return false;
-    mad_port_set_m_key(port, opensm_options_number(&options, "m_key", 0));
-    int owner = ledger.agreement.epoch_owner;
-    bool released = !mad_port_claim(port) ||
-                    release(port, config, opensm_options_number(&options, "sm_key", 1),
-                            owner == NOBODY ? 0 : config->members.items[owner].port_guid);
-    mad_port_close(port);
-    return released || FAIL(error, "OpenSM did not leave NOTACTIVE");
-}
-
 bool node_stop(struct node *node)
 {
     int master = node->core.vacant ? node->core.vacancy.last_master : node->core.master;
     node->parts->stopping = true;
     node_announce(node, NODE_STOPPING);
     if (core_should_release_on_exit(&node->core))
-        release(node->port, node->config, sm_key(node),
-                master == NOBODY ? 0 : node->config->members.items[master].port_guid);
+        release_own(node->port, guid_to_poll(node->config, node->self, master), sm_key(node));
     journal_add(node->journal, LOG_INFO, "supervisor", NULL, "smwardend stops; OpenSM %s",
                 sm_pid(node) ? "goes on running" : "is not running");
     for (int64_t deadline = clock_ms() + STOP_WAIT_MS; clock_ms() < deadline;

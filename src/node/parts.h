@@ -125,6 +125,15 @@ void executor_run(struct executor *executor, const struct actions *actions);
 bool executor_busy(const struct executor *executor);
 bool executor_killing(const struct executor *executor);
 
+/* autopsy.c: kills our OpenSM, once the evidence is taken. */
+void autopsy_begin(struct node *node, const char *reason);
+
+/* release.c */
+/* The SM that `member` is to poll as a standby. `master` may be NOBODY. */
+uint64_t guid_to_poll(const struct config *config, int member, int master);
+/* Blocks. True unless our OpenSM is held and stays so. */
+bool release_own(struct mad_port *port, uint64_t master, uint64_t key);
+
 /* explorer.c */
 struct explorer *explorer_new(struct node *node);
 void explorer_observe(struct explorer *explorer);

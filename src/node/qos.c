@@ -81,7 +81,8 @@ static void verify_soon(struct qos_service *service, int64_t delay_ms)
     service->survey_at = clock_ms() + delay_ms;
 }
 
-void qos_replan(struct qos_service *service)
+/* Plans again, and tells OpenSM and the hosts of any change. */
+static void replan(struct qos_service *service)
 {
     make_plan(service);
     json_auto_t *before = service->options;
@@ -106,7 +107,7 @@ void qos_share_fit(struct qos_service *service)
                              json_pack("{si so ss}", "format", 1, "fit",
                                        qos_fit_to_json(&service->fit), "verified",
                                        service->verified_colors.text));
-    qos_replan(service);
+    replan(service);
 }
 
 static void load_fit(void *context)
@@ -115,7 +116,7 @@ static void load_fit(void *context)
     json_auto_t *stored = replica_json(service->fit_replica);
     qos_fit_from_json(json_object_get(stored, "fit"), &service->fit);
     TEXT_COPY(service->verified_colors.text, json_get_text(stored, "verified"));
-    qos_replan(service);
+    replan(service);
 }
 
 static void note_engine(struct qos_service *service)
@@ -181,7 +182,7 @@ static void start_publishing(void *context)
                                                     .concurrency = config->push_concurrency,
                                                     .outranked = on_outranked,
                                                     .context = service});
-    qos_replan(service);
+    replan(service);
 }
 
 /* Only the leader parses the jobs; the others merely keep the bytes. */
@@ -199,7 +200,7 @@ static void lead(struct qos_service *service)
     bool already = service->leading;
     service->leading = true;
     if (already) {
-        qos_replan(service);
+        replan(service);
         return;
     }
     verify_soon(service, 0);
@@ -234,7 +235,7 @@ static void on_event(void *context, enum node_event event)
     else if (event == NODE_RELOADED)
         reconfigure(service);
     else if (event == NODE_SITE)
-        qos_replan(service);
+        replan(service);
     else if (event == NODE_MAPPED && !service->passed && service->failed_surveys < 3)
         service->survey_at = clock_ms();
     if (event == NODE_STEPPED && qos_may_write(service)) {

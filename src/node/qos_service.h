@@ -55,8 +55,6 @@ struct qos_service {
 extern const struct feature qos_feature;
 
 /* qos.c */
-/* Plans again, and tells OpenSM and the hosts of any change. */
-void qos_replan(struct qos_service *service);
 /* Replicates the fit and the verified colors, and plans again. */
 void qos_share_fit(struct qos_service *service);
 /* Names the SLs that the plan puts on the wire. */

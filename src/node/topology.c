@@ -4,9 +4,7 @@
 #include "smwarden/base/clock.h"
 #include "smwarden/base/subprogram.h"
 #include "smwarden/fabric/discover_child.h"
-#include "smwarden/fabric/doctor_site.h"
-
-#define METHOD "topology"
+#include "smwarden/opensm/doctor_site.h"
 
 enum {
     MOST_SETTLES = 4,
@@ -19,61 +17,7 @@ enum {
     REPLICATION_TIMEOUT_MS = 5000,
 };
 
-struct waiter {
-    uint64_t fetch; /* the one that it waits for */
-    bool anew;
-    int64_t since;
-    topology_ready_fn *ready;
-    void *context;
-};
-
-/* A fetch is a discovery of our own, or a call to the leader. They are numbered from 1. */
-struct tracking {
-    struct node *node;
-    struct replica *shared, *accepted;
-    struct topology_history history;
-    struct blob *incoming; /* waits to be analysed */
-    bool own;              /* the newest document is from our own discovery */
-    bool unjudged;         /* it must be analysed again */
-    bool failed, stopping;
-    LIST(struct waiter) waiters;
-
-    int64_t swept_at,
-        due_at; /* the first sweep since the last discovery, and the next one's time */
-    int64_t fetched_at, ended_at, discovered_wall_ms;
-    uint64_t started, ended, map_mark;
-    uint64_t discoveries, failures;
-    int64_t duration_ms;
-    struct error failure; /* of the last fetch; empty if it worked */
-
-    /* The discovery under way. */
-    json_t *request;
-    atomic_bool abort;
-    struct buf answer;
-    struct blob *found;
-    struct error error;
-};
-
-static const struct feature topology_feature;
 static void step(void *context);
-
-static struct tracking *tracking_of(const struct node *node)
-{
-    return node_feature(node, &topology_feature);
-}
-
-/* The leader's word on the topology, or NULL if there is no other member that leads. */
-static const json_t *leaders_word(const struct node *node)
-{
-    if (node_is_leader(node))
-        return NULL;
-    return json_object_get(node_heartbeat(node, node_leader(node)), METHOD);
-}
-
-static bool is_tracker(const struct node *node)
-{
-    return node_is_leader(node) || (node->config->mode == CONFIG_OBSERVE && !leaders_word(node));
-}
 
 /* Takes over the reference. */
 static void take(struct tracking *t, struct blob *document, bool own)
@@ -148,7 +92,7 @@ static void discovered(void *context)
     t->discoveries++;
     t->duration_ms = clock_ms() - t->fetched_at;
     t->discovered_wall_ms = clock_wall_ms();
-    if (is_tracker(t->node) && !t->stopping)
+    if (topology_is_tracker(t->node) && !t->stopping)
         share(t, t->found);
     take(t, t->found, true);
     end_fetch(t, NULL);
@@ -171,7 +115,7 @@ static void fetch(struct tracking *t)
     t->started++;
     t->fetched_at = clock_ms();
     t->swept_at = t->due_at = t->history.figures.recheck_at = 0;
-    if (!leaders_word(node)) {
+    if (!topology_leaders_word(node)) {
         t->abort = false;
         t->request = discover_site_request(node->config, &node->site_options);
         loop_offload(node->loop, discover, discovered, t);
@@ -183,7 +127,7 @@ static void fetch(struct tracking *t)
         anew |= waiter->anew;
     buf_printf(&question, "{\"tag\":%" PRId64 ",\"anew\":%s}", blob_tag(t->history.document),
                anew ? "true" : "false");
-    peers_call(node->peers, node_leader(node), METHOD, question.data, question.size,
+    peers_call(node->peers, node_leader(node), TOPOLOGY_METHOD, question.data, question.size,
                CALL_TIMEOUT_MS, leader_answered, t);
 }
 
@@ -193,13 +137,13 @@ static bool should_fetch(const struct tracking *t, int64_t now)
     int64_t recheck_at = t->history.figures.recheck_at;
     bool electing = node_is_failing_over(t->node);
     /* Anyone may ask, so unless a sweep calls for it, our own discoveries keep a distance. */
-    bool paced = t->failed || (!node_is_leader(t->node) && !leaders_word(t->node));
+    bool paced = t->failed || (!node_is_leader(t->node) && !topology_leaders_word(t->node));
     if (t->started > t->ended || (paced && now - t->ended_at < SHORTEST_GAP_MS))
         return false;
     LIST_EACH(waiter, &t->waiters)
         if (waiter->fetch > t->started && (!electing || now - waiter->since > PATIENCE_MS))
             return true;
-    if (!config->track || !is_tracker(t->node) || electing ||
+    if (!config->track || !topology_is_tracker(t->node) || electing ||
         (t->failed && now - t->ended_at < RETRY_MS))
         return false;
     return (t->due_at && now >= t->due_at) || (recheck_at && now >= recheck_at) ||
@@ -212,7 +156,7 @@ static void release_waiters(struct tracking *t)
                           : !t->history.document ? "the topology could not be read"
                                                  : NULL;
     for (size_t i = 0; i < t->waiters.count;) {
-        struct waiter waiter = t->waiters.items[i];
+        struct topology_waiter waiter = t->waiters.items[i];
         if (waiter.fetch > t->ended) {
             i++;
             continue;
@@ -228,13 +172,13 @@ static void step(void *context)
     int64_t now = clock_ms(), recheck_at = t->history.figures.recheck_at;
     if (t->stopping)
         return;
-    if (t->own && leaders_word(t->node))
+    if (t->own && topology_leaders_word(t->node))
         adopt_shared(t);
     if (should_fetch(t, now))
         fetch(t);
     if (t->history.busy)
         return;
-    t->unjudged |= recheck_at && now >= recheck_at + PATIENCE_MS && leaders_word(t->node);
+    t->unjudged |= recheck_at && now >= recheck_at + PATIENCE_MS && topology_leaders_word(t->node);
     struct blob *document = t->incoming ? t->incoming : t->unjudged ? t->history.document : NULL;
     if (!document) {
         release_waiters(t);
@@ -248,7 +192,7 @@ static void step(void *context)
 void topology_await(struct node *node, enum topology_need need, topology_ready_fn *ready,
                     void *context)
 {
-    struct tracking *t = tracking_of(node);
+    struct tracking *t = topology_tracking(node);
     if (need == TOPOLOGY_ANY && t->history.document) {
         ready(NULL, context);
         return;
@@ -259,84 +203,15 @@ void topology_await(struct node *node, enum topology_need need, topology_ready_f
     }
     /* Only the leader learns of sweeps. */
     bool known = node_is_leader(node) && !t->due_at && t->started > 0;
-    *LIST_ADD(&t->waiters) = (struct waiter){t->started + (need == TOPOLOGY_NEW || !known),
-                                             need == TOPOLOGY_NEW, clock_ms(), ready, context};
+    *LIST_ADD(&t->waiters) =
+        (struct topology_waiter){t->started + (need == TOPOLOGY_NEW || !known),
+                                 need == TOPOLOGY_NEW, clock_ms(), ready, context};
     step(t);
-}
-
-struct question {
-    struct tracking *tracking;
-    struct peer_call *call;
-    int64_t tag;
-};
-
-static void answer_peer(const char *failure, void *context)
-{
-    AUTO_FREE struct question *question = context;
-    const struct blob *document = question->tracking->history.document;
-    if (failure)
-        peer_fail(question->call, "%s", failure);
-    else
-        peer_answer(question->call, document->data,
-                    blob_tag(document) == question->tag ? 0 : document->size);
-}
-
-static void serve_peer(struct peer_call *call, void *context)
-{
-    struct tracking *t = context;
-    if (!node_is_leader(t->node)) {
-        peer_fail(call, "the master has just changed; try again");
-        return;
-    }
-    json_auto_t *json = json_read(buf_text(&call->data), call->data.size, NULL);
-    struct question question = {t, call, json_get_int(json, "tag")};
-    topology_await(t->node, json_get_bool(json, "anew") ? TOPOLOGY_NEW : TOPOLOGY_CURRENT,
-                   answer_peer, xmemdup(&question, sizeof(question)));
-}
-
-struct blob *topology_document(const struct node *node)
-{
-    return tracking_of(node)->history.document;
-}
-
-struct blob *topology_accepted(const struct node *node)
-{
-    return replica_blob(tracking_of(node)->accepted);
-}
-
-bool topology_is_confirmed(const struct node *node)
-{
-    const struct tracking *t = tracking_of(node);
-    if (!t->history.document || t->history.busy || t->incoming)
-        return false;
-    if (node_is_leader(node))
-        return t->own && blob_tag(t->history.document) == blob_tag(replica_blob(t->shared));
-    return json_get_int(leaders_word(node), "tag") == blob_tag(t->history.document);
-}
-
-/* Zero if not known, as after a restart. */
-static int64_t discovered_wall_ms(const struct tracking *t)
-{
-    return leaders_word(t->node) ? json_get_int(leaders_word(t->node), "at")
-                                 : t->discovered_wall_ms;
-}
-
-void topology_write_summary(const struct node *node, struct buf *out)
-{
-    const struct tracking *t = tracking_of(node);
-    int64_t at = discovered_wall_ms(t);
-    json_auto_t *head =
-        json_pack("{so so}", "discovered", json_text(at ? clock_format(at).text : NULL), "failure",
-                  json_text(*t->failure.text ? t->failure.text : NULL));
-    /* Splices the two objects, as the second is too large to build on the loop. */
-    json_write(out, head);
-    out->data[out->size - 1] = ',';
-    buf_add(out, t->history.summary.data + 1, t->history.summary.size - 1);
 }
 
 void topology_accept(struct node *node, replica_safety_fn *done, void *context)
 {
-    struct tracking *t = tracking_of(node);
+    struct tracking *t = topology_tracking(node);
     journal_add(node->journal, LOG_INFO, "topology", NULL,
                 "an operator accepted the topology, with %zu differences",
                 t->history.figures.differences);
@@ -355,7 +230,7 @@ static void *start(struct node *node, struct error *error)
     t->accepted = replicas_add(
         node->replicas,
         &(struct replica_spec){.name = "accepted", .arrived = judge_again, .context = t});
-    peers_provide(node->peers, METHOD, serve_peer, t);
+    peers_provide(node->peers, TOPOLOGY_METHOD, topology_serve_peer, t);
     adopt_shared(t);
     return t;
 }
@@ -384,45 +259,11 @@ static void on_event(void *state, enum node_event event)
         step(t);
 }
 
-static void add_heartbeat(void *state, json_t *heartbeat)
-{
-    const struct tracking *t = state;
-    if (node_is_leader(t->node))
-        json_object_set_new(heartbeat, METHOD,
-                            json_pack("{sI sI}", "tag",
-                                      (json_int_t)(t->own ? blob_tag(t->history.document) : 0),
-                                      "at", (json_int_t)t->discovered_wall_ms));
-}
-
-static void add_status(void *state, json_t *status)
-{
-    const struct tracking *t = state;
-    topology_history_status(&t->history, status);
-    if (*t->failure.text && is_tracker(t->node) && !t->abort)
-        status_problem(status, SEVERITY_NOTICE, NULL, "the topology is not current: %s",
-                       t->failure.text);
-}
-
-static void add_metrics(void *state, struct metrics *metrics)
-{
-    const struct tracking *t = state;
-    topology_history_metrics(&t->history, metrics);
-    metrics_counter(metrics, "smwarden_topology_discoveries_total",
-                    "Discoveries of the fabric by this member.", (double)t->discoveries);
-    metrics_counter(metrics, "smwarden_topology_discovery_failures_total",
-                    "Discoveries by this member that failed.", (double)t->failures);
-    metrics_gauge(metrics, "smwarden_topology_discovery_seconds",
-                  "How long this member's last discovery took.", (double)t->duration_ms / 1000);
-    if (discovered_wall_ms(t))
-        metrics_gauge(metrics, "smwarden_topology_age_seconds", "Time since the last discovery.",
-                      (double)(clock_wall_ms() - discovered_wall_ms(t)) / 1000);
-}
-
-static const struct feature topology_feature = {.start = start,
-                                                .event = on_event,
-                                                .heartbeat = add_heartbeat,
-                                                .status = add_status,
-                                                .metrics = add_metrics};
+const struct feature topology_feature = {.start = start,
+                                         .event = on_event,
+                                         .heartbeat = topology_heartbeat,
+                                         .status = topology_status,
+                                         .metrics = topology_metrics};
 REGISTER(features, topology_feature);
 
 static const struct subprogram discovery = {DISCOVER_CHILD_NAME, discover_child_main};

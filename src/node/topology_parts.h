@@ -5,6 +5,8 @@
 #include "smwarden/node/topology.h"
 #include "smwarden/topology/tracker.h"
 
+#define TOPOLOGY_METHOD "topology"
+
 /* What an analysis found in a document. */
 struct topology_figures {
     size_t hosts, adapters, switches, links, unnamed, differences;
@@ -33,5 +35,53 @@ void topology_analyse(struct topology_history *history, struct blob *document,
 void topology_history_status(const struct topology_history *history, json_t *status);
 void topology_history_metrics(const struct topology_history *history, struct metrics *metrics);
 
-/* topology.c: whether the document is the leader's latest, and so fit to export. */
+struct topology_waiter {
+    uint64_t fetch; /* the one that it waits for */
+    bool anew;
+    int64_t since;
+    topology_ready_fn *ready;
+    void *context;
+};
+
+/* topology.c. A fetch is a discovery of our own, or a call to the leader. They are numbered from 1.
+ */
+struct tracking {
+    struct node *node;
+    struct replica *shared, *accepted;
+    struct topology_history history;
+    struct blob *incoming; /* waits to be analysed */
+    bool own;              /* the newest document is from our own discovery */
+    bool unjudged;         /* it must be analysed again */
+    bool failed, stopping;
+    LIST(struct topology_waiter) waiters;
+
+    int64_t swept_at; /* the first sweep since the last discovery */
+    int64_t due_at;   /* of the next discovery */
+    int64_t fetched_at, ended_at, discovered_wall_ms;
+    uint64_t started, ended, map_mark;
+    uint64_t discoveries, failures;
+    int64_t duration_ms;
+    struct error failure; /* of the last fetch; empty if it worked */
+
+    /* The discovery under way. */
+    json_t *request;
+    atomic_bool abort;
+    struct buf answer;
+    struct blob *found;
+    struct error error;
+};
+
+extern const struct feature topology_feature;
+
+/* topology_report.c */
+struct tracking *topology_tracking(const struct node *node);
+/* The leader's word on the topology, or NULL if there is no other member that leads. */
+const json_t *topology_leaders_word(const struct node *node);
+/* Whether this member discovers the fabric unasked. */
+bool topology_is_tracker(const struct node *node);
+/* Whether the document is the leader's latest, and so fit to export. */
 bool topology_is_confirmed(const struct node *node);
+peer_method_fn topology_serve_peer;
+void topology_heartbeat(void *state, json_t *heartbeat);
+void topology_status(void *state, json_t *status);
+void topology_metrics(void *state, struct metrics *metrics);

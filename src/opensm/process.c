@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 enum {
+    CONF_LIMIT = 8 << 20,
     OUTPUT_LIMIT = 256 * 1024
 };
 
@@ -46,6 +47,16 @@ struct opensm_process *opensm_process_new(sd_event *loop, const char *run_dir,
 const char *opensm_process_conf_path(const struct opensm_process *process)
 {
     return process->conf_path;
+}
+
+bool opensm_effective_options(const char *run_dir, struct opensm_options *options)
+{
+    AUTO_FREE char *path = xasprintf("%s/opensm.conf", run_dir);
+    AUTO_BUF struct buf text = {0};
+    if (!file_read(path, CONF_LIMIT, &text, NULL))
+        return false;
+    opensm_options_parse(options, buf_text(&text));
+    return true;
 }
 
 static void add_last_words(const struct opensm_process *process, struct buf *how)

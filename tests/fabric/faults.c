@@ -57,7 +57,8 @@ static bool is_due(const char *path)
 
 static bool is_due_on(int fd)
 {
-    if (!plan || !plan->fault)
+    struct stat status;
+    if (!plan || !plan->fault || fstat(fd, &status) != 0 || S_ISFIFO(status.st_mode))
         return false;
     char name[32], path[PATH_MAX] = "";
     snprintf(name, sizeof name, "/proc/self/fd/%d", fd);

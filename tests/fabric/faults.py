@@ -5,7 +5,6 @@ import mmap
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from rig import BUILD, ROOT, FabricTest, Member, free_port, wait_until
 
@@ -43,12 +42,13 @@ class Faults:
 class FaultTest(FabricTest):
     """A fabric with QoS, whose supervisors each have their entry in `faults`."""
 
-    def begin(self, **arguments: Any) -> list[Member]:
+    def begin(self, under: str = "state") -> list[Member]:
+        """`under` is a directory of each member's; with "" its run_dir and log break too."""
         self.agent_port = free_port()
         fabric = self.build(options={"qos": {"rules": [{"min_gpus": 256, "class": "priority"}],
-                                             "agent_url": f"http://{{host}}:{self.agent_port}"}},
-                            **arguments)
-        self.faults = {member: Faults(member.state_dir, fabric.path) for member in fabric.members}
+                                             "agent_url": f"http://{{host}}:{self.agent_port}"}})
+        self.faults = {member: Faults(member.directory / under, fabric.path)
+                       for member in fabric.members}
         for member, faults in self.faults.items():
             member.environment = faults.environment
         members = fabric.start()

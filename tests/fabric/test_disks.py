@@ -3,6 +3,7 @@
 import errno
 import itertools
 import json
+import os
 import re
 import zlib
 
@@ -86,7 +87,7 @@ class Killed(Orders):
         pass
 
     def moves_nothing(self, order, may_sweep=False):
-        sm1, _ = self.begin()
+        sm1, _ = self.begin(under="")
         with self.undisturbed(sm1, seconds=0, may_sweep=may_sweep):
             self.at_every_step(sm1, order)
 
@@ -111,6 +112,29 @@ class Killed(Orders):
         self.after_restart = lambda sm1: wait_until(lambda: has_the_files_partition(sm1),
                                                     "OpenSM has read its partitions file")
         self.moves_nothing(self.apply, may_sweep=True)
+
+    def test_during_a_takeover(self):
+        members = self.begin(under="")
+        self.add_job(members[0], "big")
+        for step in itertools.count(step=int(os.environ.get("RIG_STRIDE", 9))):
+            old = self.fabric.await_ready()
+            new = next(member for member in members if member is not old)
+            epoch, faults = old.status()["epoch"], self.faults[new]
+            faults.break_disk(KILL, after=step)
+            old.kill_opensm()
+            wait_until(lambda: faults.struck() or new.status().get("failover_ready")
+                       and new.status().get("epoch", 0) > epoch, "it is struck, or all is over")
+            new.kill_supervisor()
+            faults.mend_disk()
+            new.start()
+            master = self.fabric.await_ready()
+            self.fabric.await_routed()
+            self.assertGreater(master.status()["epoch"], epoch)
+            self.assertIn("big", master.cli("job", "list").stdout)
+            self.assertNotRegex(new.log.read_text(), "damaged|is not used")
+            if not faults.struck():
+                break
+        self.assertGreater(step, 20)
 
 
 class Failing(Orders):
@@ -152,6 +176,16 @@ class Failing(Orders):
             sm2.kill_supervisor()
             sm2.start()
             self.await_text(lambda: sm2.cli("job", "list", check=False).stdout, "big")
+
+    def test_a_member_takes_over_with_a_full_run_dir_and_stays_raised_when_it_has_room(self):
+        sm1, sm2 = self.begin(under="run")
+        self.faults[sm2].break_disk(errno.ENOSPC)
+        sm1.kill_opensm()
+        self.fabric.await_master(sm2)
+        self.fabric.await_routed()
+        self.faults[sm2].mend_disk()
+        self.await_text((sm2.run_dir / "opensm.conf").read_text, r"\nsm_priority 15")
+        self.assertIs(self.fabric.await_ready(), sm2)
 
     def test_a_hung_disk_is_reported_and_does_not_silence_the_master(self):
         sm1, sm2 = self.begin()

@@ -11,5 +11,3 @@ void work_queue_add(struct work_queue *queue, callback_fn *work, callback_fn *do
 size_t work_queue_length(const struct work_queue *queue);
 /* How long the present job has taken so far; zero if there is none. */
 int64_t work_queue_running_ms(const struct work_queue *queue);
-/* The queue must be empty. */
-void work_queue_free(struct work_queue *queue);

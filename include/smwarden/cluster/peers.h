@@ -23,7 +23,6 @@ typedef void heartbeat_fn(int member, json_t *payload, void *context);
 /* Copies what it needs of `config`. `keyring` stays the caller's, and may change. */
 struct peers *peers_new(sd_event *loop, const struct config *config, const struct keyring *keyring,
                         heartbeat_fn *heard, void *context, struct error *error);
-void peers_free(struct peers *peers);
 /* `payload` must not be changed afterwards; it may be sent again. */
 void peers_broadcast(struct peers *peers, json_t *payload);
 /* When the member's host last said that nothing listens on its port; zero if never. */

@@ -20,8 +20,6 @@ struct replica_spec {
 /* `changed` runs when this member's versions have changed, so that peers can be told. */
 struct replicas *replicas_new(sd_event *loop, struct peers *peers, const char *directory,
                               callback_fn *changed, void *context);
-/* Nothing may be under way. */
-void replicas_free(struct replicas *replicas);
 /* Loads the copy from disk, if there is a sound one. */
 struct replica *replicas_add(struct replicas *replicas, const struct replica_spec *spec);
 

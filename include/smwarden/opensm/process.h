@@ -6,6 +6,7 @@
 #include "smwarden/base/error.h"
 #include "smwarden/base/loop.h"
 #include "smwarden/base/text.h"
+#include "smwarden/opensm/options.h"
 
 struct opensm_process;
 
@@ -15,6 +16,8 @@ typedef void opensm_exit_fn(const char *how, void *context);
 struct opensm_process *opensm_process_new(sd_event *loop, const char *run_dir,
                                           opensm_exit_fn *exited, void *context);
 const char *opensm_process_conf_path(const struct opensm_process *process);
+/* Reads the opensm.conf in run_dir, for those who have no supervisor to ask. False without one. */
+bool opensm_effective_options(const char *run_dir, struct opensm_options *options);
 
 /* Takes charge of an OpenSM that an earlier supervisor started with this run_dir, if any. */
 bool opensm_process_adopt(struct opensm_process *process);

@@ -1,4 +1,4 @@
-#include "smwarden/fabric/doctor_site.h"
+#include "smwarden/opensm/doctor_site.h"
 
 #include "smwarden/base/file.h"
 #include "smwarden/fabric/discover_child.h"
