@@ -1,9 +1,9 @@
 /* What both of the agent's executables need. */
 #include "smwarden/agent/commands.h"
 #include "smwarden/base/error.h"
+#include "smwarden/base/text.h"
 
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 char *agent_find_file(const char *const *paths)
@@ -21,10 +21,7 @@ char *agent_find_file(const char *const *paths)
 int agent_fail(int status, const char *format, ...)
 {
     struct error raw, printable;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(raw.text, sizeof raw.text, format, args);
-    va_end(args);
+    TEXT_FORMAT(raw.text, format);
     error_set(&printable, "%s", raw.text);
     fprintf(stderr, "smwarden-agent: %s\n", printable.text);
     return status;

@@ -65,7 +65,11 @@ const struct config *cli_config(struct cli *cli, struct error *error);
  * to the member's address. True for a 2xx answer. The caller frees result->body either way, and
  * result->error says what went wrong. */
 bool cli_call(struct cli *cli, struct http_call call, struct http_result *result);
-/* The same in JSON. Takes over `body`, which may be NULL. The caller owns the answer. */
+/* The same in JSON. Takes over `body`, which may be NULL. The caller owns the answer. `status`, if
+ * not NULL, gets the HTTP status. */
+json_t *cli_call_json(struct cli *cli, struct http_call call, json_t *body, long *status,
+                      struct error *error);
+/* cli_call_json, with the usual timeout. */
 json_t *cli_request(struct cli *cli, const char *method, const char *path, json_t *body,
                     struct error *error);
 /* POSTs an order and follows its task, showing progress. Returns the finished task, or NULL. */

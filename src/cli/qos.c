@@ -13,24 +13,9 @@ enum {
 json_t *qos_request(struct cli *cli, const char *method, const char *path, json_t *body,
                     long *status, struct error *error)
 {
-    AUTO_BUF struct buf text = {0};
-    struct http_result result;
-    if (body)
-        json_write(&text, body);
-    json_decref(body);
-    struct http_call call = {.method = method,
-                             .url = path,
-                             .body = text.data,
-                             .body_size = text.size,
-                             .timeout_ms = PATIENCE_MS,
-                             .connect_timeout_ms = 10000};
-    json_t *answer = cli_call(cli, call, &result)
-                         ? json_read(result.body.data, result.body.size, &result.error)
-                         : NULL;
-    buf_free(&result.body);
-    if (status)
-        *status = result.status;
-    return answer ?: FAIL_NULL(error, "%s", result.error.text);
+    struct http_call call = {
+        .method = method, .url = path, .timeout_ms = PATIENCE_MS, .connect_timeout_ms = 10000};
+    return cli_call_json(cli, call, body, status, error);
 }
 
 static int run_show(struct cli *cli)

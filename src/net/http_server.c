@@ -3,8 +3,6 @@
 #include "smwarden/base/text.h"
 
 #include <microhttpd.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 enum {
     IDLE_SECONDS = 30,
@@ -255,9 +253,6 @@ void http_reply_json(struct http_request *request, unsigned status, json_t *body
 void http_reply_error(struct http_request *request, unsigned status, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    TEXT_FORMAT(text, format);
     http_reply_json(request, status, json_pack("{so}", "error", json_text(text)));
 }

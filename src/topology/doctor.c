@@ -40,7 +40,7 @@ void doctor_add_detail(json_t *finding, const char *format, ...)
     va_end(arguments);
 }
 
-enum doctor_severity doctor_severity_of(const json_t *finding)
+static enum doctor_severity severity_of(const json_t *finding)
 {
     for (size_t i = 0; i < ARRAY_LEN(severities); i++)
         if (text_equal(severities[i].name, json_get_text(finding, "severity")))
@@ -67,7 +67,7 @@ enum doctor_severity doctor_print(const json_t *findings, struct buf *out)
     size_t i;
     for (int severity = DOCTOR_CRITICAL; severity >= DOCTOR_OK; severity--)
         json_array_foreach(findings, i, finding)
-            if (doctor_severity_of(finding) == (enum doctor_severity)severity) {
+            if (severity_of(finding) == (enum doctor_severity)severity) {
                 print_finding(finding, severities[severity].heading, out);
                 gravest = MAX(gravest, (enum doctor_severity)severity);
             }

@@ -2,7 +2,6 @@
 
 #include "smwarden/base/text.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void topo_note(struct topo_notes *notes, const char *format, ...)
@@ -14,10 +13,7 @@ void topo_note(struct topo_notes *notes, const char *format, ...)
         return;
     }
     char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
+    TEXT_FORMAT(text, format);
     text_make_printable(text);
     LIST_EACH(note, notes)
         if (text_equal(*note, text))

@@ -211,12 +211,3 @@ void topo_tracker_expect(struct topo_tracker *tracker, const struct topology *ac
             history->expected = link->rate;
     }
 }
-
-void topo_tracker_free(struct topo_tracker *tracker)
-{
-    LIST_EACH(history, &tracker->links)
-        forget(history);
-    free(tracker->links.items);
-    topo_changes_free(&tracker->faults);
-    *tracker = (struct topo_tracker){0};
-}

@@ -76,7 +76,7 @@ static void topology_json_sample(struct buf *out)
 
 static void fuzz_name_map(char *text, size_t size)
 {
-    CLEANUP(topo_name_map_free) struct topo_name_map map = {0};
+    AUTO_NAME_MAP struct topo_name_map map = {0};
     struct error error = {""};
     assert(topo_name_map_load(fuzz_file(text, size), &map, &error) || *error.text);
     AUTO_TOPOLOGY struct topology *topology = *error.text ? NULL : sample_topology(&map);

@@ -102,7 +102,7 @@ static bool read_topology(const char *path, struct buf *out, struct error *error
 
 static bool read_name_map(const char *path, struct buf *out, struct error *error)
 {
-    CLEANUP(topo_name_map_free) struct topo_name_map map = {0};
+    AUTO_NAME_MAP struct topo_name_map map = {0};
     bool ok = topo_name_map_load(path, &map, error);
     LIST_EACH(entry, &map)
         buf_printf(out, "%" PRIx64 " %s\n", entry->guid, entry->name);

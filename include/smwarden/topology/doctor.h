@@ -15,7 +15,6 @@ enum doctor_severity {
 json_t *doctor_add(json_t *findings, enum doctor_severity severity, const char *check,
                    const char *advice, const char *format, ...) PRINTF_LIKE(5);
 void doctor_add_detail(json_t *finding, const char *format, ...) PRINTF_LIKE(2);
-enum doctor_severity doctor_severity_of(const json_t *finding);
 /* The findings as text, the gravest first. Returns the gravest severity. */
 enum doctor_severity doctor_print(const json_t *findings, struct buf *out);
 

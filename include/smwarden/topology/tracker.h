@@ -29,4 +29,3 @@ void topo_tracker_update(struct topo_tracker *tracker, const struct topo_tracker
 /* From now on, judges each link in `accepted` by its rate there instead of the best seen. */
 void topo_tracker_expect(struct topo_tracker *tracker, const struct topology *accepted,
                          int64_t now_ms);
-void topo_tracker_free(struct topo_tracker *tracker);

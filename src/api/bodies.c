@@ -1,0 +1,34 @@
+/* What handlers share, to read a request and to answer it. */
+#include "smwarden/api/api.h"
+
+enum {
+    CONTAINER_LIMIT = 131072
+};
+
+json_t *api_parse(const struct buf *body, struct error *error)
+{
+    json_t *json = body->size ? json_read_bounded(body->data, body->size, CONTAINER_LIMIT, error)
+                              : json_object();
+    if (!json || json_is_object(json))
+        return json;
+    json_decref(json);
+    return FAIL_NULL(error, "the body must be a JSON object");
+}
+
+json_t *api_body(struct http_request *request)
+{
+    struct error error;
+    json_t *json = api_parse(http_body(request), &error);
+    if (!json)
+        http_reply_error(request, 400, "%s", error.text);
+    return json;
+}
+
+void api_reply_task(struct http_request *request, const struct task *task,
+                    const struct error *refusal)
+{
+    if (task)
+        http_reply_json(request, 202, task_to_json(task));
+    else
+        http_reply_error(request, 409, "%s", refusal->text);
+}
