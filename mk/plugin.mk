@@ -2,7 +2,7 @@
 # load it, so it is in no package, and `make` builds it only where they are installed.
 
 OPENSM_INCLUDE ?= /usr/include/infiniband
-PLUGIN := $(BUILD)/lib/libsmwarden-defer.so
+PLUGIN := $(BUILD)/lib/libsmwarden-takeover.so
 libdir ?= $(prefix)/lib
 ALL_CPPFLAGS += -idirafter $(OPENSM_INCLUDE)
 
@@ -11,10 +11,11 @@ plugin: $(PLUGIN)
 all: $(if $(wildcard $(OPENSM_INCLUDE)/opensm/osm_opensm.h),$(PLUGIN))
 
 # OpenSM is not built with a sanitizer, and provides the symbols that are left undefined.
-$(PLUGIN): src/plugin/defer.c
+$(PLUGIN): $(wildcard src/plugin/*.[ch])
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(WARNINGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -fPIC \
-		-fstack-protector-strong -shared -Wl,-z,relro,-z,now,-soname,$(@F) $(LDFLAGS) -o $@ $<
+		-fstack-protector-strong -fvisibility=hidden -shared -Wl,-z,relro,-z,now,-soname,$(@F) \
+		$(LDFLAGS) -o $@ $(filter %.c,$^)
 
 install-plugin: $(PLUGIN)
 	install -D -m 644 -t '$(DESTDIR)$(libdir)' $<

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from rig import PLUGIN_CONF, ROOT, mad, wait_until
+from rig import PLUGIN_CONF, ROOT, fat_tree, mad, wait_until
 from test_qos import RULES, await_verified
 from test_state import AgedFabric
 
@@ -98,6 +98,32 @@ class Deferring(AgedFabric):
         self.assert_nothing_moved(sm2)
         self.assertEqual(sm2.log_count("left to the next sweep"), 1)
         self.assertEqual(sm2.log_count("and the lane tables"), 0)
+
+    def test_the_hop_counts_are_opensms_own(self):
+        sm1, sm2 = self.age(topology=fat_tree(24, leaf_size=4, levels=3),
+                            opensm_conf="log_flags 0x43")  # dumps them after each sweep
+        self.fabric.links.unplug("spine01", 1)
+        self.fabric.links.unplug("core02")
+        self.settle(sm1)
+        theirs = (sm1.state_dir / "dumps/opensm-lid-matrix.dump").read_text()
+        first = sm2.stall_next_routing(3, busy=False)
+        sm1.kill_opensm()
+        wait_until(lambda: not first.exists(), "sm2 is routing")
+        second = sm2.stall_next_routing(20, busy=True)
+        wait_until(lambda: not second.exists(), "sm2 is routing again")
+        ours = (sm2.state_dir / "dumps/opensm-lid-matrix.dump").read_text()
+        self.assertEqual((sm2.sweeps(), sm2.log_count("file tables configured")), (1, 1))
+        self.assertGreater(len(theirs.splitlines()), 100)
+        self.assertEqual(ours, theirs)
+
+    def test_a_sites_own_file_engine_is_left_alone(self):
+        fabric = self.build()
+        routes = fabric.path / "site.lfts"
+        routes.touch()
+        opensm = fabric.plain_opensm("sm1", 10, f"{PLUGIN_CONF}routing_engine file\n"
+                                                f"lfts_file {routes}")
+        wait_until(lambda: opensm.log_count("file tables configured"), "it has routed")
+        self.assertEqual(opensm.log_count("smwarden:") + opensm.log_count("cannot load plugin"), 0)
 
     def test_one_built_for_a_differently_configured_opensm_is_left_out(self):
         fabric = self.build(opensm_conf=PLUGIN_CONF)

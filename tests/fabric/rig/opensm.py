@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .fabric import Fabric
 
 DEFAULT_PARTITIONS = "Default=0x7fff, ipoib : ALL=full;\n"
-PLUGIN_CONF = "event_plugin_name smwarden-defer\n"
+PLUGIN_CONF = "event_plugin_name smwarden-takeover\n"
 
 
 def is_running(pid: int) -> bool:
