@@ -72,3 +72,26 @@ class Shapes(FabricTest):
         self.assertGreater(fabric.simulator.overflows(), 0)
         fabric.simulator.limit_queues(1000, 0)  # the observer is less patient
         self.assert_nothing_moved(sm2, before)
+
+
+class AdapterReset(FabricTest):
+    def reset(self, member):
+        """Returns once the same supervisor runs a new OpenSM."""
+        supervisor, opensm = member.supervisor_pid(), member.opensm_pid()
+        self.fabric.simulator.hub("reset", member.host)
+        wait_until(lambda: member.opensm_pid() not in (None, opensm), "OpenSM is restarted")
+        self.assertEqual(member.supervisor_pid(), supervisor)
+
+    def test_a_master_is_replaced_and_can_take_over_again(self):
+        sm1, sm2 = self.start()
+        self.reset(sm1)
+        self.assertIs(self.fabric.await_ready(), sm2)
+        sm2.kill_opensm()
+        self.fabric.await_master(sm1)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+
+    def test_a_standby_disturbs_nobody(self):
+        sm1, sm2 = self.start()
+        with self.undisturbed(sm1, seconds=0, may_sweep=True):
+            self.reset(sm2)
+            self.assertIs(self.fabric.await_ready(), sm1)

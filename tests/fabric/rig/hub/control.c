@@ -3,7 +3,8 @@
  *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
  *   queues FILE DEPTH SERVICE_US   see agents_limit()
  *   overflows       answers how many SMPs found a queue full
- *   m_key KEY       drop every SMP that carries another
+ *   m_key KEY       every port shows it, and drops an SMP that carries another
+ *   reset HOST      its open devices fail for good, as after a reset of the adapter
  *   release TOKEN   see training_begin()
  *   pause           move no MAD until the next command
  *   restore_is_sm   ibsim forgets the bit when a link comes up
@@ -112,6 +113,13 @@ static void limit_queues(char *rest)
     agents_limit(path, depth, (int64_t)number(&rest));
 }
 
+static void reset_adapter(const char *host)
+{
+    for (struct client *client = clients; client < clients + MAX_CLIENTS; client++)
+        if (client->host && client->device != WIRE_OBSERVER && !strcmp(client->host->name, host))
+            client_close(client);
+}
+
 static void restore_is_sm(void)
 {
     for (struct host *host = hosts; host < hosts + MAX_HOSTS; host++)
@@ -143,6 +151,8 @@ void control_read(void)
             printf("%" PRIu64 "\t", agents_overflows());
         else if (strcmp(command, "m_key") == 0)
             faults_require_m_key(number(&rest));
+        else if (strcmp(command, "reset") == 0)
+            reset_adapter(word(&rest));
         else if (strcmp(command, "release") == 0)
             transport_release(number(&rest));
         else if (strcmp(command, "restore_is_sm") == 0)

@@ -1,5 +1,6 @@
 #include "mad.h"
 
+#include <endian.h>
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,8 +52,7 @@ static struct fault faults_of(const struct client *client)
     return sum;
 }
 
-/* OpenSM is exempt: it sends each port the key that the port last reported, and ibsim keeps none.
- */
+/* OpenSM is exempt: it must be able to reach ports that it is yet to give the key. */
 static bool lacks_m_key(const struct client *client, const uint8_t *mad)
 {
     return required_m_key && client->device != WIRE_OBSERVER &&
@@ -77,6 +77,9 @@ bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us
 
 bool faults_on_receive(const struct client *client, uint8_t *mad)
 {
+    /* ibsim keeps no M_Key, and OpenSM checks orders against the one that its port showed. */
+    if (required_m_key && smp_is(mad, UMAD_METHOD_GET_RESP, UMAD_SM_ATTR_PORT_INFO))
+        memcpy(mad + SMP_DATA, &(uint64_t){htobe64(required_m_key)}, sizeof required_m_key);
     struct fault fault = faults_of(client);
     if (fault.drop_sa && mad[MAD_CLASS] == UMAD_CLASS_SUBN_ADM && !mad_is_answer(mad))
         return false;

@@ -232,3 +232,18 @@ int umad_send(int fd, int agent, void *umad, int length, int timeout_ms, int ret
         wait_for_room(fd);
     }
 }
+
+int umad_recv(int fd, void *umad, int *length, int timeout_ms);
+
+/* A socket that the hub has closed reads as empty, where the kernel fails. */
+int umad_recv(int fd, void *umad, int *length, int timeout_ms)
+{
+    static _Atomic __typeof__(&umad_recv) next;
+    if (!next)
+        next = NEXT(umad_recv);
+    int result = next(fd, umad, length, timeout_ms);
+    if (result < 0 || *length > 0)
+        return result;
+    errno = EIO;
+    return -EIO;
+}
