@@ -3,7 +3,8 @@
 
 enum {
     FIRST_SWEEP_FACTOR = 6,
-    LONGEST_DOUBLING = 12
+    LONGEST_DOUBLING = 12,
+    SWEEP_OVER_MS = 2000, /* without CPU */
 };
 
 static void strike(struct step *step, const char *symptom, int64_t lasted)
@@ -62,8 +63,12 @@ static const char *find_idleness(struct step *step, int64_t *lasted)
         core->swept_at = step->now;
     /* The sweep that we asked for gets its time too. */
     bool swept = local->stuck_at - core->swept_at > core->config.init_timeout / 2;
-    return *lasted > core->config.init_timeout && swept ? "has left responsive ports in Init"
-                                                        : NULL;
+    /* On a large fabric a sweep outlasts init_timeout, and activates ports at its very end. */
+    bool sweeping =
+        local->stuck_at - local->busy_at < SWEEP_OVER_MS && *lasted <= core->config.busy_timeout;
+    return *lasted > core->config.init_timeout && swept && !sweeping
+               ? "has left responsive ports in Init"
+               : NULL;
 }
 
 static bool check_work(struct step *step)

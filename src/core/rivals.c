@@ -41,7 +41,7 @@ static void face(struct step *step, int rival)
         act_kill(step, CAUSE_SPLIT, "%s became master after us", name_of(core, rival));
     else if (outranked && lasted >= RIVAL_GRACE_MS)
         act_kill(step, CAUSE_SPLIT, "%s is master too, and outranks us", name_of(core, rival));
-    else if (!outranked && lasted >= RIVAL_FENCE_MS)
+    else if (!outranked && lasted >= RIVAL_FENCE_MS && !memory->fence_holds)
         fence_member(step, rival, "it is a second master, and nothing has ended it");
 }
 
@@ -60,11 +60,30 @@ static void face_stranger(struct step *step)
         core->swept_at = step->now;
 }
 
+/* Our OpenSM has just elected itself, though the role was never vacant: the master was too busy to
+ * answer it. Every moment more has it point more hosts at the wrong SA. */
+static bool has_overlooked_master(const struct step *step)
+{
+    const struct core *core = step->core;
+    const struct vacancy *vacancy = &core->vacancy;
+    int master = vacancy->last_master;
+    return master != NOBODY && vacancy->cause == CAUSE_ELECTION &&
+           vacancy->detected_at == core->master_since && !has_just_woken(step) &&
+           step->now - core->master_since < RIVAL_GRACE_MS &&
+           core->members[master].standing == STANDING_MASTER &&
+           presence_of(step->evidence, master) == SEEN_SILENT;
+}
+
 bool decide_against_rivals(struct step *step)
 {
     struct core *core = step->core;
     const struct evidence *evidence = step->evidence;
     bool any = false;
+    if (has_overlooked_master(step)) {
+        act_kill(step, CAUSE_SPLIT, "OpenSM made itself master while %s was too busy to answer it",
+                 name_of(core, core->vacancy.last_master));
+        return true;
+    }
     EACH_PEER(i, core) {
         if (core->members[i].standing == STANDING_MASTER && is_seen_in(evidence, i, SM_MASTER)) {
             face(step, i);

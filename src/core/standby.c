@@ -5,6 +5,7 @@ enum {
     RELEASE_REPEAT_MS = 5000,
     /* A standby's discovery would slow a master's first sweep. */
     FIRST_SWEEP_COURTESY_MS = 30000,
+    MUTE_MASTER_MS = 500,
 };
 
 /* The working master as the fabric shows it; `seen` is NULL if we only have its word. */
@@ -179,12 +180,25 @@ static void stand_by(struct step *step, const struct master_view *master)
     }
 }
 
+/* While OpenSM computes routes, SA queries can tie up all its threads, and SMInfo waits behind them
+ * for minutes on a large fabric. Its own supervisor can tell that from a hang; our OpenSM cannot.
+ */
+static void wait_for_mute_master(struct step *step)
+{
+    const struct core *core = step->core;
+    if (presence_of(step->evidence, core->master) == SEEN_SILENT && !core->report.claiming &&
+        step->now - step->evidence->peers[core->master].seen.since >= MUTE_MASTER_MS)
+        hold_self(step, "the master does not answer SMInfo, but its supervisor vouches for it");
+}
+
 void decide_under_master(struct step *step)
 {
     struct core *core = step->core;
     struct master_view master = view_master(step);
     enum sm_state state = step->local->state;
     core->forced_until = core->open_since = 0;
+    if (!master.seen)
+        wait_for_mute_master(step);
     if (!master.seen || state == SM_STARTING || state == SM_DISCOVERING)
         return;
     if (master.seen->same_key && should_claim(step, &master)) {

@@ -2,7 +2,7 @@
 
 import signal
 
-from rig import BRISK, STANDBY, FabricTest, wait_until
+from rig import BRISK, EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, STANDBY, FabricTest, wait_until
 
 
 class Health(FabricTest):
@@ -39,6 +39,26 @@ class Health(FabricTest):
         sm1, _ = self.start(options=BRISK)
         with self.undisturbed(sm1, seconds=30, may_sweep=True):
             sm1.stall_routing(30, busy=True)
+
+    def test_a_standby_is_held_while_the_master_is_too_busy_to_answer_it(self):
+        sm1, sm2 = self.start(opensm_conf=EAGER_STANDBY)
+        with self.undisturbed(sm1, seconds=EAGER_SECONDS, may_sweep=True):
+            sm1.stall_routing(EAGER_SECONDS + 2, busy=True)
+            sm1.swamp()
+            sm2.await_state(NOT_ACTIVE)
+        self.assertIs(self.fabric.await_ready(), sm1)
+
+    def test_a_standby_that_overlooks_a_busy_master_is_ended_at_once(self):
+        sm1, sm2 = self.start()
+        pid = sm1.opensm_pid()
+        self.fabric.impair(sm2.host, pid=sm2.opensm_pid(), delay=0.1)  # to reach sm1 late
+        sm1.stall_routing(15, busy=True)
+        self.fabric.observer.order_discovery(sm2.host)
+        sm1.swamp()
+        self.await_text(sm2.journal, "made itself master while sm1 was too busy")
+        self.assertIs(self.fabric.await_ready(), sm1)
+        self.assertEqual((sm1.opensm_pid(), self.fabric.links.ever_disabled), (pid, []))
+        self.assertNotIn("to keep the role", sm2.journal())
 
     def test_a_master_that_computes_for_ever_is_killed_in_the_end(self):
         sm1, sm2 = self.start(options={"health": {"hang_timeout": "3s", "busy_timeout": "5s"}})

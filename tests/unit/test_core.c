@@ -105,6 +105,18 @@ TEST(stuck_ports_get_a_sweep_then_a_kill_but_not_for_ever)
 }
 END_TEST
 
+TEST(ports_may_wait_for_a_later_sweep_as_long_as_it_may_compute)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.evidence.local.stuck_since = bench.evidence.now;
+    bench.busy = true;
+    run(590);
+    ck_assert(!did(ACTION_AUTOPSY));
+    run(20);
+    ck_assert(did(ACTION_AUTOPSY));
+}
+END_TEST
+
 TEST(a_long_first_sweep_is_not_neglect)
 {
     begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);

@@ -20,6 +20,12 @@ SILENCE_SECONDS = 0.5
 LONGEST_COUNTED_GAP = 0.15
 
 
+def _path_query(info: mad.PortInfo) -> mad.Request:
+    """For the path from a port to its SM."""
+    record = struct.pack(">40xHH", info.sm_lid, info.lid)
+    return mad.sa_request(info.sm_lid, mad.GET, mad.PATH_RECORD, (4, 5), record)
+
+
 class _Watch:
     def __init__(self, port: mad.Port) -> None:
         self.port = port
@@ -119,14 +125,19 @@ class Observer:
             while time.monotonic() < deadline:
                 info = local.info()
                 if info.sm_lid not in (0, other_than):
-                    record = struct.pack(">40xHH", info.sm_lid, info.lid)
-                    queries.send(mad.sa_request(info.sm_lid, mad.GET, mad.PATH_RECORD, (4, 5),
-                                                record), 1)
+                    queries.send(_path_query(info), 1)
                 next_query = time.monotonic() + interval
                 while poller.poll(max(0, next_query - time.monotonic()) * 1000):
                     if queries.receive()[1]:
                         return time.monotonic()
         raise AssertionError(f"the SA did not answer within {timeout:g} s")
+
+    def send_path_queries(self, count: int) -> None:
+        """Waits for no answer."""
+        with self._simulator.port(self.host) as port:
+            query = _path_query(port.info())
+            for _ in range(count):
+                port.send(query, 1)
 
     def port_info(self, node: str, port: int = 0) -> mad.PortInfo:
         """Read from the observer's host if it has a route, otherwise on the node itself."""

@@ -157,6 +157,12 @@ class SmHost:
         self.signal_opensm(signal.SIGHUP)
         wait_until(lambda: not order.exists(), f"{self} is routing")
 
+    def swamp(self) -> None:
+        """Sends more path queries than OpenSM has threads, as hosts do. While it is routing, they
+        all wait for its lock, and SMInfo waits for them."""
+        self._note("gets a burst of path queries")
+        self.fabric.observer.send_path_queries(2 * (os.cpu_count() or 1))
+
 
 class PlainOpenSM(SmHost):
     """OpenSM with no supervisor: a baseline, or a stranger."""
