@@ -19,7 +19,7 @@ struct cached {
     struct stat seen;
     bool changed, busy, uninstalled;
     struct blob *blob; /* on the thread */
-    bool written;
+    bool written, rekeyed;
 };
 
 struct cache {
@@ -87,6 +87,10 @@ static void poll_file(struct cached *cached)
 static void write_for_opensm(void *context)
 {
     struct cached *cached = context;
+    AUTO_BUF struct buf old = {0};
+    cached->rekeyed =
+        cached->file == CACHE_M_KEYS && file_read(cached->path, CACHE_SIZE_LIMIT, &old, NULL) &&
+        cache_key_differs(buf_text(&old), cached->blob->data, mad_port_guid(cached->node->port));
     cached->written = file_write(cached->path, cached->blob->data, cached->blob->size, 0600, NULL);
 }
 
@@ -95,6 +99,9 @@ static void installed(void *context)
     struct cached *cached = context;
     cached->busy = false;
     cached->uninstalled |= !cached->written;
+    /* A standby keeps the keys that it started with, and ignores orders that carry the new one. */
+    if (cached->written && cached->rekeyed && sm_pid(cached->node) && !cached->node->core.reigning)
+        sm_files_need_restart(cached->node, "m_key");
     blob_unref(cached->blob);
     node_nudge(cached->node);
 }

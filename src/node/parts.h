@@ -99,6 +99,7 @@ bool sm_files_writing(const struct node *node);
 /* Why they are not up to date, or NULL. */
 const char *sm_files_failure(const struct node *node);
 unsigned sm_files_unready(const struct node *node);
+void sm_files_need_restart(struct node *node, const char *option);
 /* The option for which OpenSM needs a restart, or NULL. */
 const char *sm_restart_reason(const struct node *node);
 

@@ -147,19 +147,25 @@ static void start_copying(struct sm_files *files)
     loop_offload(files->node->loop, copy_files, files_copied, copying_new(files));
 }
 
+void sm_files_need_restart(struct node *node, const char *option)
+{
+    struct sm_files *files = node->parts->sm_files;
+    if (files->restart_reason.size)
+        return;
+    buf_printf(&files->restart_reason, "%.64s", option);
+    file_write_volatile(files->restart_path, files->restart_reason.data, files->restart_reason.size,
+                        0600, NULL);
+    journal_add(node->journal, LOG_INFO, "config", NULL, "OpenSM needs a restart for %s", option);
+}
+
 static void check_restart(struct sm_files *files, const struct buf *conf)
 {
     AUTO_OPTIONS struct opensm_options before = {0}, after = {0};
     opensm_options_parse(&before, buf_text(&files->conf));
     opensm_options_parse(&after, buf_text(conf));
     const char *option = opensm_needs_restart(&before, &after);
-    if (!option || files->restart_reason.size)
-        return;
-    buf_printf(&files->restart_reason, "%.64s", option);
-    file_write_volatile(files->restart_path, files->restart_reason.data, files->restart_reason.size,
-                        0600, NULL);
-    journal_add(files->node->journal, LOG_INFO, "config", NULL, "OpenSM needs a restart for %s",
-                option);
+    if (option)
+        sm_files_need_restart(files->node, option);
 }
 
 /* With `reread`, a change is one that OpenSM must be told of. */

@@ -27,6 +27,26 @@ static bool has_shape(const char *line, const char *shape, uint64_t *values)
     return !*line;
 }
 
+static bool find_key(const char *text, uint64_t guid, uint64_t *key)
+{
+    AUTO_FREE char *copy = xstrdup(text);
+    uint64_t values[2];
+    for (char *rest = copy, *line; (line = text_next_line(&rest));) {
+        if (has_shape(text_trim(line), "h h", values) && values[0] == guid) {
+            *key = values[1];
+            return true;
+        }
+    }
+    return false;
+}
+
+bool cache_key_differs(const char *before, const char *after, uint64_t guid)
+{
+    uint64_t old_key, new_key;
+    return find_key(before, guid, &old_key) && find_key(after, guid, &new_key) &&
+           old_key != new_key;
+}
+
 static bool read_field(const char *line, const char *name, uint64_t *value, char **end)
 {
     const char *at = strstr(line, name);

@@ -1,6 +1,7 @@
 """What real fabrics have, and a plain simulated fat tree lacks."""
 
 import re
+import signal
 
 from rig import MASTER, FabricTest, fat_tree, wait_until
 from rig.topology import _Builder
@@ -95,3 +96,20 @@ class AdapterReset(FabricTest):
         with self.undisturbed(sm1, seconds=0, may_sweep=True):
             self.reset(sm2)
             self.assertIs(self.fabric.await_ready(), sm1)
+
+
+class MKey(FabricTest):
+    def test_a_standby_obeys_after_the_key_has_changed(self):
+        fabric = self.build(opensm_conf="m_key 0xaaaa")
+        fabric.require_m_key(0xaaaa)
+        sm1, sm2 = fabric.start()
+        fabric.require_m_key(0)  # while it changes, some ports have either key
+        sm1.configure("m_key 0xbbbb")
+        sm1.cli("config", "apply")
+        fabric.require_m_key(0xbbbb)
+        sm1.signal_opensm(signal.SIGHUP)
+        wait_until(lambda: "bbbb" in (sm2.state_dir / "guid2mkey").read_text(), "sm2 has the keys")
+        self.await_quiet(sm1)
+        self.assertIs(fabric.await_ready(), sm1)
+        sm1.kill_opensm()
+        fabric.await_master(sm2, timeout=20)

@@ -24,6 +24,9 @@ size_t cache_clean(enum cache_file file, const char *text, size_t size, struct b
 /* Whether a blank line follows each record. Without one, OpenSM takes the next for part of it. */
 bool cache_is_spaced(const char *text);
 
+/* Whether two texts of guid2mkey both have the port, with different keys. */
+bool cache_key_differs(const char *before, const char *after, uint64_t guid);
+
 struct multicast_group {
     uint64_t gid[2];
     uint16_t lid, partition;
