@@ -12,7 +12,7 @@ struct address {
 /* One of the two fabrics. */
 struct side {
     const struct topology *topology;
-    LIST(struct address) addresses; /* by GUID and port */
+    LIST(struct address) addresses; /* by GUID, port and node */
     struct topo_links links;
     bool *alone; /* by node index: its host or switch is not on the other side */
 };
@@ -21,6 +21,14 @@ static int compare_addresses(const void *a, const void *b)
 {
     const struct address *x = a, *y = b;
     return x->guid != y->guid ? (x->guid < y->guid ? -1 : 1) : x->port - y->port;
+}
+
+/* Cloned firmware, or two dumps in one file, can give two nodes one address. */
+static int compare_with_nodes(const void *a, const void *b)
+{
+    const struct address *x = a, *y = b;
+    return compare_addresses(a, b)
+               ?: (x->node->guid > y->node->guid) - (x->node->guid < y->node->guid);
 }
 
 static struct side side_of(const struct topology *topology)
@@ -38,7 +46,7 @@ static struct side side_of(const struct topology *topology)
                 (struct address){topo_end_guid(*node, number), number, *node};
         }
     }
-    LIST_SORT(&side.addresses, compare_addresses);
+    LIST_SORT(&side.addresses, compare_with_nodes);
     return side;
 }
 
@@ -49,13 +57,15 @@ static void side_free(struct side *side)
     topo_links_free(&side->links);
 }
 
-static const struct address *find_address(const struct side *side, uint64_t guid, int port)
+/* On the same node, if possible. */
+static const struct address *find_address(const struct side *side, const struct address *like)
 {
-    struct address key = {guid, port, NULL};
-    if (side->addresses.count == 0)
+    const struct address *items = side->addresses.items;
+    size_t count = side->addresses.count;
+    if (count == 0)
         return NULL;
-    return bsearch(&key, side->addresses.items, side->addresses.count, sizeof(key),
-                   compare_addresses);
+    return bsearch(like, items, count, sizeof(*like), compare_with_nodes)
+               ?: bsearch(like, items, count, sizeof(*like), compare_addresses);
 }
 
 /* The same node on the other side. The ports format knows an adapter by its port GUID only. */
@@ -66,7 +76,8 @@ static const struct topo_node *counterpart(const struct topo_node *node, const s
         return same;
     EACH_LINK(port, node) {
         int number = topo_port_number(node, port);
-        const struct address *found = find_address(other, topo_end_guid(node, number), number);
+        const struct address *found =
+            find_address(other, &(struct address){topo_end_guid(node, number), number, node});
         if (found)
             return found->node;
     }
@@ -136,7 +147,7 @@ static void find_new_lids(const struct side *before, const struct side *after,
                           struct topo_changes *changes)
 {
     LIST_EACH(now, &after->addresses) {
-        const struct address *old = find_address(before, now->guid, now->port);
+        const struct address *old = find_address(before, now);
         int lid = now->node->ports[now->port].lid, was = old ? old->node->ports[old->port].lid : 0;
         if (lid && was && lid != was)
             topo_change_add(changes, TOPO_LID_CHANGED,

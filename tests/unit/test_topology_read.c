@@ -158,6 +158,19 @@ TEST(a_contradiction_is_reported)
 }
 END_TEST
 
+TEST(two_ports_with_one_guid_are_no_change)
+{
+    AUTO_TOPOLOGY struct topology *topology =
+        parse("Switch 8 \"S-2\"\n[1] \"H-30\"[1](41) # \"a\" lid 4 4xEDR\n"
+              "[2] \"H-40\"[1](41) # \"b\" lid 5 4xEDR\n",
+              NULL);
+    AUTO_CHANGES struct topo_changes changes = {0};
+    topo_diff(topology, topology, &changes);
+    ck_assert_uint_eq(topology->hosts.count, 2);
+    ck_assert_uint_eq(changes.count, 0);
+}
+END_TEST
+
 TEST(json_reads_back)
 {
     AUTO_FREE char *first = as_json(dump), *second = as_json(first);
