@@ -52,7 +52,7 @@ class FaultTest(FabricTest):
         for member, faults in self.faults.items():
             member.environment = faults.environment
         members = fabric.start()
-        wait_until(lambda: members[0].status()["qos"]["recoloring"], "recoloring begins")
+        wait_until(lambda: bool(members[0].status()["qos"]["recoloring"]), "recoloring begins")
         return members
 
     def start_agent(self, faults: Faults) -> Agent:
