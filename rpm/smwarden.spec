@@ -14,7 +14,7 @@ License:        BSD-2-Clause
 Source0:        smwarden-%{version}.tar.gz
 
 BuildRequires:  gcc make python3 systemd-rpm-macros
-BuildRequires:  pkgconfig(gnutls) pkgconfig(hogweed) pkgconfig(jansson) pkgconfig(libcurl)
+BuildRequires:  pkgconfig(gnutls) pkgconfig(hogweed) pkgconfig(jansson) pkgconfig(libcurl) >= 7.87
 BuildRequires:  pkgconfig(libibmad) pkgconfig(libibnetdisc) pkgconfig(libibumad)
 BuildRequires:  pkgconfig(libibverbs) pkgconfig(libmicrohttpd) pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(yaml-0.1) pkgconfig(zlib)

@@ -96,6 +96,17 @@ static size_t transfer(struct fetch *fetch, bool sending, char *data, size_t siz
 }
 
 /* A reply that was cut short fails its signature, so the length needs no check here. */
+bool fetch_parse_reply(const char *text, size_t size, struct http_result *result)
+{
+    const char *end = strstr(text, "\r\n\r\n");
+    long status = end ? strtol(text + strcspn(text, " \r"), NULL, 10) : 0;
+    if (!text_after(text, "HTTP/1.") || status < 100 || status > 599)
+        return FAIL(&result->error, "no HTTP reply came");
+    result->status = status;
+    buf_add(&result->body, end + 4, size - (end + 4 - text));
+    return true;
+}
+
 static bool exchange(struct fetch *fetch, struct error *error)
 {
     AUTO_BUF struct buf reply = {0};
@@ -107,14 +118,9 @@ static bool exchange(struct fetch *fetch, struct error *error)
         if (reply.size > fetch->reply_limit + HEADER_LIMIT)
             return FAIL(error, "the reply is larger than %zu bytes", fetch->reply_limit);
     }
-    const char *text = buf_text(&reply), *end = strstr(text, "\r\n\r\n");
     if (clock_ms() >= fetch->deadline)
         return FAIL(error, "no answer in time");
-    if (!end || !text_after(text, "HTTP/1."))
-        return FAIL(error, "no HTTP reply came");
-    fetch->result.status = strtol(text + strcspn(text, " "), NULL, 10);
-    buf_add(&fetch->result.body, end + 4, reply.size - (end + 4 - text));
-    return true;
+    return fetch_parse_reply(buf_text(&reply), reply.size, &fetch->result);
 }
 
 static void work(void *context)
