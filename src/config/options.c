@@ -10,7 +10,7 @@ enum {
 };
 
 const char *const config_mode_names[] = {"manage", "observe", "pacemaker", NULL};
-const char *const fence_method_names[] = {"switch-port", "agent", NULL};
+static const char *const fence_method_names[] = {"switch-port", "agent", NULL};
 
 static const struct option_spec member_options[] = {
     {"name", OPTION_NAME, IN_MEMBER(name), .required = true, .max = 63,

@@ -4,6 +4,19 @@
 #include <ctype.h>
 #include <zlib.h>
 
+/* Whether the option is one that differs from node to node, and that smwarden sets itself. */
+static bool is_local(const char *name)
+{
+    static const char *const local[] = {
+        "guid",          "sm_priority",           "master_sm_priority",
+        "log_file",      "partition_config_file", "qos_policy_file",
+        "dump_files_dir"};
+    for (size_t i = 0; i < ARRAY_LEN(local); i++)
+        if (text_equal(name, local[i]))
+            return true;
+    return false;
+}
+
 static uint32_t mark(uint32_t seed, const char *text)
 {
     return crc32_z(seed, (const Bytef *)text, strlen(text));
@@ -59,7 +72,7 @@ struct site_marks site_marks(const struct site *site)
                                .partitions = mark_file(site->texts[SITE_PARTITIONS])};
     marks.all = marks.partitions + 3 * mark_file(site->texts[SITE_QOS_POLICY]);
     LIST_EACH(option, &options.list)
-        if (!site_option_is_local(option->name))
+        if (!is_local(option->name))
             marks.all += mark(mark(1, option->name) + 1, option->value);
     return marks;
 }
@@ -80,7 +93,7 @@ static void diff_options(const char *ours, const char *theirs, char sign, struct
     opensm_options_parse(&other, theirs ? theirs : "");
     LIST_EACH(option, &mine.list) {
         const char *value = opensm_options_get(&mine, option->name);
-        if (value && !site_option_is_local(option->name) &&
+        if (value && !is_local(option->name) &&
             !text_equal(value, opensm_options_get(&other, option->name)))
             add_option_line(out, sign, option);
     }
@@ -115,16 +128,4 @@ void site_diff(const struct site *before, const struct site *after, struct buf *
         if (lines.size)
             buf_printf(out, "%s:\n%s", site_file_name(i), lines.data);
     }
-}
-
-bool site_option_is_local(const char *name)
-{
-    static const char *const local[] = {
-        "guid",          "sm_priority",           "master_sm_priority",
-        "log_file",      "partition_config_file", "qos_policy_file",
-        "dump_files_dir"};
-    for (size_t i = 0; i < ARRAY_LEN(local); i++)
-        if (text_equal(name, local[i]))
-            return true;
-    return false;
 }

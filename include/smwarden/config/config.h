@@ -18,7 +18,7 @@ enum fence_method {
     FENCE_AGENT
 };
 
-extern const char *const config_mode_names[], *const fence_method_names[];
+extern const char *const config_mode_names[];
 
 struct member_config {
     int line;

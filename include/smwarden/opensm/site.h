@@ -32,8 +32,6 @@ bool site_from_json(const json_t *json, struct site *site, struct error *error);
 /* The lines of `text`, which may be NULL, that say something, without comments or the space around
  * them. The caller frees it. */
 char *site_essence(const char *text);
-/* Whether the option is one that differs from node to node, and that smwarden sets itself. */
-bool site_option_is_local(const char *name);
 
 /* For comparing members. Comments, spacing and the order of options do not count. */
 struct site_marks {
