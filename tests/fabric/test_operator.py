@@ -1,6 +1,6 @@
 """Planned work: handover, drain, pause, stop, hooks and observing."""
 
-from rig import (EAGER_SECONDS, EAGER_STANDBY, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree,
+from rig import (EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree,
                  holds_for, wait_until)
 
 
@@ -37,6 +37,7 @@ class Commands(FabricTest):
         sm1.power_off()
         sm1.power_on()
         self.await_text(lambda: sm1.view_of(sm1).get("reasons"), "drain")
+        sm1.await_state(NOT_ACTIVE)
         sm2.power_off()
         holds_for(lambda: sm1.elections() == 1, "sm1 stays out", EAGER_SECONDS)
         sm1.cli("resume", "sm1")
