@@ -1,7 +1,7 @@
 """Planned work: handover, drain, pause, stop, hooks and observing."""
 
-from rig import (EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, MASTER, ROOT, STANDBY, FabricTest, Scratch, fat_tree,
-                 holds_for, wait_until)
+from rig import (EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, MASTER, ROOT, STANDBY, FabricTest,
+                 Scratch, fat_tree, holds_for, wait_until)
 
 
 class Commands(FabricTest):
