@@ -3,8 +3,9 @@
 enum {
     ABANDONED_AFTER_MS = 2000,
     RELEASE_REPEAT_MS = 5000,
-    /* A standby's discovery would slow a master's first sweep. */
-    FIRST_SWEEP_COURTESY_MS = 30000,
+    /* A standby's discovery would slow a master's first sweep, which takes minutes on the largest
+     * fabrics. Should the master fail meanwhile, a cold start takes over as fast as a standby. */
+    FIRST_SWEEP_COURTESY_MS = 300000,
     MUTE_MASTER_MS = 500,
 };
 

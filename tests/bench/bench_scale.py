@@ -40,8 +40,8 @@ def export(report: Report, master: Member) -> None:
 
 
 def fail_over(report: Report, master: Member, standby: Member) -> None:
-    start = time.time()
     with sampling(standby.port) as samples:
+        start = time.time()
         report.line("outage", f"{outage(master, kill, 0.02):.2f} s")
         wait_until(lambda: "moved: " in standby.log.read_text(), "it is verified", TIMEOUT)
     report.line("  until OpenSM was told to take over",

@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, NamedTuple
 
 from outages import TIMEOUT, PlainPair, Report, kill, logged_at, outage, settle
@@ -22,6 +23,7 @@ class Sweep(NamedTuple):
     programming: float
     mads: int
     dropped: int
+    later_silence: float = 0  # of the SA, in the sweeps until the old master stands by again
 
 
 def slow_down(fabric: Fabric) -> None:
@@ -41,15 +43,28 @@ def time_sweep(master: SmHost, standby: SmHost, fault: Callable[[SmHost], None])
                  simulator.overflows() - dropped)
 
 
+def silence_during(fabric: Fabric, recovery: Callable[[], object]) -> float:
+    """The sum of the SA's pauses of over a second."""
+    total = 0.0
+    with ThreadPoolExecutor(1) as pool:
+        recovering = pool.submit(recovery)
+        while not recovering.done():
+            start = time.monotonic()
+            pause = fabric.observer.await_sa(TIMEOUT, 0.2) - start
+            total += pause if pause > 1 else 0
+            time.sleep(0.1)
+        recovering.result()
+    return total
+
+
 def plain_sweeps(topology: str, opensm_conf: str, runs: int) -> list[Sweep]:
     with Fabric(topology) as fabric:
         pair = PlainPair(fabric, opensm_conf)
         slow_down(fabric)
         sweeps = []
-        for run in range(runs):
-            if run:
-                pair.swap()
-            sweeps.append(time_sweep(pair.master, pair.standby, pair.kill_and_order_discovery))
+        for _ in range(runs):
+            sweep = time_sweep(pair.master, pair.standby, pair.kill_and_order_discovery)
+            sweeps.append(sweep._replace(later_silence=silence_during(fabric, pair.swap)))
         return sweeps
 
 
@@ -62,7 +77,9 @@ def supervised_sweeps(topology: str, opensm_conf: str, runs: int) -> list[Sweep]
             master = settle(fabric)
             standby, = set(fabric.members) - {master}
             replays = standby.log_count("file tables configured")
-            sweeps.append(time_sweep(master, standby, kill))
+            sweep = time_sweep(master, standby, kill)
+            silence = silence_during(fabric, lambda: settle(fabric))
+            sweeps.append(sweep._replace(later_silence=silence))
             assert standby.log_count("file tables configured") > replays, "nothing was replayed"
         return sweeps
 
@@ -74,6 +91,7 @@ def describe(report: Report, variant: str, sweeps: list[Sweep]) -> float:
     report.line("", f"discovery {median.discovery:.2f} s, routing {median.routing:.2f} s, "
                     f"programming {median.programming:.2f} s; {median.mads:,.0f} MADs, "
                     f"{median.dropped:,.0f} dropped")
+    report.line("", f"SA silent for {median.later_silence:.2f} s in the sweeps that follow")
     return median.outage
 
 

@@ -1,6 +1,6 @@
 """Planned work: handover, drain, pause, stop, hooks and observing."""
 
-from rig import (EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, MASTER, ROOT, STANDBY, FabricTest,
+from rig import (EAGER_SECONDS, EAGER_STANDBY, MASTER, NOT_ACTIVE, ROOT, STANDBY, FabricTest,
                  Scratch, fat_tree, holds_for, wait_until)
 
 
