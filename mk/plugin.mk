@@ -18,4 +18,4 @@ $(PLUGIN): $(wildcard src/plugin/*.[ch])
 		$(LDFLAGS) -o $@ $(filter %.c,$^)
 
 install-plugin: $(PLUGIN)
-	install -D -m 644 -t '$(DESTDIR)$(libdir)' $<
+	$(call put,644,$<,$(libdir))

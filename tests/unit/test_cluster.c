@@ -278,3 +278,15 @@ TEST(a_member_with_another_key_is_not_heard)
     ck_assert_ptr_null(replica_blob(members[0].replica));
 }
 END_TEST
+
+TEST(a_blob_that_claims_more_than_the_limit_is_refused_unread)
+{
+    for (size_t size = BLOB_LIMIT; size <= BLOB_LIMIT + 1; size++) {
+        AUTO_FREE char *packed =
+            xasprintf("{\"format\":1,\"size\":%zu,\"sha256\":\"%064d\"}\nx", size, 0);
+        struct error error;
+        ck_assert(!blob_unpack(packed, strlen(packed), NULL, &(struct version){0}, &error));
+        assert_contains(error.text, size > BLOB_LIMIT ? "too large" : "cut short");
+    }
+}
+END_TEST

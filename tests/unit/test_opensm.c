@@ -187,3 +187,16 @@ TEST(an_offer_dies_with_its_supervisor)
     ck_assert(replay_withdraw(directory, &none));
 }
 END_TEST
+
+TEST(options_past_the_limit_are_refused)
+{
+    AUTO_BUF struct buf text = {0};
+    struct error error;
+    for (int i = 0; i < 4096; i++)
+        buf_printf(&text, "option_%d 1\n", i);
+    ck_assert(opensm_conf_check("f", text.data, &error));
+    buf_puts(&text, "one_more 1\n");
+    ck_assert(!opensm_conf_check("f", text.data, &error));
+    assert_contains(error.text, "f:4097: more than 4096 options");
+}
+END_TEST
