@@ -129,10 +129,14 @@ static void keep_priority(struct step *step)
     int doubtful = core->raised || step->now < core->forced_until ? NOBODY : doubtful_member(step);
     if (step->evidence->smaller_side) {
         core->raised = false;
+        core->island_at = step->now;
         explain(
             step, "island", NOBODY,
             "the fabric has split; serving the smaller side at standby priority until it merges");
         serve_at_standby_priority(step);
+    } else if (core->island_at && step->now - core->island_at < SIGHTING_STALE_MS) {
+        /* Raised, we would tie with the other side's master, which no probe has reached yet. */
+        explain(step, "merged", NOBODY, "the fabric has merged; looking for another master");
     } else if (should_stoop(step)) {
         act_priority(step, core->config.master_priority - 1,
                      "until it is clear that nobody took over during the stall");

@@ -82,6 +82,8 @@ class Health(FabricTest):
 
     def test_a_fault_that_follows_the_role_does_not_bounce_it_for_ever(self):
         sm1, sm2 = self.start(options={"health": {"hang_timeout": "2s", "flap_limit": 2}})
+        sm1.ignore_sa()
+        self.await_text(sm2.journal, "sm2's SA answers")  # silence counts only after an answer
         self.fabric.impair(drop_sa=True)
         wait_until(lambda: sm1.elections() + sm2.elections() == 3, "two masters were killed")
         pid = sm1.opensm_pid()

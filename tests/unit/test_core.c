@@ -117,6 +117,23 @@ TEST(ports_may_wait_for_a_later_sweep_as_long_as_it_may_compute)
 }
 END_TEST
 
+TEST(an_islands_master_is_not_raised_at_the_moment_of_a_merge)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.evidence.smaller_side = true;
+    run(1);
+    bench.evidence.local.priority = bench.priority = 10;
+    bench.evidence.smaller_side = false;
+    struct actions actions;
+    bench.evidence.now += CORE_TICK_MS;
+    core_step(&bench.core, &bench.evidence, &actions);
+    for (int i = 0; i < actions.count; i++)
+        ck_assert(actions.items[i].kind != ACTION_PRIORITY);
+    run(3);
+    ck_assert_int_eq(bench.priority, 15);
+}
+END_TEST
+
 TEST(a_long_first_sweep_is_not_neglect)
 {
     begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);

@@ -96,6 +96,7 @@ struct core {
     bool contested; /* another master has touched the fabric */
     bool offer_nudged, offer_failed;
     int64_t master_since, serving_since, healthy_since, offered_at, swept_at;
+    int64_t island_at; /* when we last served the smaller side */
 
     /* Saying each thing once. */
     const char *situation_key, *withheld_event;
