@@ -21,6 +21,15 @@ static bool is_stale_beside(const struct step *step, int rival)
            step->evidence->peers[rival].seen.priority > step->local->priority;
 }
 
+/* A master that hands over says MASTER for a moment longer, but has stopped working. Taking that
+ * for a contest would have the whole fabric routed afresh. */
+static bool is_handing_over(const struct step *step, int rival)
+{
+    const struct core *core = step->core;
+    return core->vacancy.cause == CAUSE_HANDOVER && core->vacancy.last_master == rival &&
+           step->evidence->peers[rival].seen.at - core->master_since < RIVAL_GRACE_MS;
+}
+
 static void face(struct step *step, int rival)
 {
     struct core *core = step->core;
@@ -31,7 +40,7 @@ static void face(struct step *step, int rival)
     int64_t lasted = seen->at - later(memory->rival_since, core->awake_since);
     bool outranked = sm_outranks(seen->priority, core->config.members[rival].guid,
                                  step->local->priority, core->config.members[step->self].guid);
-    if (lasted > 0) {
+    if (lasted > 0 && !is_handing_over(step, rival)) {
         core->contested = true;
         explain(step, "rival", rival,
                 "%s is master too, at priority %d against our %d; the lower one will be ended",

@@ -134,6 +134,29 @@ TEST(an_islands_master_is_not_raised_at_the_moment_of_a_merge)
 }
 END_TEST
 
+static const struct {
+    int ticks;
+    bool reasserts;
+} lingerings[] = {{3, false}, {10, true}};
+
+TEST_EACH(an_old_master_that_lingers_briefly_in_a_handover_is_no_rival, lingerings)
+{
+    begin(MODE_MANAGE, SM_STANDBY, SM_MASTER);
+    run(1);
+    struct evidence *evidence = &bench.evidence;
+    evidence->local.state = SM_MASTER;
+    evidence->local.priority = 15;
+    evidence->peers[1].seen.priority = 14;
+    for (int i = 0; i < lingerings[_i].ticks; i++) {
+        evidence->peers[1].seen.at = evidence->now += CORE_TICK_MS;
+        core_step(&bench.core, evidence, &(struct actions){0});
+    }
+    evidence->peers[1].seen.state = SM_STANDBY;
+    run(1);
+    ck_assert(did(ACTION_REASSERT) == lingerings[_i].reasserts);
+}
+END_TEST
+
 TEST(a_long_first_sweep_is_not_neglect)
 {
     begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
