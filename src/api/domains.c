@@ -108,41 +108,26 @@ static void put_one(const struct backend *backend, struct http_request *request)
         domains_report(topology_domains(backend->topology), hosts, reply_recorded, request);
 }
 
-struct listing {
-    const struct node *node;
-    struct http_request *request;
-    struct topology_inputs inputs;
-    struct buf text;
-};
-
-static void write_listing(void *context)
+static json_t *list_domains(void *inputs)
 {
-    struct listing *listing = context;
     AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
     struct error error;
-    bool ok = topology_inputs_read(&listing->inputs, true, &options, &error);
-    json_auto_t *answer =
-        json_pack("{so so so*}", "hosts", json_incref(options.reported) ?: json_object(), "map",
-                  json_incref(options.domains) ?: json_object(), "map_error",
-                  ok ? NULL : json_text(error.text));
-    json_write(&listing->text, answer);
-    buf_puts(&listing->text, "\n");
+    bool ok = topology_inputs_read(inputs, true, &options, &error);
+    return json_pack("{so so so*}", "hosts", json_incref(options.reported) ?: json_object(), "map",
+                     json_incref(options.domains) ?: json_object(), "map_error",
+                     ok ? NULL : json_text(error.text));
 }
 
-static void send_listing(void *context)
+static void release_inputs(void *inputs)
 {
-    AUTO_FREE struct listing *listing = context;
-    AUTO_BUF struct buf text = listing->text;
-    topology_inputs_free(&listing->inputs);
-    if (!listing->node->stopping)
-        http_reply(listing->request, 200, "application/json", text.data, text.size);
+    topology_inputs_free(inputs);
+    free(inputs);
 }
 
 static void get_all(const struct backend *backend, struct http_request *request)
 {
-    struct listing listing = {backend->node, request, topology_inputs(backend->topology)};
-    loop_offload(backend->node->loop, write_listing, send_listing,
-                 xmemdup(&listing, sizeof listing));
+    struct topology_inputs inputs = topology_inputs(backend->topology);
+    api_reply_made(request, list_domains, release_inputs, xmemdup(&inputs, sizeof inputs));
 }
 
 ROUTE(list_route, "GET", DOMAINS_PATH, ACCESS_OPEN, get_all,

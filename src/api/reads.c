@@ -28,48 +28,17 @@ static void get_leader(const struct backend *backend, struct http_request *reque
                               leader == NOBODY ? NULL : node_name(node, leader)));
 }
 
-struct task_reply {
-    const struct node *node;
-    struct http_request *request;
-    json_t *body;
-    struct buf text;
-};
-
-static void write_task(void *context)
-{
-    struct task_reply *reply = context;
-    json_write(&reply->text, reply->body);
-    buf_puts(&reply->text, "\n");
-    json_decref(reply->body);
-}
-
-static void send_task(void *context)
-{
-    AUTO_FREE struct task_reply *reply = context;
-    AUTO_BUF struct buf text = reply->text;
-    if (!reply->node->stopping)
-        http_reply(reply->request, 200, "application/json", text.data, text.size);
-}
-
-/* A result, such as the difference of two files, can take megabytes, so a thread writes it. */
-static void reply_task(const struct node *node, struct http_request *request,
-                       const struct task *task)
-{
-    struct task_reply reply = {node, request, task_to_json(task)};
-    if (json_object_get(reply.body, "result") && !node->stopping)
-        loop_offload(node->loop, write_task, send_task, xmemdup(&reply, sizeof reply));
-    else
-        http_reply_json(request, 200, reply.body);
-}
-
 static void get_task(const struct backend *backend, struct http_request *request)
 {
     uint64_t id;
     const struct task *task = text_to_u64(strrchr(http_path(request), '/') + 1, &id)
                                   ? task_find(&backend->node->tasks, (int64_t)id)
                                   : NULL;
-    if (task)
-        reply_task(backend->node, request, task);
+    json_t *body = task ? task_to_json(task) : NULL;
+    if (json_object_get(body, "result")) /* such as the difference of two files */
+        api_reply_large(request, body);
+    else if (body)
+        http_reply_json(request, 200, body);
     else
         http_reply_error(request, 404, "no such task; smwardend may have restarted");
 }

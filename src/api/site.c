@@ -30,7 +30,7 @@ static void post_diff(const struct backend *backend, struct http_request *reques
 
 static void reply_files(json_t *files, void *request)
 {
-    http_reply_json(request, 200, files);
+    api_reply_large(request, files);
 }
 
 static void get_files(const struct backend *backend, struct http_request *request)

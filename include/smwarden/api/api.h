@@ -58,5 +58,12 @@ json_t *api_parse(const struct buf *body, struct error *error);
 json_t *api_body(struct http_request *request);
 /* Reads a query parameter, if it is there. If it is no whole number, answers 400 and fails. */
 bool api_number(struct http_request *request, const char *name, uint64_t *value);
+/* For a body that can take megabytes: a thread calls `make`, and writes out the JSON that it hands
+ * over. `release`, if given, then runs on the loop. */
+typedef json_t *api_make_fn(void *context);
+void api_reply_made(struct http_request *request, api_make_fn *make, callback_fn *release,
+                    void *context);
+/* The same for a body that is at hand, and that nothing changes any more. Takes it over. */
+void api_reply_large(struct http_request *request, json_t *body);
 /* Answers the request in `context` with 202 and the task, or else with 409 and the refusal. */
 task_answer_fn api_reply_task;
