@@ -4,6 +4,7 @@
 
 enum {
     FEWEST_NEIGHBOURS = 3, /* the link itself included */
+    LINKS_PER_STUCK_PERIOD = 2000,
 };
 
 /* A link among its like: those that join the same models at the same tiers. */
@@ -151,8 +152,10 @@ void link_table_judge(struct link_table *table, const struct links_config *confi
                       int64_t stuck_after_ms)
 {
     find_usual_rates(table);
+    /* A link that comes up during one sweep waits for the next, and sweeps grow with the fabric. */
+    int64_t periods = MAX((int64_t)table->count / LINKS_PER_STUCK_PERIOD, 1);
     LIST_EACH(link, table)
-        judge(link, config, table->head.mapped_ms - link->since_ms >= stuck_after_ms);
+        judge(link, config, (table->head.mapped_ms - link->since_ms) / periods >= stuck_after_ms);
 }
 
 #define HIGHER_FIRST(x, y) (((x) < (y)) - ((x) > (y)))

@@ -84,6 +84,24 @@ TEST(errors_count_for_two_hours_and_drops_for_a_day)
 }
 END_TEST
 
+static const struct {
+    size_t links;
+    int64_t stuck_at_ms;
+} patience[] = {{1, 30000}, {3999, 30000}, {14000, 210000}};
+
+TEST_EACH(a_link_in_init_gets_the_time_of_a_large_fabrics_sweeps, patience)
+{
+    AUTO_FREE struct link *links = xcalloc(patience[_i].links, sizeof *links);
+    struct link_table table = {.items = links, .count = patience[_i].links};
+    link_set_state(&table, links, LINK_IS_INIT, START_MS);
+    for (int early_ms = 1; early_ms >= 0; early_ms--) {
+        table.head.mapped_ms = START_MS + patience[_i].stuck_at_ms - early_ms;
+        link_table_judge(&table, &config, 30000);
+        ck_assert_int_eq(link_has(links, FAULT_STUCK), !early_ms);
+    }
+}
+END_TEST
+
 TEST(a_host_that_reboots_has_no_bad_cable)
 {
     struct bench b;
