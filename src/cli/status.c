@@ -29,7 +29,10 @@ void cli_print_verdict(const json_t *status)
     fputs("  ", stdout);
     cli_put(tone_of(json_get_text(status, "health")), 0, health);
     fputs(": ", stdout);
-    cli_put_line(TONE_PLAIN, json_get_text(status, "summary"));
+    cli_put(TONE_PLAIN, 0, json_get_text(status, "summary"));
+    const char *cables = json_get_text(json_object_get(status, "links"), "summary");
+    fputs(*cables ? "; " : "", stdout);
+    cli_put_line(TONE_BAD, cables);
 }
 
 static void print_line(enum tone tone, const char *label, const char *text)

@@ -208,6 +208,7 @@ class Verdicts(CableTest):
         self.assertIn("1 switch is lost: spine03", sm1.cli("doctor", check=False).stdout)
         self.assertEqual(sm2.metrics()['smwarden_lost_switches{cluster="rig"}'], 1)
         self.await_text(sm1.check, "^0 ")
+        self.await_text(lambda: sm2.cli("status").stdout, "^rig +OK: .* over; 1 switch lost")
         self.assertEqual(events(sm1, "switch_lost")[0]["data"]["switch"], "spine03")
         self.fabric.await_routed()
         sm2.cli("topology", "show", "--refresh")
