@@ -129,7 +129,8 @@ static void add_site(struct bundle *bundle, const struct config *config)
 static void add_files(struct bundle *bundle, const struct config *config)
 {
     static const char *const state[] = {"state.json",      "journal.jsonl",   "journal.jsonl.1",
-                                        "partitions.conf", "qos-policy.conf", "guid2lid"};
+                                        "partitions.conf", "qos-policy.conf", "guid2lid",
+                                        "jobs.jsonl"};
     AUTO_FREE char *older_log = xasprintf("%s.1", config->opensm.log);
     secrets_learn_config(&bundle->secrets, config);
     add_file(bundle, "smwarden.yaml", config->path, YAML);
