@@ -5,6 +5,9 @@
 #include "smwarden/base/loop.h"
 #include "smwarden/base/text.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *const pasted_guids[] = {"0x0002c9030000aB01", "0002C9030000AB01",
@@ -139,5 +142,27 @@ TEST(offloaded_work_runs_on_another_thread)
     loop_offload(loop, work, finish, &job);
     run_until(loop, &job.done);
     ck_assert(!pthread_equal(job.worker, pthread_self()));
+}
+END_TEST
+
+static int never_called(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    return 0;
+}
+
+/* A supervisor that went on would be deaf on that descriptor. epoll refuses a plain file. */
+TEST(a_descriptor_that_cannot_be_watched_ends_the_program)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        sd_event *loop;
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+        if (sd_event_new(&loop) >= 0)
+            loop_watch(loop, open("/proc/self/exe", O_RDONLY), never_called, NULL);
+        _exit(0);
+    }
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert(WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT);
 }
 END_TEST
