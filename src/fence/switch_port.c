@@ -110,11 +110,12 @@ static bool read_port(struct mad_port *port, struct fabric_map *map, struct loca
 }
 
 bool fence_disable_port(struct mad_port *port, struct fabric_map *map, struct location location,
-                        uint64_t guid, struct error *error)
+                        uint64_t guid, const atomic_bool *cancel, struct error *error)
 {
     struct smp info;
     return read_port(port, map, location, &info, error) &&
            check_occupant(port, map, &info, location, guid, error) &&
+           (!*cancel || FAIL(error, "its switch port was left as it is")) &&
            set_disabled(port, &info, true, error);
 }
 

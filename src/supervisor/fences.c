@@ -50,12 +50,12 @@ static void walk_if_needed(struct attempt *attempt)
 static bool set_switch_port(struct attempt *attempt)
 {
     walk_if_needed(attempt);
-    if (attempt->cancel)
+    if (attempt->cancel) /* which has cut the walk short */
         return FAIL(&attempt->text, "its switch port was left as it is");
     return attempt->lift
                ? fence_enable_port(attempt->port, attempt->map, attempt->location, &attempt->text)
                : fence_disable_port(attempt->port, attempt->map, attempt->location, attempt->guid,
-                                    &attempt->text);
+                                    &attempt->cancel, &attempt->text);
 }
 
 static void run_method(void *context)

@@ -3,12 +3,14 @@
 
 #include "smwarden/fence/fence.h"
 
+static atomic_bool cancelled;
+
 static bool fence_other(struct error *error)
 {
     struct mad_port *port = open_port(as_fabric);
     struct fabric_map *map = map_walk(port, NULL);
-    bool fenced =
-        fence_disable_port(port, map, (struct location){SWITCH_GUID, 2}, OTHER_GUID, error);
+    bool fenced = fence_disable_port(port, map, (struct location){SWITCH_GUID, 2}, OTHER_GUID,
+                                     &cancelled, error);
     map_unref(map);
     mad_port_close(port);
     return fenced;
@@ -42,5 +44,15 @@ TEST_EACH(a_failed_fence_says_what_the_switch_did, failed_sets)
     world.set_status = failed_sets[_i].status;
     ck_assert(!fence_other(&error));
     assert_contains(error.text, failed_sets[_i].complaint);
+}
+END_TEST
+
+TEST(a_fence_that_is_cancelled_while_it_looks_for_the_switch_sets_nothing)
+{
+    struct error error;
+    cancelled = true;
+    ck_assert(!fence_other(&error));
+    assert_contains(error.text, "left as it is");
+    ck_assert_uint_eq(world.last_set.modifier, 0);
 }
 END_TEST

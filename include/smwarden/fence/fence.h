@@ -6,9 +6,10 @@
 #include "smwarden/fabric/map.h"
 
 /* Disables the switch port at `location`, unless anything but the end port `guid` is or was
- * cabled there. `map` is any recent one; the route is checked anew. */
+ * cabled there. `map` is any recent one; the route is checked anew. Finding one can take long,
+ * so `cancel` is heeded after that. */
 bool fence_disable_port(struct mad_port *port, struct fabric_map *map, struct location location,
-                        uint64_t guid, struct error *error);
+                        uint64_t guid, const atomic_bool *cancel, struct error *error);
 /* Disables a switch port, whatever is cabled to it, by a route that does not use its link. `map`
  * must be fresh. */
 bool fence_disable_link(struct mad_port *port, const struct fabric_map *map,
