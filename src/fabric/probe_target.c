@@ -155,9 +155,10 @@ static void publish(struct watch *watch, enum presence presence, int64_t began)
     if (prober->targets[slot].guid != watch->wanted.guid ||
         (doubtful && clock_ms() - watch->doubt_since < DOUBT_MS))
         return;
+    if (presence == SEEN_SM || presence == SEEN_SILENT)
+        results->routes[slot] = route_to_port(watch, false);
     if (presence == SEEN_SM) {
         results->latency_us[slot] = clock_us() - watch->asked_us;
-        results->routes[slot] = route_to_port(watch, false);
         began = MIN(began, watch->asked_us / 1000);
     }
     watch->presence = presence;

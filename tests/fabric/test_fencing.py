@@ -100,23 +100,6 @@ class SwitchPort(FabricTest):
         fcntl.flock(directory, fcntl.LOCK_EX)  # as one that is starting does
         self.refuses(sm1, "unfence", "sm2", because="may set it again")
 
-    def test_an_unheard_master_that_waits_out_lost_smps_is_not_fenced(self):
-        sm1, sm2 = self.start(cuttable=True, options={"health": {"hang_timeout": "60s"}},
-                              opensm_conf="transaction_timeout 10000\n"
-                                          "max_wire_smps 1\nmax_wire_smps2 1\n")
-        self.await_quiet(sm1)
-        tables = self.fabric.observer.tables()
-        uplink = tables.forwarding["leaf02"][tables.lids["sm1"]]
-        spine, _ = self.fabric.cabling.nodes["leaf02"].cables[uplink]
-        self.fabric.simulator.console('Error "leaf03" 100 18')  # SwitchInfo
-        sm1.signal_opensm(signal.SIGHUP)
-        sm1.await_state(None)
-        self.fabric.network.cut()
-        self.never_elected(sm2)
-        self.fabric.links.unplug(spine)  # and with it the route to its SA
-        self.never_elected(sm2)
-        self.assertEqual(self.fabric.links.ever_disabled, [])
-
     def test_unfence_needs_no_daemon(self):
         sm1, sm2 = self.start()
         sm1.cli("fence", "sm2")
@@ -262,3 +245,38 @@ class NoFence(FabricTest):
         sm1.thaw()
         self.fabric.await_ready()  # unfenced, either may win OpenSM's own tie-break
         self.fabric.await_routed()
+
+
+class Unheard(FabricTest):
+    """A master that waits out lost SMPs answers no SMInfo. Then its heartbeats stop too."""
+
+    alone = True  # for the default freeze_timeout
+
+    def start_and_silence(self):
+        """Returns the standby, and the spine over which it reaches the master's SA."""
+        sm1, sm2 = self.start(
+            cuttable=True, options={"health": {"hang_timeout": "60s", "freeze_timeout": "600ms"}},
+            opensm_conf="transaction_timeout 10000\nmax_wire_smps 1\nmax_wire_smps2 1\n")
+        self.await_quiet(sm1)
+        tables = self.fabric.observer.tables()
+        uplink = tables.forwarding["leaf02"][tables.lids["sm1"]]
+        self.fabric.simulator.console('Error "leaf03" 100 18')  # SwitchInfo
+        sm1.signal_opensm(signal.SIGHUP)
+        sm1.await_state(None)
+        return sm2, self.fabric.cabling.nodes["leaf02"].cables[uplink][0]
+
+    def test_it_is_not_fenced_while_its_sa_answers_nor_once_that_route_is_lost(self):
+        sm2, spine = self.start_and_silence()
+        self.fabric.network.cut()
+        self.never_elected(sm2)
+        self.fabric.links.unplug(spine)
+        self.never_elected(sm2)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+
+    def test_nor_when_the_route_was_lost_first(self):
+        sm2, spine = self.start_and_silence()
+        self.fabric.links.unplug(spine)
+        self.never_elected(sm2)
+        self.fabric.network.cut()
+        self.never_elected(sm2)
+        self.assertEqual(self.fabric.links.ever_disabled, [])

@@ -6,7 +6,8 @@
 #include "smwarden/fabric/sa.h"
 
 enum {
-    PATIENCE_MS = 150
+    PATIENCE_MS = 150,
+    HEARTBEAT_LATE_MS = 2 * CORE_TICK_MS, /* soon enough to have the answer before a fence is due */
 };
 
 struct question {
@@ -37,8 +38,34 @@ static void asked(void *context)
 {
     AUTO_FREE struct question *question = context;
     question->pulse->asking = false;
+    question->pulse->known_at = question->pulse->asked_at;
     if (question->answered)
         question->pulse->felt_at = question->pulse->asked_at;
+}
+
+static int64_t heard_at(const struct watch *watch, int member)
+{
+    return member_evidence(watch->member)->peers[member].heard_at;
+}
+
+/* NULL unless it is silent on both paths, and can be asked. */
+static const struct map_port *port_to_ask(const struct watch *watch, int member)
+{
+    const struct node *node = watch->node;
+    if (!node->map || !node->own->active || watch->probes.targets[member].presence != SEEN_SILENT ||
+        clock_ms() - heard_at(watch, member) < HEARTBEAT_LATE_MS)
+        return NULL;
+    const struct map_port *port =
+        map_find_port(node->map, node->config->members.items[member].port_guid);
+    return port && port->lid ? port : NULL;
+}
+
+int64_t pulse_felt_at(const struct watch *watch, int member)
+{
+    const struct pulse *pulse = &watch->pulses[member];
+    int64_t silent_since = MAX(watch->probes.targets[member].since, heard_at(watch, member));
+    bool unknown = pulse->known_at < silent_since && port_to_ask(watch, member);
+    return unknown ? clock_ms() : pulse->felt_at;
 }
 
 void pulse_step(struct watch *watch)
@@ -47,15 +74,11 @@ void pulse_step(struct watch *watch)
     int64_t now = clock_ms();
     EACH_PEER(i, node) {
         struct pulse *pulse = &watch->pulses[i];
-        if (!node->map || node_heartbeat(node, i) || pulse->asking ||
-            watch->probes.targets[i].presence != SEEN_SILENT ||
-            now - pulse->asked_at < CORE_TICK_MS)
+        const struct map_port *port = port_to_ask(watch, i);
+        if (!port || pulse->asking || now - pulse->asked_at < CORE_TICK_MS)
             continue;
-        const struct map_port *port =
-            map_find_port(node->map, node->config->members.items[i].port_guid);
-        if (!port || !port->lid || !node->own->active)
-            continue;
-        *pulse = (struct pulse){true, now, pulse->felt_at};
+        pulse->asking = true;
+        pulse->asked_at = now;
         struct question question = {
             pulse,
             node->port,

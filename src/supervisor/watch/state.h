@@ -35,7 +35,8 @@ struct watch {
 
     struct pulse {
         bool asking;
-        int64_t asked_at, felt_at;
+        /* When we asked the latest question, the latest that has ended, and the latest answered. */
+        int64_t asked_at, known_at, felt_at;
     } pulses[MAX_MEMBERS];
 
     struct agreed {
@@ -55,6 +56,8 @@ void explorer_event(struct watch *watch, enum node_event event);
 void patrol_event(struct watch *watch, enum node_event event);
 void patrol_status(const struct watch *watch, json_t *status);
 void pulse_step(struct watch *watch);
+/* When the peer's host last showed that it runs. Until it has been asked, that is now. */
+int64_t pulse_felt_at(const struct watch *watch, int member);
 void agreed_open(struct watch *watch);
 /* For each new map. */
 void agreed_review(struct watch *watch);

@@ -12,8 +12,7 @@ void watch_sense(struct watch *watch, struct readings *readings)
     readings->walk = watch->walk;
     memcpy(readings->peers, watch->probes.targets, sizeof readings->peers);
     EACH_PEER(i, watch->node) {
-        readings->ran_at[i] =
-            MAX(watch->pulses[i].felt_at, peers_refused_at(watch->node->peers, i));
+        readings->ran_at[i] = MAX(pulse_felt_at(watch, i), peers_refused_at(watch->node->peers, i));
     }
     strangers_sense(watch, readings);
 }
