@@ -133,6 +133,9 @@ def measure_supervised(report: Report, count: int, faults: list[str], floor: flo
         measure_table(report, settle(fabric))
         if "burst" in faults:
             measure_burst(report, settle(fabric))
+        if report.missed:
+            for member in fabric.members:
+                print(f"--- {member}\n{(member.directory / 'smwardend.log').read_text()}")
 
 
 def main() -> int:
