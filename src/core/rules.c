@@ -162,9 +162,19 @@ static bool is_out_of_the_way(const struct step *step, int member)
            (memory->standing == STANDING_NOT_MASTER || memory->standing == STANDING_OUT_OF_REACH);
 }
 
+/* OpenSM may have begun its election by itself, or before a stall or a spell of blindness. That
+ * counts too, once no sighting from before a stall is left. */
+static bool is_about_to_be_master(const struct step *step)
+{
+    const struct core *core = step->core;
+    bool settled = step->now - core->awake_since >= SIGHTING_STALE_MS;
+    if (core->is.phase == PHASE_TAKING_OVER)
+        return settled || core->race.attempt_at > core->woke_at;
+    return settled && core->is.phase == PHASE_WAITING && step->sm->state == SM_DISCOVERING;
+}
+
 /* Ahead of our election, only the proven end of the last master counts: a hold that has run out or
- * an operator's order is a guess, and so are a member that is merely out of reach and a
- * decision from before a stall. */
+ * an operator's order is a guess, and so is a member that is merely out of reach. */
 int rule_hosts_belong_to(const struct step *step)
 {
     const struct core *core = step->core;
@@ -176,8 +186,7 @@ int rule_hosts_belong_to(const struct step *step)
     if (is->phase == PHASE_PROVISIONAL || is->phase == PHASE_REIGNING)
         return step->self;
     int last = is->vacancy.last_master;
-    bool proven = is->phase == PHASE_TAKING_OVER && core->race.attempt_at > core->woke_at &&
-                  is->vacant && last != NOBODY &&
+    bool proven = is_about_to_be_master(step) && is->vacant && last != NOBODY &&
                   (last == step->self || core->members[last].standing == STANDING_NOT_MASTER);
     EACH_PEER(i, core) {
         proven &= is_out_of_the_way(step, i);

@@ -2,7 +2,7 @@
 
 import signal
 
-from rig import BRISK, FabricTest, holds_for, wait_until
+from rig import BRISK, DISCOVERING, EAGER_STANDBY, FabricTest, fat_tree, holds_for, wait_until
 from rig.fabric import merged
 from rig.paths import BRIDGED, AskingHosts, ask_bridge, await_armed, burst, gid, path_query
 
@@ -69,6 +69,34 @@ class Takeovers(BridgeTest):
                               master.directory / "cli.log")
 
         self.check_takeover(*self.start_armed(), hand_over)
+
+    def check_pointed_on_waking(self, standby):
+        """Its supervisor is stopped, and its OpenSM is in a long discovery."""
+        lid = self.lid(standby.host)
+        holds_for(lambda: not standby.elections(), "OpenSM discovers through the stall", 0.7)
+        standby.signal_supervisor(signal.SIGCONT)
+        self.await_text(standby.journal, "did not run for")
+        wait_until(lambda: self.sm_lids() == {lid}, "every host is pointed")
+        self.assertEqual(standby.elections(), 0)
+
+    def test_pointing_goes_on_after_a_stall_of_the_successors_supervisor(self):
+        master, standby = self.start_armed(topology=fat_tree(128))
+        self.fabric.impair(standby.host, pid=standby.opensm_pid(), delay=0.15)
+        self.fabric.impair(standby.host, pid=standby.supervisor_pid(), delay=0.018)
+        master.kill_opensm()
+        standby.await_state(DISCOVERING)
+        standby.signal_supervisor(signal.SIGSTOP)
+        self.fabric.impair(standby.host, pid=standby.supervisor_pid())
+        self.check_pointed_on_waking(standby)
+
+    def test_hosts_are_pointed_in_an_election_that_opensm_began_during_a_stall(self):
+        master, standby = self.start_armed(topology=fat_tree(128), opensm_conf=EAGER_STANDBY)
+        self.fabric.impair(standby.host, pid=standby.opensm_pid(), delay=0.15)
+        standby.signal_supervisor(signal.SIGSTOP)
+        master.kill_supervisor()
+        master.kill_opensm()
+        standby.await_state(DISCOVERING)
+        self.check_pointed_on_waking(standby)
 
     def test_hosts_follow_when_the_successor_dies_in_its_first_sweep(self):
         master, second, third = self.start_armed(members=3)
