@@ -131,6 +131,15 @@ class Takeovers(BridgeTest):
         self.assertEqual(self.sm_lids(), {self.lid(master.host)})
         self.assertEqual(self.fabric.simulator.traffic(standby.host, "smwardend").changes, 0)
 
+    def test_a_standby_that_discovers_beside_an_unheard_master_points_no_host(self):
+        master, standby = self.start_armed(topology=fat_tree(128), cuttable=True)
+        self.fabric.impair(standby.host, pid=standby.opensm_pid(), delay=0.15)
+        self.fabric.network.cut()
+        self.fabric.observer.order_discovery(standby.host)
+        standby.await_state(DISCOVERING)
+        holds_for(lambda: self.sm_lids() == {self.lid(master.host)}, "hosts are left alone", 3)
+        self.assertEqual(self.fabric.simulator.traffic(standby.host, "smwardend").changes, 0)
+
     def test_hosts_that_point_at_a_standby_are_put_right(self):
         """As a supervisor finds them that died in a takeover which came to nothing."""
         master, standby = self.start_armed()
