@@ -135,7 +135,7 @@ def measure_supervised(report: Report, count: int, faults: list[str], floor: flo
             measure_burst(report, settle(fabric))
         if report.missed:
             for member in fabric.members:
-                print(f"--- {member}\n{(member.directory / 'smwardend.log').read_text()}")
+                print(f"--- {member}\n{member.log.read_text()}")
 
 
 def main() -> int:
