@@ -67,7 +67,7 @@ def measure_plain(report: Report, count: int, with_reboot: bool) -> float:
             start = time.monotonic()
             pair.kill_and_order_discovery(pair.master)
             fabric.await_master(pair.standby, timeout=TIMEOUT)
-            floor = max(hosts.gaps_since(start))
+            floor = max(hosts.gaps_since(start), default=0)
             report.line("plain: the floor", f"{floor:.2f} s")
             return floor
 
