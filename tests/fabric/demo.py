@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from rig import BUILD, Fabric, Member, fat_tree, wait_until
-from rig.paths import AskingHosts
+from rig.hosts import LinuxHosts
 
 MAX_TOPOLOGY_BYTES = 64 << 20
 START_TIMEOUT = 600
@@ -51,23 +51,25 @@ def fail_over(fabric: Fabric) -> None:
             f"{len(cabling.nodes) - len(cabling.switches())} adapters")
     master, standby = fabric.start(START_TIMEOUT)
     await_bridges(fabric)
+    hosts = LinuxHosts(fabric)
+    hosts.ask(hosts.names[0], hosts.names[-1])
+    hosts.await_joined(START_TIMEOUT)
     show(master, "status")
     before = fabric.observer.tables()
 
     heading(f"Killing OpenSM on {master}")
-    with AskingHosts(fabric, [fabric.observer.host]) as host:
-        killed = host.await_answers(2)
-        master.signal_opensm(signal.SIGKILL)
-        served = fabric.observer.await_sa(START_TIMEOUT, 0.005, other_than=before.lids[master.host])
-        pause = host.longest_pause_since(killed)
+    killed = hosts.await_answers(2)
+    master.kill_opensm()
+    served = fabric.observer.await_sa(START_TIMEOUT, 0.005)
     fabric.await_ready(START_TIMEOUT)
     wait_until(lambda: "verified" in standby.journal(), "the takeover is verified", START_TIMEOUT)
     show(standby, "events")
     show(standby, "status")
 
     after = fabric.observer.tables()
-    heading(f"Measured from a third host, {cabling.nodes[fabric.observer.host].description}")
-    print(f"Longest wait for a path, asking every 50 ms: {pause:.2f} s")
+    heading("Measured at hosts that treat the SA as Linux does")
+    print("Time in which no new peer could be reached, trying every 50 ms: "
+          f"{sum(hosts.gaps_since(killed, START_TIMEOUT)):.2f} s")
     print(f"Outage, from the kill until OpenSM itself answered: {served - killed:.2f} s")
     print(f"LIDs, partitions and routes that moved: {len(after.moved_since(before))}")
     print(f"Unreachable hosts or routes: {len(after.faults())}")

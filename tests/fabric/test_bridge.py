@@ -4,7 +4,8 @@ import signal
 
 from rig import BRISK, DISCOVERING, EAGER_STANDBY, FabricTest, fat_tree, holds_for, wait_until
 from rig.fabric import merged
-from rig.paths import BRIDGED, AskingHosts, ask_bridge, await_armed, burst, gid, path_query
+from rig.hosts import LinuxHosts
+from rig.paths import BRIDGED, ask_bridge, await_armed, burst, gid, path_query
 
 ASKERS = ["node001", "node009", "node016"]
 FOR_EVER = 3600
@@ -18,8 +19,8 @@ class BridgeTest(FabricTest):
         return members
 
     def asking_hosts(self):
-        hosts = AskingHosts(self.fabric, ASKERS)
-        self.addCleanup(hosts.__exit__)
+        hosts = LinuxHosts(self.fabric, ASKERS)
+        hosts.await_joined()
         hosts.await_answers()
         return hosts
 

@@ -93,8 +93,10 @@ class Links:
         usable = not ends & (self._unplugged | self.disabled)
         if usable and near in self._cabling.down:
             self._cabling.down -= ends
+            self._simulator.hub("link", *near, *far)
             self._simulator.link_up(f'Link "{near[0]}"[{near[1]}] "{far[0]}"[{far[1]}]')
         elif not usable and near not in self._cabling.down:
+            self._simulator.hub("unlink", *near)
             self._simulator.console(f'Unlink "{near[0]}"[{near[1]}]')
             self._cabling.down |= ends
 

@@ -13,6 +13,7 @@ NOT_ACTIVE, DISCOVERING, STANDBY, MASTER = SM_STATES = (
 
 NODE_INFO, SWITCH_INFO, PORT_INFO, PKEY_TABLE, SL_TO_VL, FORWARDING_TABLE, SM_INFO = (
     0x11, 0x12, 0x15, 0x16, 0x17, 0x19, 0x20)
+MULTICAST_TABLE = 0x1b
 PATH_RECORD, MULTICAST_RECORD = 0x35, 0x38
 GET, SET, GET_TABLE = 1, 2, 0x12
 
@@ -128,6 +129,13 @@ class Port:
 
     def ask(self, request: Request, timeout: float = 5) -> Optional[bytes]:
         return self.ask_all([request], timeout)[0]
+
+    def status_of(self, request: Request, timeout: float) -> Optional[int]:
+        """The status in the answer, or None if there is none."""
+        self.send(request, timeout)
+        message = self._socket.recv(512)
+        timed_out = _UMAD_HEADER.unpack_from(message)[1]
+        return None if timed_out else int.from_bytes(message[_UMAD_HEADER.size + 4:][:2], "big")
 
     def require(self, request: Request) -> bytes:
         answer = self.ask(request)

@@ -12,7 +12,7 @@ from typing import Optional
 from . import mad
 from .paths import path_query
 from .simulator import Simulator
-from .tables import Tables
+from .tables import Tables, group_reaches
 from .waiting import PATIENCE
 
 SAMPLE_SECONDS = 0.05
@@ -145,16 +145,22 @@ class Observer:
         with self._simulator.port(node if route is None else self.host) as local:
             return local.info(route or (), port)
 
-    def set_sm_lid(self, host: str, sm_lid: int) -> None:
+    def set_sm_lid(self, host: str, sm_lid: int, reregister: bool = False) -> None:
         with self._simulator.port(host) as port:
             info = bytearray(port.require(mad.directed((), mad.PORT_INFO)))
             info[18:20] = sm_lid.to_bytes(2, "big")
             info[32:34] = info[32] & 0xf0, 0  # its states stay
+            info[51] |= reregister << 7
             port.require(mad.directed((), mad.PORT_INFO, 0, mad.SET, bytes(info)))
 
     def tables(self) -> Tables:
         with self._simulator.port(self.host) as port:
             return Tables(port, self._simulator.cabling, self.host)
+
+    def group_reaches(self, sender: str, lid: int) -> set[str]:
+        """The other hosts that get what `sender` sends to a multicast LID."""
+        with self._simulator.port(self.host) as port:
+            return group_reaches(port, self._simulator.cabling, self.host, sender, lid)
 
     def join_group(self, host: str, group: int) -> int:
         """Joins a multicast group, creating it if need be. Returns its LID."""

@@ -1,11 +1,7 @@
-"""Path queries as hosts send them, and the time that hosts go without an answer."""
+"""Path queries as hosts send them."""
 
-import contextlib
-import select
 import struct
-import threading
-import time
-from typing import TYPE_CHECKING, Any, Iterable, Optional, Sequence
+from typing import TYPE_CHECKING, Any, Iterable, Optional
 
 from . import mad
 from .waiting import PATIENCE, wait_until
@@ -15,9 +11,6 @@ if TYPE_CHECKING:
 
 BRIDGED = {"opensm": {"path_bridge": True}}
 LINK_LOCAL = 0xfe80 << 48
-ASK_EVERY = 0.05
-# Two queries in a row went unanswered.
-SHORTEST_GAP = 3 * ASK_EVERY
 
 # Each field's bits in the component mask, its place in the record, and its format.
 _FIELDS = {
@@ -75,79 +68,3 @@ def burst(fabric: "Fabric", sm_host: str, queries: Iterable[tuple[int, mad.Reque
     path.write_bytes(b"".join(lid.to_bytes(2, "big") + mad.encode(query, number)
                               for number, (lid, query) in enumerate(queries)))
     fabric.simulator.hub("burst", sm_host, path)
-
-
-class _Asker:
-    def __init__(self, fabric: "Fabric", host: str, peer: str) -> None:
-        nodes = fabric.cabling.nodes
-        self.port = fabric.simulator.port(host)
-        self.fields = {"sgid": gid(nodes[host].guid), "dgid": gid(nodes[peer].guid),
-                       "pkey": 0xffff, "count": 1}
-        self.answered_at: list[float] = []
-        self.records: set[bytes] = set()
-
-    def receive(self) -> None:
-        _, answer = self.port.receive_whole()
-        if answer and mad.is_sa(answer):
-            self.answered_at.append(time.monotonic())
-            self.records.add(answer[56:120])
-        elif answer:
-            sm_lid = mad.PortInfo.parse(answer[64:128]).sm_lid
-            self.port.send(path_query(sm_lid, mad.GET, **self.fields), 1)
-
-
-class AskingHosts(contextlib.AbstractContextManager["AskingHosts"]):
-    """Each asks for its path to the next one every 50 ms, of whichever SM LID its port holds."""
-
-    def __init__(self, fabric: "Fabric", hosts: Sequence[str]) -> None:
-        peers = [*hosts[1:], hosts[0]]
-        self._askers = [_Asker(fabric, host, peer) for host, peer in zip(hosts, peers)]
-        self._closed = False
-        self._thread = threading.Thread(target=self._ask, daemon=True)
-        self._thread.start()
-
-    def _ask(self) -> None:
-        by_fd = {asker.port.fileno(): asker for asker in self._askers}
-        poller = select.poll()
-        for fd in by_fd:
-            poller.register(fd, select.POLLIN)
-        with contextlib.suppress(OSError):
-            while not self._closed:
-                due = time.monotonic() + ASK_EVERY
-                for asker in self._askers:
-                    asker.port.send(mad.directed((), mad.PORT_INFO), 1)
-                while (left := due - time.monotonic()) > 0:
-                    for fd, _ in poller.poll(left * 1000):
-                        by_fd[fd].receive()
-
-    def await_answers(self, count: int = 1, timeout: float = PATIENCE) -> float:
-        """Waits until each has had so many more. Returns the time."""
-        wanted = [len(asker.answered_at) + count for asker in self._askers]
-        wait_until(lambda: all(len(asker.answered_at) >= number
-                               for asker, number in zip(self._askers, wanted)),
-                   "every host gets paths", timeout)
-        return time.monotonic()
-
-    def _pauses_since(self, start: float, over: float) -> list[list[float]]:
-        def pauses(times: list[float]) -> list[float]:
-            return [end - max(begin, start) for begin, end in zip(times, times[1:])
-                    if end > start and end - begin > over]
-
-        self.await_answers()
-        return [pauses(list(asker.answered_at)) for asker in self._askers]
-
-    def gaps_since(self, start: float) -> list[float]:
-        """The pauses between answers at the host that is worst off, each in full."""
-        return max(self._pauses_since(start, SHORTEST_GAP), key=sum)
-
-    def longest_pause_since(self, start: float) -> float:
-        return max(max(pauses) for pauses in self._pauses_since(start, 0))
-
-    def answers_differ(self) -> bool:
-        return any(len(asker.records) > 1 for asker in self._askers)
-
-    def __exit__(self, *exception: object) -> None:
-        self._closed = True
-        self._thread.join()
-        for asker in self._askers:
-            asker.port.close()

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import threading
 from pathlib import Path
-from typing import NamedTuple
+from typing import Mapping, NamedTuple
 
 from .mad import Port
 from .scratch import BUILD, Scratch
@@ -29,7 +29,7 @@ class Simulator:
         self._scratch = scratch
         self._console_lock, self._hub_lock = threading.Lock(), threading.Lock()
         self._start_ibsim(topology)
-        self._start_hub()
+        self._start_hub({name: ports for _, ports, name, _ in declared_nodes(topology)})
 
     def _start_ibsim(self, topology: str) -> None:
         nodes = declared_nodes(topology)
@@ -46,12 +46,24 @@ class Simulator:
         self._read_to_prompt()
         self.cabling = Cabling(self.console("Dump"), {name: text for *_, name, text in nodes})
 
-    def _start_hub(self) -> None:
+    def _write_cabling(self, port_counts: Mapping[str, int]) -> Path:
+        """In the form that hub/nodes.h gives."""
+        nodes = self.cabling.nodes
+        lines = {name: number for number, name in enumerate(nodes, 1)}
+        path = self._scratch.path / "cabling.tsv"
+        with path.open("w", encoding="utf-8") as file:
+            for name, node in nodes.items():
+                ends = (node.cables.get(port, ("", 0)) for port in range(1, port_counts[name] + 1))
+                print(name, node.guid, int(node.is_switch), port_counts[name],
+                      *(f"{lines.get(far, 0)}\t{port}" for far, port in ends), sep="\t", file=file)
+        return path
+
+    def _start_hub(self, port_counts: Mapping[str, int]) -> None:
         path = self._scratch.path
         events, writer = os.pipe()
         self._hub = self._scratch.spawn(
-            [HUB, path.name, path / "hub.sock", str(writer)], path / "hub.log",
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[writer])
+            [HUB, path.name, path / "hub.sock", str(writer), self._write_cabling(port_counts)],
+            path / "hub.log", stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[writer])
         os.close(writer)
         self.events = os.fdopen(events)
         self.hub("counters")
@@ -98,32 +110,18 @@ class Simulator:
                 return Traffic(int(words[row + 2]), int(words[row + 3]))
         return Traffic(0, 0)
 
-    def _tell_cabling(self) -> None:
-        nodes = self.cabling.nodes
-        lines = {name: number for number, name in enumerate(nodes, 1)}
-        path = self._scratch.path / "cabling.tsv"
-        with path.open("w", encoding="utf-8") as file:
-            for name, node in nodes.items():
-                ports = range(1, max(node.cables, default=0) + 1)
-                print(name, *(lines[node.cables[port][0]] if port in node.cables else 0
-                              for port in ports), sep="\t", file=file)
-        self.hub("cabling", path)
-
     def limit_queues(self, depth: int, service: float) -> None:
         """From now on each node takes `service` seconds over an SMP, and holds `depth` of them.
         The same goes for requests for counters."""
-        self._tell_cabling()
         self.hub("queues", depth, round(service * 1e6))
 
     def key_each_port(self, first_key: int) -> None:
         """Plays NVIDIA's m_key_per_port: a node gets an M_Key of its own, a little above
         `first_key`, when an SM first configures it. OpenSM then records it in guid2mkey."""
-        self._tell_cabling()
         self.hub("port_keys", first_key)
 
     def vary_mtus(self) -> None:
         """From now on some nodes show a smaller MTU than the others."""
-        self._tell_cabling()
         self.hub("vary_mtus")
 
     def violations(self) -> int:

@@ -8,6 +8,29 @@ from .topology import Cabling
 
 _BLOCK = 64
 _NO_PORT = 0xff
+_FIRST_GROUP = 0xc000
+
+
+def group_reaches(port: mad.Port, cabling: Cabling, origin: str, sender: str,
+                  lid: int) -> set[str]:
+    """The other hosts to which the switches carry what `sender` sends to a multicast LID. The
+    tables are read through `port`, which is on `origin`."""
+    routes, seen = cabling.routes_from(origin), {sender}
+    block, entry = divmod(lid - _FIRST_GROUP, 32)
+    waiting = [cabling.switch_port(sender)[0]]
+    while waiting:
+        seen.add(name := waiting.pop())
+        node = cabling.nodes[name]
+        if not node.is_switch or name not in routes:
+            continue
+        masks = port.ask_all(mad.directed(routes[name], mad.MULTICAST_TABLE, sixteen << 28 | block)
+                             for sixteen in range(max(node.cables) // 16 + 1))
+        exits = sum(int.from_bytes((mask or b"")[2 * entry:][:2], "big") << 16 * sixteen
+                    for sixteen, mask in enumerate(masks))
+        waiting += [far for number, (far, _) in node.cables.items()
+                    if exits >> number & 1 and far not in seen
+                    and (name, number) not in cabling.down]
+    return {name for name in seen - {sender} if not cabling.nodes[name].is_switch}
 
 
 class Tables:

@@ -17,6 +17,7 @@ enum wire_device {
     WIRE_ISSM,      /* IsSM is set for as long as the connection lasts */
     WIRE_PORT_INFO, /* only wants the welcome */
     WIRE_OBSERVER,  /* a umad device that no injected fault applies to */
+    WIRE_TAP,       /* gets each SMP Set that the port has answered, as its firmware would */
 };
 
 struct wire_hello {

@@ -38,7 +38,7 @@ static bool read_next(void)
 bool burst_run(void)
 {
     while (source && (has_next || (has_next = read_next()))) {
-        if (!transport_deliver_request(&next, target))
+        if (transport_deliver_request(&next, target) == DELIVERY_MUST_WAIT)
             return true;
         has_next = false;
     }

@@ -1,10 +1,15 @@
 /* One command a line on stdin, each answered by one line on stdout:
  *
  *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
- *   cabling FILE    see agents_read_cabling(); `queues` and `port_keys` need it
+ *   link NODE PORT FAR_NODE FAR_PORT   that link is up
+ *   unlink NODE PORT
+ *   ipoib HOST      see kernel_start()
+ *   ask HOST PEER   see kernel_ask()
+ *   kernel HOST     see kernel_print()
+ *   joining         see kernels_joining()
  *   queues DEPTH SERVICE_US   see agents_limit()
  *   overflows       answers how many SMPs found a queue full
- *   vary_mtus       see agents_vary_mtus(); it needs `cabling`
+ *   vary_mtus       see agents_vary_mtus()
  *   burst HOST FILE see burst_start()
  *   burst_answers   answers how many of its queries have been answered
  *   m_key KEY       every port shows it, and drops an SMP that carries another
@@ -18,6 +23,7 @@
  *   counters        answers HOST PROGRAM REQUESTS CHANGES, repeated
  *
  * Words are separated by tabs, since node names may hold spaces. */
+#include "kernels.h"
 #include "mad.h"
 
 #include <endian.h>
@@ -146,6 +152,43 @@ static void print_counters(void)
                each->changes);
 }
 
+static struct port *port_word(char **rest)
+{
+    struct node *node = node_named(word(rest));
+    return node_port(node, (int)number(rest));
+}
+
+static struct kernel *kernel_word(char **rest)
+{
+    struct node *node = node_named(word(rest));
+    if (!node->kernel)
+        errx(1, "%s is a switch", node->name);
+    return node->kernel;
+}
+
+/* False if it is none of the commands about links and quick hosts. */
+static bool command_nodes(const char *command, char *rest)
+{
+    if (strcmp(command, "link") == 0) {
+        struct port *near = port_word(&rest);
+        nodes_link(near, port_word(&rest));
+    } else if (strcmp(command, "unlink") == 0) {
+        nodes_link(port_word(&rest), NULL);
+    } else if (strcmp(command, "ipoib") == 0) {
+        kernel_start(kernel_word(&rest));
+    } else if (strcmp(command, "ask") == 0) {
+        struct kernel *kernel = kernel_word(&rest);
+        kernel_ask(kernel, kernel_word(&rest));
+    } else if (strcmp(command, "kernel") == 0) {
+        kernel_print(kernel_word(&rest));
+    } else if (strcmp(command, "joining") == 0) {
+        printf("%d\t", kernels_joining());
+    } else {
+        return false;
+    }
+    return true;
+}
+
 void control_read(void)
 {
     bool paused;
@@ -173,8 +216,6 @@ void control_read(void)
             keys_per_port(number(&rest));
         else if (strcmp(command, "violations") == 0)
             printf("%" PRIu64 "\t", keys_violations());
-        else if (strcmp(command, "cabling") == 0)
-            agents_read_cabling(word(&rest));
         else if (strcmp(command, "firmware") == 0)
             firmware_enable((uint16_t)number(&rest));
         else if (strcmp(command, "reset") == 0)
@@ -185,7 +226,7 @@ void control_read(void)
             restore_is_sm();
         else if (strcmp(command, "counters") == 0)
             print_counters();
-        else if (!paused)
+        else if (!paused && !command_nodes(command, rest))
             errx(1, "unknown command %s", command);
         putchar('\n');
         fflush(stdout);

@@ -44,7 +44,7 @@ struct host {
     int fd;
     uint32_t slot;
     int users;
-    int line; /* in the file of agents_read_cabling(), or 0 */
+    struct node *node;
     bool is_sm;
 };
 
@@ -83,8 +83,16 @@ int64_t transport_run(void);
 /* Sends on the request that training_begin() held back. */
 void transport_release(uint64_t token);
 void transport_forget(const struct client *client);
-/* Gives it to the agent that takes its method. False if that one's queue is full. */
-bool transport_deliver_request(struct packet *request, const struct host *host);
+
+enum delivery {
+    DELIVERY_DONE,      /* or lost */
+    DELIVERY_MUST_WAIT, /* the agent's queue is full, which the kernel's never is */
+    DELIVERY_REFUSED,   /* no agent takes it, so the kernel answers with status 0xC */
+};
+/* Gives it to the agent that takes its method. */
+enum delivery transport_deliver_request(struct packet *request, const struct host *host);
+/* The same for a quick host's query, which goes by the hub's own picture of the fabric. */
+enum delivery transport_carry(const struct node *from, struct packet *request);
 
 /* burst.c */
 /* The file holds a requester's LID and a MAD, again and again. */
@@ -108,29 +116,24 @@ bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us
 bool faults_on_receive(const struct client *client, uint8_t *mad);
 
 /* agents.c: the nodes' management queues, which are endless until limited. */
-/* Each line of the file is a node: its name, then for each port the line of the far node or 0. */
-void agents_read_cabling(const char *path);
-int agents_count(void);
-/* The line of the node that a directed route ends at, or 0. */
-int agents_destination(struct host *host, const uint8_t *mad);
 void agents_limit(int depth, int64_t service_us);
-/* Adds the wait at its target to the delay of a directed request, or of one for counters. False if
- * the queue there is full. */
-bool agents_admit(struct host *host, const struct packet *request, int64_t now_us,
-                  int64_t *delay_us);
+/* Adds the wait at its target to the delay of an SMP, or of a request for counters. False if the
+ * queue there is full. */
+bool agents_admit(struct host *host, const struct packet *request, int64_t now, int64_t *delay_us);
 uint64_t agents_overflows(void);
 void agents_vary_mtus(void);
-/* After that, lowers the MTUCap in some nodes' answers to directed requests. */
-void agents_show_mtu(struct host *host, const uint8_t *request, uint8_t *answer);
+/* Has adapters support ClientReregister and, after that call, lowers some nodes' MTUCap. */
+struct port;
+void agents_show_port(const struct port *to, const uint8_t *request, uint8_t *answer);
 
 /* keys.c */
 /* Every port has this key, or none if it is zero. */
 void keys_require(uint64_t key);
-/* A node gets a key of its own, `first_key` plus its line, when an SM first sets its PortInfo. */
+/* A node gets a key of its own, `first_key` plus its number, when an SM first sets its PortInfo. */
 void keys_per_port(uint64_t first_key);
 /* False if the MAD is an SMP with the wrong key, which is dropped. */
 bool keys_admit(const struct client *client, struct packet *packet);
-void keys_show(struct host *host, const struct packet *request, uint8_t *answer);
+void keys_show(const struct port *to, const struct packet *request, uint8_t *answer);
 uint64_t keys_violations(void);
 
 /* firmware.c */
@@ -149,6 +152,9 @@ void training_finish(const struct host *host, const struct packet *request);
 
 /* main.c */
 void client_close(struct client *client);
+/* Zeroed; ends the hub if there is no memory. */
+void *allocate(size_t count, size_t size);
+int64_t now_us(void);
 
 static inline uint64_t big_endian(const uint8_t *bytes, size_t size)
 {

@@ -1,4 +1,4 @@
-#include "hub.h"
+#include "nodes.h"
 
 #include <err.h>
 #include <poll.h>
@@ -96,6 +96,7 @@ static struct host *vacant_host(void)
         call(&(struct request){.type = DISCONNECT, .slot = idle->slot});
         close(idle->fd);
         idle->name[0] = '\0';
+        idle->node->host = NULL;
     }
     return idle;
 }
@@ -118,7 +119,8 @@ struct host *ibsim_attach(const char *name)
         close(fd);
         return NULL;
     }
-    *host = (struct host){.fd = fd, .slot = request.attach.id};
+    *host = (struct host){.fd = fd, .slot = request.attach.id, .node = node_named(name)};
+    host->node->host = host;
     snprintf(host->name, sizeof host->name, "%s", name);
     connect_socket(fd, "out", (int)host->slot);
     return host;

@@ -1,4 +1,4 @@
-#include "hub.h"
+#include "nodes.h"
 
 #include <err.h>
 #include <errno.h>
@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -17,6 +18,21 @@ enum {
 };
 
 struct client clients[MAX_CLIENTS];
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        err(1, "malloc");
+    return memory;
+}
+
+int64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
 
 static int listen_at(const char *path)
 {
@@ -137,10 +153,11 @@ static void serve_once(int listener)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4)
-        errx(2, "usage: hub IBSIM_SOCKET_NAME SOCKET_PATH EVENT_FD");
+    if (argc != 5)
+        errx(2, "usage: hub IBSIM_SOCKET_NAME SOCKET_PATH EVENT_FD CABLING_FILE");
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_TIMERSLACK, 1); /* the default of 50 us is as long as a hop */
+    nodes_read(argv[4]);
     ibsim_connect(argv[1]);
     int listener = listen_at(argv[2]);
     control_open_events((int)strtol(argv[3], NULL, 10));

@@ -1,13 +1,12 @@
+#include "kernels.h"
 #include "mad.h"
 
 #include <endian.h>
-#include <err.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
 #include <sys/socket.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -33,6 +32,7 @@ struct transfer {
     uint64_t token;
     struct host *host;
     struct client *client;
+    const struct port *to; /* when it was last sent, or NULL */
     uint32_t agent, retries;
     int64_t timeout_us;
     struct packet packet;
@@ -40,19 +40,10 @@ struct transfer {
 
 static TAILQ_HEAD(, transfer) transfers = TAILQ_HEAD_INITIALIZER(transfers);
 
-static int64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 static struct transfer *queue(const struct transfer *model, enum stage stage, int64_t delay_us)
 {
     static uint64_t tokens;
-    struct transfer *transfer = malloc(sizeof *transfer);
-    if (!transfer)
-        err(1, "malloc");
+    struct transfer *transfer = allocate(1, sizeof *transfer);
     *transfer = *model;
     transfer->stage = stage;
     transfer->due_us = now_us() + delay_us;
@@ -90,6 +81,15 @@ static void complete(struct transfer *request, const struct packet *result)
     request->due_us = 0;
 }
 
+static void show_taps(const struct port *to, const uint8_t *mad)
+{
+    if (!to->node->host || !mad_is_smp(mad) || mad[MAD_METHOD] != UMAD_METHOD_SET)
+        return;
+    for (const struct client *tap = clients; tap < clients + MAX_CLIENTS; tap++)
+        if (tap->host == to->node->host && tap->device == WIRE_TAP)
+            (void)!write(tap->fd, mad, MAD_SIZE); /* a tap that does not read is not waited for */
+}
+
 static void match_answer(struct packet *answer, const struct host *host)
 {
     struct transfer *request;
@@ -103,28 +103,62 @@ static void match_answer(struct packet *answer, const struct host *host)
         if (mad_is_smp(mad) && mad[MAD_METHOD] == UMAD_METHOD_SET && !mad_is_local(mad))
             request->client->counters->changes++;
         training_finish(request->host, &request->packet);
-        keys_show(request->host, &request->packet, answer->mad);
-        agents_show_mtu(request->host, mad, answer->mad);
+        if (request->to) {
+            keys_show(request->to, &request->packet, answer->mad);
+            agents_show_port(request->to, mad, answer->mad);
+            show_taps(request->to, mad);
+        }
         if (faults_on_receive(request->client, answer->mad))
             complete(request, answer);
         return;
     }
 }
 
-bool transport_deliver_request(struct packet *request, const struct host *host)
+/* The client with an agent for the request's method, or NULL. */
+static struct client *find_agent(const struct host *host, const uint8_t *mad, uint32_t *id)
 {
-    uint8_t method = request->mad[MAD_METHOD];
-    for (struct client *client = clients; client < clients + MAX_CLIENTS; client++) {
-        if (client->host != host)
-            continue;
-        for (uint32_t id = 0; id < WIRE_MAX_AGENTS; id++) {
-            const struct wire_agent *agent = &client->agents[id];
-            if (agent->mad_class != request->mad[MAD_CLASS] ||
-                !(agent->methods[method / 8] >> method % 8 & 1))
-                continue;
-            return !faults_on_receive(client, request->mad) || deliver(client, id, request);
-        }
-    }
+    uint8_t method = mad[MAD_METHOD];
+    for (struct client *client = clients; host && client < clients + MAX_CLIENTS; client++)
+        for (*id = 0; client->host == host && *id < WIRE_MAX_AGENTS; ++*id)
+            if (client->agents[*id].mad_class == mad[MAD_CLASS] &&
+                client->agents[*id].methods[method / 8] >> method % 8 & 1)
+                return client;
+    return NULL;
+}
+
+enum delivery transport_deliver_request(struct packet *request, const struct host *host)
+{
+    uint32_t id;
+    const struct client *client = find_agent(host, request->mad, &id);
+    if (!client)
+        return DELIVERY_REFUSED;
+    return !faults_on_receive(client, request->mad) || deliver(client, id, request)
+               ? DELIVERY_DONE
+               : DELIVERY_MUST_WAIT;
+}
+
+enum delivery transport_carry(const struct node *from, struct packet *request)
+{
+    const struct port *to = nodes_destination(from, request);
+    if (!to || !nodes_keys_admit(end_port(from), to))
+        return DELIVERY_DONE;
+    enum delivery delivery = transport_deliver_request(request, to->node->host);
+    bool comes_back = nodes_follow(to->node, end_port(from)->lid, false);
+    return delivery == DELIVERY_REFUSED && !comes_back ? DELIVERY_DONE : delivery;
+}
+
+/* Turns a query into the refusal that Linux gives where no SA runs. ibsim would say nothing. */
+static bool refuse_without_sa(const struct port *to, struct packet *packet)
+{
+    uint8_t *mad = packet->mad;
+    uint32_t id;
+    if (mad[MAD_CLASS] != UMAD_CLASS_SUBN_ADM || to->node->is_switch ||
+        (mad[MAD_METHOD] != UMAD_METHOD_GET && mad[MAD_METHOD] != UMAD_METHOD_SET) ||
+        find_agent(to->node->host, mad, &id))
+        return false;
+    mad[MAD_METHOD] = UMAD_METHOD_GET_RESP;
+    mad[MAD_STATUS + 1] = UMAD_STATUS_ATTR_NOT_SUPPORTED;
+    packet->slid = packet->dlid;
     return true;
 }
 
@@ -142,7 +176,13 @@ static void transmit(const struct transfer *send)
         match_answer(&copy.packet, NULL); /* ibsim would drop it */
         return;
     }
-    if (firmware_answer(&copy.packet)) {
+    bool is_datagram = send->to && !mad_is_smp(copy.packet.mad);
+    if (is_datagram && !nodes_keys_admit(end_port(send->host->node), send->to))
+        return;
+    if (kernels_take_answer(send->host->node, &copy.packet))
+        return;
+    if (firmware_answer(&copy.packet) ||
+        (is_datagram && refuse_without_sa(send->to, &copy.packet))) {
         match_answer(&copy.packet, send->host);
         return;
     }
@@ -169,6 +209,7 @@ static void send_mad(struct client *client, const struct ib_user_mad *header, co
     memcpy(send.packet.mad, mad, size);
     if (mad_is_directed(mad))
         send.packet.dlid = send.packet.slid = PERMISSIVE_LID;
+    send.to = nodes_destination(client->host->node, &send.packet);
     if (!mad_is_answer(mad)) {
         memcpy(send.packet.mad + TID_SENDER, &client->serial, sizeof client->serial);
         client->counters->requests++;
@@ -213,6 +254,7 @@ static void expire(struct transfer *request, int64_t now)
     }
     request->retries--;
     request->due_us = now + request->timeout_us;
+    request->to = nodes_destination(request->host->node, &request->packet);
     transmit(request);
 }
 
@@ -231,9 +273,10 @@ static bool advance(struct transfer *transfer, int64_t now)
         expire(transfer, now);
         return false;
     case OUTBOUND:
-        if (write(transfer->host->fd, packet, sizeof *packet) >= 0 || errno != EAGAIN)
-            return true;
-        break;
+        if (write(transfer->host->fd, packet, sizeof *packet) < 0 && errno == EAGAIN)
+            break;
+        nodes_note(transfer->host->node, packet);
+        return true;
     case COMPLETING:
         if (deliver(transfer->client, transfer->agent, packet))
             return true;
@@ -265,7 +308,9 @@ int64_t transport_run(void)
     advance_stage(COMPLETING, now);
     advance_stage(OUTBOUND, now);
 
-    int64_t earliest = burst_run() ? now + FULL_QUEUE_RETRY_US : INT64_MAX;
+    int64_t earliest = kernels_run(now);
+    if (burst_run() && now + FULL_QUEUE_RETRY_US < earliest)
+        earliest = now + FULL_QUEUE_RETRY_US;
     struct transfer *transfer;
     TAILQ_FOREACH(transfer, &transfers, link)
     {
