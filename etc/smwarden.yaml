@@ -31,8 +31,9 @@ members:
 #  log: /var/lib/smwarden/{cluster}/opensm.log
 #  log_limit_mb: 64
 #  replay_routes: true
-#  keep_routes: false                     # a host's reboot moves no route; needs the plugin
-#  path_bridge: false                     # answer hosts' path queries while OpenSM cannot
+#  keep_routes: true                      # a host's reboot moves no route, with the plugin
+#  path_bridge: true                      # answer hosts' queries while OpenSM cannot
+#  move_sm_lid: auto                      # the SM's LID follows the role, on dedicated ports
 
 #health:
 #  freeze_timeout: 600ms   # silent on both the fabric and the management network

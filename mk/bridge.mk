@@ -2,7 +2,7 @@
 
 BRIDGE := $(BUILD)/lib/libsmwarden-bridge.so
 # The supervisor checks the table with the very code that answers from it.
-$(LIBRARY): $(BUILD)/obj/src/bridge/table.o $(BUILD)/obj/src/bridge/answer.o
+$(LIBRARY): $(addprefix $(BUILD)/obj/src/bridge/,table.o answer.o joins.o)
 
 # OpenSM is not built with a sanitizer. It is not linked against libibumad, so that OpenSM's own
 # choice of that library stands.

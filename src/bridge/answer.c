@@ -1,6 +1,6 @@
 /* OpenSM's rules for a unicast path between two adapters. Every doubt ends in `false`, which leaves
  * the query to OpenSM; so does every case that OpenSM refuses. */
-#include "smwarden/bridge/table.h"
+#include "smwarden/bridge/groups.h"
 
 #include <endian.h>
 #include <string.h>
@@ -10,8 +10,11 @@
 enum {
     SA_CLASS = 3,
     PATH_RECORD = 0x35,
+    MEMBER_RECORD = 0x38,
     GET = 0x01,
+    SET = 0x02,
     GET_TABLE = 0x12,
+    DELETE = 0x15,
     RESPONSE = 0x80,
     RMPP_ACTIVE = 1,
     FULL = 0x8000,
@@ -235,13 +238,32 @@ static bool is_marked(const struct path_mad *mad, const char *mark)
 
 enum path_request path_classify(const struct path_mad *mad)
 {
+    if (mad->base_version != 1 || mad->class != SA_CLASS || mad->class_version != 2)
+        return PATH_NOT_OURS;
+    bool about_group = mad->attribute == htobe16(MEMBER_RECORD);
+    if (about_group && mad->method == DELETE)
+        return PATH_LEAVE;
     /* Only OpenSM knows whether an SM_Key is right. */
-    if (mad->base_version != 1 || mad->class != SA_CLASS || mad->class_version != 2 ||
-        (mad->method != GET && mad->method != GET_TABLE) || mad->status ||
-        mad->attribute != htobe16(PATH_RECORD) || mad->rmpp_flags & RMPP_ACTIVE || mad->sm_key[0] ||
-        mad->sm_key[1] || is_marked(mad, PATH_FOR_OPENSM))
+    if (mad->status || mad->rmpp_flags & RMPP_ACTIVE || mad->sm_key[0] || mad->sm_key[1])
+        return PATH_NOT_OURS;
+    if (about_group && mad->method == SET)
+        return PATH_JOIN;
+    if ((mad->method != GET && mad->method != GET_TABLE) ||
+        mad->attribute != htobe16(PATH_RECORD) || is_marked(mad, PATH_FOR_OPENSM))
         return PATH_NOT_OURS;
     return is_marked(mad, PATH_FOR_BRIDGE) ? PATH_PING : PATH_QUERY;
+}
+
+/* A Set is answered as a Get is, but a Get shows a join state only where that is true too. The
+ * answer to a leave lacks the group's settings, so a port that leaves in part is forgotten. */
+bool path_is_membership(const struct path_mad *answer, membership *member)
+{
+    bool left = answer->method == (DELETE | RESPONSE);
+    *member = answer->member;
+    member->scope_state &= left ? ~JOIN_STATES : UINT8_MAX;
+    return answer->class == SA_CLASS && answer->attribute == htobe16(MEMBER_RECORD) &&
+           !answer->status &&
+           (left || (answer->method == (GET | RESPONSE) && member->scope_state & JOIN_STATES));
 }
 
 bool path_is_sa_answer(const struct path_mad *mad)

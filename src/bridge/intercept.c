@@ -1,6 +1,6 @@
-/* Stands between OpenSM and libibumad. Each path query goes to OpenSM first, and is answered from
- * the table only if OpenSM has let it wait. Once OpenSM has answered nothing for that long, queries
- * no longer wait for it, until it next answers one.
+/* Stands between OpenSM and libibumad. Each path query or join goes to OpenSM first, and is
+ * answered from the tables only if OpenSM has let it wait. Once OpenSM has answered nothing for
+ * that long, queries no longer wait for it, until it next answers one.
  *
  * There is no thread and no lock here: the work is done on OpenSM's receiving thread, which goes on
  * running while the others route or hang. */
@@ -8,7 +8,6 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <infiniband/umad.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -21,12 +20,8 @@ enum {
     PATIENCE_MS = 40,
     REPORT_DELAY_MS = 200,
     WAITING_LIMIT = 1024,
-};
-
-struct query {
-    int fd, agent;
-    ib_mad_addr_t from;
-    struct path_mad mad;
+    MAD_SIZE = 256,
+    MEMBERSHIP_MAD_SIZE = offsetof(struct path_mad, member) + sizeof(membership),
 };
 
 /* Queries that OpenSM has been given, oldest first. */
@@ -42,7 +37,7 @@ static struct {
 
 static _Atomic uint64_t opensm_answers = 1;
 static uint64_t stalled_at_answers; /* equal to that while OpenSM is stalled */
-static struct bridge_report report;
+static struct bridge_report report = {.knows_joins = 1};
 static int64_t report_due;
 static _Thread_local bool is_receiver;
 
@@ -78,6 +73,26 @@ static void count(uint64_t *counter, int64_t now)
     report_due = report_due ?: now + REPORT_DELAY_MS;
 }
 
+static bool answer_join(const struct path_table *table, const struct query *join, int64_t now,
+                        struct path_mad *answer)
+{
+    const membership *known = leased_membership(&join->mad.member, now, &report.misreads);
+    bool answered = known &&
+                    join_answer(table, known, &join->mad, be16toh(join->from.lid), answer) &&
+                    handing_add(join, known, opensm_answers, now);
+    report.joins += answered;
+    return answered;
+}
+
+/* From now on its group may be gone, whenever OpenSM gets to it. */
+static void note_leave(const membership *left, int64_t now)
+{
+    membership *known = leased_membership(left, now, &report.misreads);
+    if (known)
+        known->scope_state &= ~JOIN_STATES;
+    handing_cancel(left);
+}
+
 static bool send_answer(const struct query *query, int64_t now)
 {
     const struct path_table *table = leased_table(now, &report.misreads);
@@ -86,7 +101,9 @@ static bool send_answer(const struct query *query, int64_t now)
         uint8_t bytes[sizeof(struct ib_user_mad) + sizeof(struct path_mad)];
     } packet = {.bytes = {0}};
     struct path_mad answer;
-    if (!table || !path_answer(table, &query->mad, be16toh(query->from.lid), &answer))
+    bool is_join = path_classify(&query->mad) == PATH_JOIN;
+    if (!table || !(is_join ? answer_join(table, query, now, &answer)
+                            : path_answer(table, &query->mad, be16toh(query->from.lid), &answer)))
         return false;
     packet.header.addr = (ib_mad_addr_t){.qpn = query->from.qpn,
                                          .qkey = htobe32(SA_QKEY),
@@ -94,7 +111,8 @@ static bool send_answer(const struct query *query, int64_t now)
                                          .sl = query->from.sl,
                                          .pkey_index = query->from.pkey_index};
     memcpy(packet.bytes + sizeof packet.header, &answer, sizeof answer);
-    return NEXT(umad_send)(query->fd, query->agent, &packet, sizeof answer, 0, 0) == 0;
+    return NEXT(umad_send)(query->fd, query->agent, &packet,
+                           is_join ? MEMBERSHIP_MAD_SIZE : sizeof answer, 0, 0) == 0;
 }
 
 static bool bridge(const struct query *query, int64_t now)
@@ -102,6 +120,12 @@ static bool bridge(const struct query *query, int64_t now)
     bool answered = send_answer(query, now);
     count(answered ? &report.answered : &report.unanswered, now);
     return answered;
+}
+
+/* Of two times, either of which may be zero for never. */
+static int64_t sooner(int64_t a, int64_t b)
+{
+    return a && (!b || a < b) ? a : b;
 }
 
 /* Answers what has waited too long. Returns when there will be more to do, or zero. */
@@ -125,7 +149,7 @@ static int64_t tend(int64_t now)
         report_write(&report);
         report_due = 0;
     }
-    return next && (!report_due || next < report_due) ? next : report_due;
+    return sooner(sooner(next, report_due), handing_due(opensm_answers, now));
 }
 
 static bool claim_receiver(void)
@@ -133,7 +157,8 @@ static bool claim_receiver(void)
     static atomic_bool claimed;
     if (!is_receiver && !atomic_exchange(&claimed, true)) {
         is_receiver = true;
-        report = (struct bridge_report){getpid(), (int32_t)syscall(SYS_gettid)};
+        report.pid = getpid();
+        report.thread = (int32_t)syscall(SYS_gettid);
         report_write(&report);
     }
     return is_receiver;
@@ -143,6 +168,8 @@ static bool claim_receiver(void)
 static bool intercept(int fd, int agent, const struct ib_user_mad *header, int length)
 {
     struct query query = {fd, agent, header->addr};
+    if (length >= MAD_SIZE && !header->status)
+        sparing_note_received(header->data);
     if (length < (int)sizeof query.mad || header->status || header->addr.grh_present)
         return false;
     memcpy(&query.mad, header->data, sizeof query.mad);
@@ -153,6 +180,10 @@ static bool intercept(int fd, int agent, const struct ib_user_mad *header, int l
     if (request == PATH_PING) {
         send_answer(&query, now);
         return true;
+    }
+    if (request == PATH_LEAVE) {
+        note_leave(&query.mad.member, now);
+        return false;
     }
     if (stalled_at_answers == opensm_answers || waiting.end - waiting.first == WAITING_LIMIT)
         return bridge(&query, now);
@@ -167,7 +198,22 @@ static void announce(void)
 {
     static atomic_bool announced;
     if (!announced && !atomic_exchange(&announced, true))
-        report_write(&(struct bridge_report){.pid = getpid()});
+        report_write(&(struct bridge_report){.pid = getpid(), .knows_joins = 1});
+}
+
+/* Gives OpenSM a join that the bridge has answered, as if it had just come. Returns its agent, or
+ * -1. */
+static int hand_over(int fd, struct ib_user_mad *header, int *length, int64_t now)
+{
+    struct query join;
+    if (!is_receiver || *length < MAD_SIZE || !handing_next(fd, opensm_answers, now, &join))
+        return -1;
+    *length = MAD_SIZE;
+    *header = (struct ib_user_mad){
+        .agent_id = join.agent, .length = sizeof *header + MAD_SIZE, .addr = join.from};
+    memset(header->data, 0, MAD_SIZE);
+    memcpy(header->data, &join.mad, sizeof join.mad);
+    return join.agent;
 }
 
 EXPORTED int umad_recv(int portid, void *umad, int *length, int timeout_ms)
@@ -177,7 +223,11 @@ EXPORTED int umad_recv(int portid, void *umad, int *length, int timeout_ms)
     announce();
     int64_t deadline = bridge_clock_ms() + timeout_ms;
     for (int room = *length;; *length = room) {
-        int64_t now = bridge_clock_ms(), chore = is_receiver ? tend(now) : 0;
+        int64_t now = bridge_clock_ms();
+        int handed = hand_over(portid, umad, length, now);
+        if (handed >= 0)
+            return handed;
+        int64_t chore = is_receiver ? tend(now) : 0;
         int64_t wait = timeout_ms <= 0 ? timeout_ms : deadline > now ? deadline - now : 1;
         bool cut_short = chore && (wait < 0 || chore - now < wait);
         int agent = NEXT(umad_recv)(portid, umad, length, (int)(cut_short ? chore - now : wait));
@@ -201,9 +251,20 @@ static void note_answer(const struct ib_user_mad *header)
 
 EXPORTED int umad_send(int portid, int agentid, void *umad, int length, int timeout_ms, int retries)
 {
-    const struct ib_user_mad *header = umad;
-    if (header && length >= (int)offsetof(struct path_mad, attribute) && knows_layout() &&
-        path_is_sa_answer((const struct path_mad *)header->data))
+    struct ib_user_mad *header = umad;
+    if (!header || length < (int)offsetof(struct path_mad, attribute) || !knows_layout())
+        return NEXT(umad_send)(portid, agentid, umad, length, timeout_ms, retries);
+    struct path_mad mad = {0};
+    membership member;
+    memcpy(&mad, header->data, length < (int)sizeof mad ? (size_t)length : sizeof mad);
+    if (path_is_sa_answer(&mad)) {
         note_answer(header);
+        if (path_is_membership(&mad, &member))
+            tell_of_join(&member);
+        if (handing_takes_answer(&mad))
+            return 0;
+    } else if (length >= MAD_SIZE) {
+        sparing_edit_sent(header->data);
+    }
     return NEXT(umad_send)(portid, agentid, umad, length, timeout_ms, retries);
 }

@@ -137,9 +137,6 @@ static void put_yaml(struct draft *draft, struct buf *yaml)
         put_quoted(yaml, "  config: ", options, "\n");
     if (opensm_options_flag(&opensm->options, "m_key_per_port", false))
         put_quoted(yaml, "  cache_dir: ", opensm->cache_dir, "\n");
-    if (draft->plugin_fits)
-        buf_puts(yaml, "  keep_routes: true   # every member needs smwarden-opensm-plugin\n");
-    buf_puts(yaml, "  path_bridge: true\n");
 }
 
 /* The site's file with OpenSM's arguments added; empty if they add nothing. */
@@ -231,7 +228,7 @@ static void add_notes(struct draft *draft)
                           first->guid));
     if (!draft->plugin_fits)
         record(draft, "notes",
-               json_string("opensm.keep_routes is off, since no smwarden-opensm-plugin for this "
+               json_string("routes will not be kept, since no smwarden-opensm-plugin for this "
                            "OpenSM is installed"));
     if (json_array_size(json_object_get(draft->report, "members")) < 2)
         record(draft, "notes", json_string("failover needs a second member; add one to the file"));

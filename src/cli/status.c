@@ -126,7 +126,8 @@ static void print_gaps(const json_t *timeline)
     const json_t *gaps = json_object_get(timeline, "gaps");
     if (!gaps)
         return;
-    buf_printf(&line, "Without path answers: %s",
+    buf_printf(&line, "Hosts could reach no new peer for %s%s",
+               json_is_false(json_object_get(timeline, "gap_is_whole")) ? "at least " : "",
                json_array_size(gaps) ? duration_at(timeline, "gap").text : "no time");
     JSON_EACH(gap, gaps)
         if (json_array_size(gaps) > 1)

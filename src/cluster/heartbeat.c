@@ -297,6 +297,8 @@ json_t *heartbeat_to_json(const struct config *config, const struct heartbeat *h
         json_object_set_new(json, "lacks_plugin", json_true());
     if (heartbeat->paths.told)
         json_object_set_new(json, "paths", paths_word_to_json(&heartbeat->paths));
+    if (heartbeat->port.told)
+        json_object_set_new(json, "keeps_lid", json_text(heartbeat->port.keeps_lid));
     if (qos->told)
         json_object_set_new(json, "qos",
                             json_pack("{sI sI so}", "tables", (json_int_t)qos->tables, "minute",
@@ -323,12 +325,14 @@ void heartbeat_from_json(const struct config *config, const json_t *json,
                      json_get_int(json, "uneven")},
         .keeps_routes = json_get_bool(json, "keeps_routes"),
         .lacks_plugin = json_get_bool(json, "lacks_plugin"),
+        .port.told = json_object_get(json, "keeps_lid"),
         .qos = {qos, json_get_int(qos, "tables"), json_get_int(qos, "minute"), ""},
         .topology = {topology, json_get_int(topology, "tag"), json_get_int(topology, "at")}};
     TEXT_COPY(heartbeat->version.text, json_get_text(json, "version"));
     TEXT_COPY(heartbeat->opensm_version.text, json_get_text(json, "opensm"));
     TEXT_COPY(heartbeat->engine, json_get_text(json, "engine"));
     TEXT_COPY(heartbeat->failure, json_get_text(json, "failure"));
+    TEXT_COPY(heartbeat->port.keeps_lid, json_get_text(json, "keeps_lid"));
     TEXT_COPY(heartbeat->qos.summary, json_get_text(qos, "summary"));
     report_from_json(config, json_object_get(json, "report"), &heartbeat->report);
     manifest_from_json(json_object_get(json, "replicas"), &heartbeat->replicas);

@@ -81,11 +81,16 @@ static const struct option_spec main_options[] = {
      .help = "The size at which that log is rotated. One older file is kept."},
     {"opensm.replay_routes", OPTION_BOOL, AT(opensm.replay_routes), "true",
      .help = "Whether a new master programs the forwarding tables that the switches already hold."},
-    {"opensm.keep_routes", OPTION_BOOL, AT(opensm.keep_routes), "false",
-     .help = "Whether the other routes stay as they are when a host leaves or returns. It needs "
-             "the OpenSM plugin. smwarden rebalance routes afresh."},
-    {"opensm.path_bridge", OPTION_BOOL, AT(opensm.path_bridge), "false",
-     .help = "Whether to answer hosts' path queries while OpenSM cannot."},
+    {"opensm.keep_routes", OPTION_BOOL, AT(opensm.keep_routes), "true",
+     .help = "Whether the other routes stay as they are when a host leaves or returns. It has "
+             "effect where the OpenSM plugin fits. smwarden rebalance routes afresh."},
+    {"opensm.path_bridge", OPTION_BOOL, AT(opensm.path_bridge), "true",
+     .help = "Whether to answer hosts' path queries and repeated joins while OpenSM cannot."},
+    {"opensm.move_sm_lid", OPTION_TOGGLE, AT(opensm.move_sm_lid), "auto",
+     .help =
+         "Whether a new master trades LIDs with the old one, so that no host needs telling. That "
+         "breaks the two members' own connections, so auto does it only while nothing else uses "
+         "their ports. It needs the path bridge and replayed routes."},
     {"health.freeze_timeout", OPTION_DURATION, AT(health.freeze_timeout), "600ms", .min = 300,
      .max = HOUR,
      .help = "How long a member with its link up may answer neither the fabric nor its peers "

@@ -30,6 +30,15 @@ static bool set_bool(const char *text, bool *field, struct error *error)
     return FAIL(error, "'%s' is neither true nor false", text);
 }
 
+static bool set_toggle(const char *text, enum config_toggle *field, struct error *error)
+{
+    bool on = false, automatic = strcasecmp(text, "auto") == 0;
+    if (!automatic && !set_bool(text, &on, NULL))
+        return FAIL(error, "'%s' is not one of: auto, true, false", text);
+    *field = automatic ? TOGGLE_AUTO : on ? TOGGLE_TRUE : TOGGLE_FALSE;
+    return true;
+}
+
 static bool set_duration(const struct option_spec *option, const char *text, int64_t *field,
                          struct error *error)
 {
@@ -88,6 +97,8 @@ bool config_set_scalar(struct config *config, const struct option_spec *option, 
         return set_int(option, text, field, error);
     case OPTION_BOOL:
         return set_bool(text, field, error);
+    case OPTION_TOGGLE:
+        return set_toggle(text, field, error);
     case OPTION_DURATION:
         return set_duration(option, text, field, error);
     case OPTION_CHOICE:

@@ -239,7 +239,10 @@ void decide_standing_by(struct step *step)
     if (!master.seen || is_electing(state))
         return;
     if (should_claim(step, &master)) {
-        if (act(step, ACTION_PREPARE, "claim", "the role from %s", master.name)) {
+        struct action *prepare =
+            act(step, ACTION_PREPARE, "claim", "the role from %s", master.name);
+        if (prepare) {
+            prepare->may_trade_lids = core->is.master != NOBODY;
             fire(step, ON_CLAIM);
             rise(step, &master);
         }

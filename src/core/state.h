@@ -40,6 +40,7 @@ struct race {
     int64_t open_since; /* since when only rank has stood in the way */
     int attempts;
     int64_t attempt_at;
+    bool prepared; /* for an election that was not our decision */
 };
 
 /* Cleared when our OpenSM ends. */

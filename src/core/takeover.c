@@ -45,13 +45,16 @@ static void take_over(struct step *step, const char *why)
     if (step->now - core->race.attempt_at < earlier(pause, RETRY_LIMIT_MS))
         return;
     bool first = vacancy->cause == CAUSE_START;
-    if (!act(step, ACTION_PREPARE, "takeover", "%s%s%s%s; %s",
-             first ? "" : name_of(core, vacancy->last_master), first ? "" : " was master, but ",
-             first ? "" : vacancy->evidence, first ? "the subnet has no master" : "", why))
+    struct action *prepare =
+        act(step, ACTION_PREPARE, "takeover", "%s%s%s%s; %s",
+            first ? "" : name_of(core, vacancy->last_master), first ? "" : " was master, but ",
+            first ? "" : vacancy->evidence, first ? "the subnet has no master" : "", why);
+    if (!prepare)
         return;
     core->race.attempts++;
     core->race.attempt_at = step->now;
     fire(step, ON_TAKE_OVER);
+    prepare->may_trade_lids = rule_hosts_belong_to(step) == step->self;
     hold_higher_standbys(step, priority);
     if (step->sm->state == SM_STOPPED) {
         act_start(step, priority, "OpenSM at priority %d, to become master", priority);
@@ -89,6 +92,15 @@ static void watch_election(struct step *step, bool expired)
             return;
         }
     }
+}
+
+/* It may be too far along for a trade of LIDs, but whatever else reaches it in time is a gain. */
+static void prepare_for_election(struct step *step)
+{
+    struct core *core = step->core;
+    if (!core->is.seeks_role && !core->race.prepared && !step->actions->count &&
+        core->is.vacancy.last_master != NOBODY && !(core->report.unready & BARRING))
+        core->race.prepared = act(step, ACTION_PREPARE, NULL, "for an election that OpenSM began");
 }
 
 static void stand_back(struct step *step, const char *why)
@@ -145,6 +157,7 @@ void decide_in_vacancy(struct step *step)
         return;
     if (is_electing(state)) {
         watch_election(step, expired || forced);
+        prepare_for_election(step);
     } else if (state != SM_STOPPED && step->sm->priority >= core->config.master_priority &&
                core->config.mode != MODE_OBSERVE) {
         act_priority(step, own_priority(core), "no handover is coming");

@@ -59,7 +59,7 @@ static bool check_last_hops(const struct fabric_tables *tables, struct error *er
     return switches == tables->switch_count || FAIL(error, "a switch has no LID");
 }
 
-bool tables_decode(const void *data, size_t size, struct fabric_tables *tables, struct error *error)
+bool tables_open(const void *data, size_t size, struct fabric_tables *tables, struct error *error)
 {
     *tables = (struct fabric_tables){0};
     size_t header = strlen(MAGIC) + sizeof(uint64_t);
@@ -72,11 +72,14 @@ bool tables_decode(const void *data, size_t size, struct fabric_tables *tables, 
         size != header + switches * (sizeof(uint64_t) + lids) + ports * PORT_RECORD)
         return FAIL(error, "the tables are cut short");
     *tables =
-        (struct fabric_tables){.switch_count = switches, .port_count = ports, .lid_count = lids};
-    tables_allocate(tables);
+        (struct fabric_tables){.switch_count = switches,
+                               .port_count = ports,
+                               .lid_count = lids,
+                               .switch_guids = xcalloc(switches, sizeof *tables->switch_guids),
+                               .ports = xcalloc(ports, sizeof *tables->ports)};
     for (size_t i = 0; i < switches; i++)
         tables->switch_guids[i] = take_u64(&at);
-    memcpy(tables->routes, at, switches * lids);
+    tables->routes = (uint8_t *)at;
     at += switches * lids;
     for (struct table_port *port = tables->ports; port < tables->ports + ports; port++) {
         port->guid = take_u64(&at);
@@ -89,6 +92,20 @@ bool tables_decode(const void *data, size_t size, struct fabric_tables *tables, 
     }
     if (check_last_hops(tables, error))
         return true;
-    tables_free(tables);
+    tables_close(tables);
     return false;
+}
+
+void tables_close(struct fabric_tables *tables)
+{
+    tables->routes = NULL;
+    tables_free(tables);
+}
+
+bool tables_decode(const void *data, size_t size, struct fabric_tables *tables, struct error *error)
+{
+    if (!tables_open(data, size, tables, error))
+        return false;
+    tables->routes = xmemdup(tables->routes, tables->switch_count * tables->lid_count);
+    return true;
 }

@@ -2,7 +2,16 @@
 
 #include "smwarden/base/file.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#define TAKEN_FILE BRIDGE_OWED_FILE ".taken"
+
+enum {
+    JOINS_PIPE_SIZE = 1 << 20
+};
 
 char *bridge_library(struct error *error)
 {
@@ -17,8 +26,8 @@ char *bridge_library(struct error *error)
     return NULL;
 }
 
-static bool write_file(const char *run_dir, const char *name, const void *data, size_t size,
-                       struct error *error)
+bool bridge_write(const char *run_dir, const char *name, const void *data, size_t size,
+                  struct error *error)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", run_dir, name);
     return file_write_volatile(path, data, size, 0600, error);
@@ -35,7 +44,7 @@ struct bridge_launch bridge_prepare(const char *run_dir, bool wanted)
     AUTO_FREE char *library = wanted ? bridge_library(NULL) : NULL;
     const struct bridge_report blank = {0};
     const char *others = getenv("LD_PRELOAD");
-    if (!library || !write_file(run_dir, BRIDGE_REPORT_FILE, &blank, sizeof blank, NULL)) {
+    if (!library || !bridge_write(run_dir, BRIDGE_REPORT_FILE, &blank, sizeof blank, NULL)) {
         remove_file(run_dir, BRIDGE_REPORT_FILE);
         return (struct bridge_launch){0};
     }
@@ -55,24 +64,54 @@ bool bridge_read_report(const char *run_dir, struct bridge_report *report)
     AUTO_FREE char *path = xasprintf("%s/" BRIDGE_REPORT_FILE, run_dir);
     AUTO_BUF struct buf bytes = {0};
     *report = (struct bridge_report){0};
-    if (!file_read(path, sizeof *report, &bytes, NULL) || bytes.size != sizeof *report)
+    if (!file_read(path, sizeof *report, &bytes, NULL) || !bytes.size)
         return false;
-    memcpy(report, bytes.data, sizeof *report);
+    memcpy(report, bytes.data, bytes.size);
     return true;
 }
 
-bool bridge_write_table(const char *run_dir, const void *data, size_t size, struct error *error)
+bool bridge_renew_lease(const char *run_dir, struct bridge_lease lease, struct error *error)
 {
-    return write_file(run_dir, BRIDGE_TABLE_FILE, data, size, error);
-}
-
-bool bridge_renew_lease(const char *run_dir, uint64_t table_id, struct error *error)
-{
-    struct bridge_lease lease = {table_id, bridge_clock_ms() + BRIDGE_LEASE_MS};
-    return write_file(run_dir, BRIDGE_LEASE_FILE, &lease, sizeof lease, error);
+    lease.until = bridge_clock_ms() + BRIDGE_LEASE_MS;
+    return bridge_write(run_dir, BRIDGE_LEASE_FILE, &lease, sizeof lease, error);
 }
 
 void bridge_end_lease(const char *run_dir)
 {
     remove_file(run_dir, BRIDGE_LEASE_FILE);
+}
+
+int bridge_open_joins(const char *run_dir)
+{
+    AUTO_FREE char *path = xasprintf("%s/" BRIDGE_JOINS_FILE, run_dir);
+    mkfifo(path, 0600);
+    int fd = open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (fd >= 0)
+        fcntl(fd, F_SETPIPE_SZ, JOINS_PIPE_SIZE);
+    return fd;
+}
+
+size_t bridge_read_joins(int fd, struct bridge_join *joins, size_t room)
+{
+    ssize_t size = read(fd, joins, room * sizeof *joins);
+    return size > 0 ? size / sizeof *joins : 0;
+}
+
+bool bridge_is_in_debt(const char *run_dir)
+{
+    AUTO_FREE char *owed = xasprintf("%s/" BRIDGE_OWED_FILE, run_dir),
+                   *taken = xasprintf("%s/" TAKEN_FILE, run_dir);
+    return file_exists(owed) || file_exists(taken);
+}
+
+void bridge_take_debt(const char *run_dir)
+{
+    AUTO_FREE char *owed = xasprintf("%s/" BRIDGE_OWED_FILE, run_dir),
+                   *taken = xasprintf("%s/" TAKEN_FILE, run_dir);
+    rename(owed, taken);
+}
+
+void bridge_debt_paid(const char *run_dir)
+{
+    remove_file(run_dir, TAKEN_FILE);
 }

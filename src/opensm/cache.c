@@ -1,12 +1,9 @@
 #include "smwarden/opensm/cache.h"
 
 #include "smwarden/base/text.h"
+#include "smwarden/opensm/groups.h"
 
 #include <ctype.h>
-
-enum {
-    WITHOUT_SELECTOR = 0x3f
-};
 
 const char *cache_file_name(enum cache_file file)
 {
@@ -62,64 +59,32 @@ bool cache_key_differs(const char *before, const char *after, uint64_t guid)
            old_key != new_key;
 }
 
-static bool read_field(const char *line, const char *name, uint64_t *value, char **end)
+void cache_assign_lids(const char *text, const uint64_t *guids, const uint16_t *lids, size_t ports,
+                       unsigned count, struct buf *out)
 {
-    const char *at = strstr(line, name);
-    if (at)
-        *value = strtoull(at + strlen(name), end, 16);
-    return at;
-}
-
-static uint32_t field_or_zero(const char *line, const char *name)
-{
-    uint64_t value = 0;
-    read_field(line, name, &value, NULL);
-    return value;
-}
-
-bool cache_parse_group(const char *line, struct multicast_group *group)
-{
-    uint64_t lid, partition;
-    char *end;
-    if (!text_after(line, "MC Group") || !read_field(line, " mlid=", &lid, NULL) ||
-        !read_field(line, " pkey=", &partition, NULL) ||
-        !read_field(line, " mgid=", &group->gid[0], &end) || *end != ':')
-        return false;
-    group->gid[1] = strtoull(end + 1, NULL, 16);
-    group->lid = lid;
-    group->partition = partition;
-    group->mtu = field_or_zero(line, " mtu=") & WITHOUT_SELECTOR;
-    group->rate = field_or_zero(line, " rate=") & WITHOUT_SELECTOR;
-    group->sl = field_or_zero(line, " sl_flow_hop=") >> 28;
-    group->q_key = field_or_zero(line, " qkey=");
-    return true;
-}
-
-bool cache_contradicts(const char *database, const struct partitions *partitions, bool qos)
-{
-    for (const char *at = database; (at = strstr(at, "MC Group")); at++) {
-        AUTO_FREE char *line = xmemdup(at, strcspn(at, "\n"));
-        struct multicast_group had;
-        const struct partition_group *wanted =
-            cache_parse_group(line, &had) ? partitions_find_group(partitions, had.gid) : NULL;
-        if (wanted &&
-            (had.mtu != wanted->settings[FLAG_MTU] || had.rate != wanted->settings[FLAG_RATE] ||
-             had.q_key != wanted->settings[FLAG_Q_KEY] ||
-             (qos && had.sl != wanted->settings[FLAG_SL])))
-            return true;
+    AUTO_FREE char *copy = xstrdup(text);
+    for (char *rest = copy, *line; (line = text_next_line(&rest));) {
+        bool kept = *line;
+        for (size_t i = 0; i < ports; i++)
+            kept &= !lids[i] || strtoull(line, NULL, 16) != guids[i];
+        if (kept)
+            buf_printf(out, "%s\n\n", line);
     }
-    return false;
+    for (size_t i = 0; i < ports; i++)
+        if (lids[i])
+            buf_printf(out, GUID_FORMAT " 0x%04x 0x%04x\n\n", guids[i], lids[i],
+                       lids[i] + count - 1);
 }
 
 static bool is_sa_record(const char *line)
 {
     static const char *const starts[] = {
         "Service Record:", "InformInfo Record:", "GUIDInfo Record:", "#"};
-    struct multicast_group group;
+    membership group;
     for (size_t i = 0; i < ARRAY_LEN(starts); i++)
         if (text_after(line, starts[i]))
             return true;
-    return (cache_parse_group(line, &group) || text_after(line, "mcm_port:")) &&
+    return (groups_parse(line, &group) || text_after(line, "mcm_port:")) &&
            strstr(line, "proxy_join=0x");
 }
 

@@ -65,6 +65,12 @@ void plugin_set_keeping(const char *run_dir, bool keep_routes)
         log_warning("OpenSM's plugin cannot be told of opensm.keep_routes: %s", error.text);
 }
 
+bool plugin_is_keeping(const char *run_dir)
+{
+    AUTO_FREE char *path = path_of(run_dir, PLUGIN_KEEP_FILE);
+    return file_exists(path);
+}
+
 void plugin_forget(const char *run_dir)
 {
     set_flag(run_dir, PLUGIN_LOADED_FILE, false, NULL);

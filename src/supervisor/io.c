@@ -137,7 +137,7 @@ static void perform(void *context, const struct action *action)
         action_done(false, supervisor);
     } else if (action->kind == ACTION_PREPARE) {
         node_announce(node, NODE_TAKING_OVER);
-        carryover_offer(supervisor->carryover, offered, supervisor);
+        carryover_offer(supervisor->carryover, action->may_trade_lids, offered, supervisor);
     } else if (action->kind == ACTION_START) {
         start_opensm(supervisor->starter, action->priority);
     } else if (action->kind == ACTION_SWEEP) {

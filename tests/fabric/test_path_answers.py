@@ -7,7 +7,7 @@ import random
 import re
 
 from rig import FabricTest, fat_tree, mad, wait_until
-from rig.paths import BRIDGED, LINK_LOCAL, ask_bridge, await_armed, gid, path_query
+from rig.paths import LINK_LOCAL, ask_bridge, await_armed, gid, path_query
 
 QUERIES = int(os.environ.get("RIG_QUERIES", 2000))  # on each fabric
 BATCH = 100
@@ -84,7 +84,7 @@ def without_tid(answer):
 
 class Answers(FabricTest):
     def bring_up(self, opensm_conf, chance):
-        fabric = self.build(topology=mixed_rates(fat_tree(len(HOSTS), levels=3)), options=BRIDGED)
+        fabric = self.build(topology=mixed_rates(fat_tree(len(HOSTS), levels=3)))
         fabric.simulator.vary_mtus()
         self.guids = {host: fabric.cabling.nodes[host].guid for host in HOSTS}
         self.members_of = {pkey: {host: chance.choice(["full", "full", "limited"])

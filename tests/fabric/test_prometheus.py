@@ -9,7 +9,6 @@ import urllib.parse
 import urllib.request
 
 from rig import ROOT, FabricTest, fat_tree, free_port, wait_until
-from rig.paths import BRIDGED
 
 RULES = ROOT / "etc/prometheus/alerts.yml"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -67,7 +66,7 @@ class Scraping(FabricTest):
         wait_until(lambda: self.values(query) == list(expected), f"{query} gives {expected}")
 
     def test_a_failover_shows_in_every_panel_and_fires_its_alert(self):
-        sm1, sm2 = self.build(options={**BRIDGED, "qos": {
+        sm1, sm2 = self.build(options={"qos": {
             "rules": [{"min_gpus": 256, "class": "priority"}],
             "agent_url": f"http://127.0.0.1:{free_port()}"}}).members
         self.start_prometheus([sm1, sm2])

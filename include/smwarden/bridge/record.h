@@ -1,6 +1,8 @@
-/* A PathRecord and its MAD, as they are on the wire. Numbers are big-endian. */
+/* A PathRecord, an MCMemberRecord and their MAD, as they are on the wire. Numbers are big-endian.
+ */
 #pragma once
 
+#include <infiniband/umad_sa_mcm.h>
 #include <stdint.h>
 
 /* A query's component mask: which fields of the record it gives. */
@@ -40,6 +42,9 @@ struct path_record {
     char mark[6];
 };
 
+/* What OpenSM answers to a port's join of a group. Without a join state, the port has left. */
+typedef struct umad_sa_mcmember_record membership;
+
 struct path_mad {
     uint8_t base_version, class, class_version, method;
     uint16_t status, class_specific;
@@ -51,7 +56,10 @@ struct path_mad {
     uint32_t sm_key[2];
     uint16_t record_words, padding;
     uint64_t mask;
-    struct path_record record;
+    union {
+        struct path_record record;
+        membership member;
+    };
 };
 
 _Static_assert(sizeof(struct path_mad) == 120, "the SA's header has 56 bytes, and the record 64");

@@ -107,11 +107,15 @@ enum path_request {
     PATH_NOT_OURS, /* any other MAD, or a query that only OpenSM may answer */
     PATH_QUERY,
     PATH_PING, /* marked PATH_FOR_BRIDGE */
+    PATH_JOIN,
+    PATH_LEAVE,
 };
 
 enum path_request path_classify(const struct path_mad *mad);
 /* Whether it is an SA's answer of any kind. Reads only the first four bytes. */
 bool path_is_sa_answer(const struct path_mad *mad);
+/* Whether it is the SA's word that a port has joined or left a group, and if so which. */
+bool path_is_membership(const struct path_mad *answer, membership *member);
 /* The whole answer to a PATH_QUERY or PATH_PING. False as path_find. */
 bool path_answer(const struct path_table *table, const struct path_mad *query,
                  uint16_t requester_lid, struct path_mad *answer);

@@ -65,6 +65,10 @@ struct heartbeat {
         char objection[HEARTBEAT_TEXT_SIZE]; /* why none may be used */
         bool disproved;                      /* that is more than a wait */
     } paths;
+    struct port_word {
+        bool told;
+        char keeps_lid[sizeof(struct short_text)]; /* why it may not be traded; empty if it may */
+    } port;
     struct qos_word {
         bool told;
         uint32_t tables;

@@ -51,6 +51,7 @@ struct config {
         const char *binary, *config, *cache_dir, *log;
         int log_limit_mb;
         bool replay_routes, keep_routes, path_bridge;
+        enum config_toggle move_sm_lid;
     } opensm;
     struct {
         int64_t freeze_timeout, hang_timeout, busy_timeout, init_timeout, flap_window;

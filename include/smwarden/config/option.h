@@ -11,12 +11,19 @@ enum option_type {
     OPTION_ADDRESS,  /* const char *, HOST:PORT */
     OPTION_INT,      /* int, from `min` to `max` */
     OPTION_BOOL,     /* bool */
+    OPTION_TOGGLE,   /* enum config_toggle */
     OPTION_DURATION, /* int64_t milliseconds, from `min` to `max`, which may be DURATION_NEVER */
     OPTION_GUID,     /* uint64_t */
     OPTION_CHOICE,   /* an enum: the index into `choices` */
     OPTION_TEXTS,    /* struct texts; one value counts as a list of one */
     OPTION_PAIRS,    /* struct pairs */
     OPTION_LIST,     /* LIST(item) of `min` to `max` mappings; an item starts with `int line` */
+};
+
+enum config_toggle {
+    TOGGLE_FALSE,
+    TOGGLE_TRUE,
+    TOGGLE_AUTO
 };
 
 struct texts {

@@ -30,6 +30,7 @@ enum action_kind {
 struct action {
     enum action_kind kind;
     int member, master, priority, method;
+    bool may_trade_lids; /* ACTION_PREPARE: the last master is proven gone, or is to hand over */
     bool warning, error;
     const char *event;        /* the journal's word for it; NULL if it is not worth an entry */
     char reason[REASON_SIZE]; /* the evidence in words, and what the operator can do */

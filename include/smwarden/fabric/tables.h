@@ -57,6 +57,9 @@ void tables_encode(const struct fabric_tables *tables, struct buf *out);
 /* Refuses tables that are cut short, or in which a switch lacks the route to its own LID. */
 bool tables_decode(const void *data, size_t size, struct fabric_tables *tables,
                    struct error *error);
+/* As tables_decode, but the routes stay in `data`, and must not be changed. */
+bool tables_open(const void *data, size_t size, struct fabric_tables *tables, struct error *error);
+void tables_close(struct fabric_tables *tables);
 
 /* Counted over the switches and ports that both have. */
 struct table_changes {

@@ -17,7 +17,20 @@ void bridge_launch_free(struct bridge_launch *launch);
 /* False if OpenSM was last started without the bridge. */
 bool bridge_read_report(const char *run_dir, struct bridge_report *report);
 
-bool bridge_write_table(const char *run_dir, const void *data, size_t size, struct error *error);
-/* Arms it with that table, for BRIDGE_LEASE_MS. */
-bool bridge_renew_lease(const char *run_dir, uint64_t table_id, struct error *error);
+/* `name` is BRIDGE_TABLE_FILE or BRIDGE_GROUPS_FILE. */
+bool bridge_write(const char *run_dir, const char *name, const void *data, size_t size,
+                  struct error *error);
+/* Arms it on those terms, for BRIDGE_LEASE_MS. */
+bool bridge_renew_lease(const char *run_dir, struct bridge_lease lease, struct error *error);
 void bridge_end_lease(const char *run_dir);
+
+/* A descriptor for bridge_read_joins, or -1. */
+int bridge_open_joins(const char *run_dir);
+/* Takes up to `room` of those that are waiting, and returns how many. */
+size_t bridge_read_joins(int fd, struct bridge_join *joins, size_t room);
+
+/* Whether the bridge has left it to us to have hosts register again. Take that debt before paying
+ * it, so that one which arises meanwhile is not lost. */
+bool bridge_is_in_debt(const char *run_dir);
+void bridge_take_debt(const char *run_dir);
+void bridge_debt_paid(const char *run_dir);

@@ -1,7 +1,7 @@
 /* The files in which OpenSM keeps its own state. */
 #pragma once
 
-#include "smwarden/opensm/partitions.h"
+#include "smwarden/base/buf.h"
 
 enum cache_file {
     CACHE_LIDS,
@@ -30,15 +30,7 @@ bool cache_is_spaced(const char *text);
 
 /* Whether two texts of guid2mkey both have the port, with different keys. */
 bool cache_key_differs(const char *before, const char *after, uint64_t guid);
-
-struct multicast_group {
-    uint64_t gid[2];
-    uint16_t lid, partition;
-    uint32_t mtu, rate, sl, q_key;
-};
-
-/* Reads the group that a line of the SA database defines, if it does. */
-bool cache_parse_group(const char *line, struct multicast_group *group);
-/* Whether the SA database has a group of these partitions with other settings, which OpenSM would
- * restore in spite of them. Without `qos` it disregards a partition's SL. */
-bool cache_contradicts(const char *database, const struct partitions *partitions, bool qos);
+/* Appends a text of guid2lid in which each port of `guids` that has a LID in `lids` is given
+ * `count` from there. */
+void cache_assign_lids(const char *text, const uint64_t *guids, const uint16_t *lids, size_t ports,
+                       unsigned count, struct buf *out);

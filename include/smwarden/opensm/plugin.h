@@ -13,6 +13,7 @@ void plugin_add_option(const struct opensm_options *site, struct opensm_options 
 
 /* Before OpenSM starts, and whenever the option may have changed. */
 void plugin_set_keeping(const char *run_dir, bool keep_routes);
+bool plugin_is_keeping(const char *run_dir);
 /* Before OpenSM starts. */
 void plugin_forget(const char *run_dir);
 /* Whether the OpenSM with that pid has loaded it; for zero, whether the last one had. The plugin of

@@ -1,16 +1,38 @@
-/* Telling hosts where the SA is, by setting the SM LID of their ports. */
+/* The writes to the fabric that bring hosts to a new master. Each blocks, and adds to `result`. */
 #pragma once
 
 #include "smwarden/bridge/table.h"
-#include "smwarden/fabric/mad.h"
+#include "smwarden/fabric/amend.h"
+#include "smwarden/fabric/lid_trade.h"
 
-struct pointing {
-    size_t changed;
-    size_t silent;   /* ports that did not answer, or refused */
-    int64_t last_at; /* on clock_ms(): when the last port that answered was done */
+struct pointer {
+    struct mad_port *port;
+    const struct permit *permit;
+    const struct fabric_map *map;
 };
 
-/* Goes by the forwarding tables, to every port of `table` that is active. Ours is the first to
- * point at us and the last to point away, so that it shows whether any may. Blocks. */
-struct pointing point_hosts(struct mad_port *port, const struct path_table *table, uint16_t sm_lid,
-                            const _Atomic bool *abort);
+/* Sets the SM LID of every active port of `table` that has another, and with `reregister` has Linux
+ * take note. Goes by the forwarding tables. Ours is the first to point at us and the last to point
+ * away, so that it shows whether any may. */
+void point_hosts(const struct pointer *pointer, const struct path_table *table, uint16_t sm_lid,
+                 bool reregister, struct amended *result);
+/* Asks every active adapter that holds that SM LID to register again, a thousand in a second. */
+void reregister_hosts(const struct pointer *pointer, uint16_t sm_lid, struct amended *result);
+/* Makes our port a full or a limited member of the default partition, there and in the switch port
+ * that faces it. */
+void set_own_membership(const struct pointer *pointer, bool full, struct amended *result);
+
+/* Changes that member's port. A move, but not its undoing, leaves a port alone whose SM LID is no
+ * longer the one that is traded: an OpenSM has decided otherwise. */
+void move_port(const struct pointer *pointer, const struct lid_change *change, int member,
+               struct amended *result);
+/* Changes the routes to the LIDs from `lid` on in every switch, and whatever else of `change` is in
+ * the same blocks. */
+void move_routes(const struct pointer *pointer, const struct lid_change *change, uint16_t lid,
+                 struct amended *result);
+/* The LID that the port has now; zero if it does not answer. */
+uint16_t read_lid(const struct pointer *pointer, uint64_t guid);
+
+/* Writes a copy of the table in which the members have those LIDs. */
+void path_table_trade(const struct path_table *table, const struct lid_trade *trade,
+                      struct member_lids lids, struct buf *out);

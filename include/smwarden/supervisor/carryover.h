@@ -15,8 +15,9 @@ bool carryover_is_behind(const struct carryover *carryover);
  * may be waiting. */
 void carryover_prepare(struct carryover *carryover, callback_fn *done, void *context);
 /* Before it becomes master: the same, if the disk is quick, and offers it the saved routes and SA
- * database for its first sweep. */
-void carryover_offer(struct carryover *carryover, callback_fn *done, void *context);
+ * database for its first sweep. Where the SM's LID is to move, those are renumbered for that. */
+void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_fn *done,
+                     void *context);
 /* What became of the saved routes in the latest takeover, in words; empty if none were offered. */
 const char *carryover_outcome(const struct carryover *carryover);
 /* During NODE_VERIFIED: counts of what has moved, or NULL if there was nothing to compare with. */

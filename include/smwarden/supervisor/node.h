@@ -44,9 +44,17 @@ struct node_hooks {
     void (*metrics)(void *state, struct metrics *metrics);
 };
 
-/* When hosts could get paths from a bridge, newest first. A span that lasts ends at INT64_MAX. */
+/* When a bridge let Linux hosts reach new peers, newest first. One that lasts ends at INT64_MAX. */
 struct bridged {
     struct span spans[16];
+};
+
+/* What this member's OpenSM is given when it takes over. */
+struct carried {
+    const char *replay_obstacle; /* why it would route afresh in any takeover, or NULL */
+    struct blob *groups;         /* a struct group_table; NULL unless it has or is to have these */
+    bool restores_groups;        /* in the takeover under way */
+    struct blob *trade;          /* the struct lid_trade of that takeover, or NULL */
 };
 
 struct node {
@@ -70,11 +78,14 @@ struct node {
     int64_t routed_at, swept_at;                     /* the latest of each event */
     bool walking;                                    /* or about to */
     bool stopping;
+    struct carried carried;
 
     /* What a service may tell the supervisor. */
     json_t *switch_names, *aggregators; /* by node GUID */
     uint64_t epoch_seen;                /* elsewhere, such as in a host's document */
     struct bridged bridged;
+    bool spared_hosts; /* our latest first sweep made no host drop its groups unanswered */
+    bool may_move_sm_lid;
 
     struct timer *tick;
     bool has_news;
@@ -84,6 +95,8 @@ struct node {
     })
     attached;
 };
+
+#define START_ADVICE "to have it now, run smwarden stop here and start the service again"
 
 #define EACH_PEER(i, node)                                       \
     for (int i = 0; i < (int)(node)->config->members.count; i++) \

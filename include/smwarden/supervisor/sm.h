@@ -51,7 +51,7 @@ void sm_need_restart(struct sm *sm, const char *option);
 /* The option for which it needs a restart, or NULL. */
 const char *sm_restart_reason(const struct sm *sm);
 /* Why it is not set up to replay routes, or NULL. */
-const char *sm_replay_obstacle(const struct node *node);
+const char *sm_replay_obstacle(const struct sm *sm);
 /* Whether it has loaded our plugin; while none runs, whether the last one had. */
 bool sm_has_plugin(const struct sm *sm);
 /* Has a master discard its routes and compute new ones. A heavy sweep ends that. */

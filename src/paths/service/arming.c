@@ -1,6 +1,8 @@
 /* Hands the trusted table to the bridge in our OpenSM, on a lease that runs out if we stop. */
 #include "state.h"
 
+#include "smwarden/bridge/groups.h"
+
 enum {
     RENEW_MS = 200
 };
@@ -10,23 +12,43 @@ static void end_lease(struct paths *paths)
     struct arming *bridge = &paths->bridge;
     if (bridge->renewed_at)
         bridge_end_lease(paths->node->config->run_dir);
-    bridge->written_id = bridge->renewed_at = 0;
+    bridge->lease = (struct bridge_lease){0};
+    bridge->renewed_at = 0;
+}
+
+static struct bridge_lease terms(const struct paths *paths)
+{
+    const struct node *node = paths->node;
+    const struct blob *groups = node->carried.groups;
+    bool has_members = groups && groups->size > sizeof(struct group_table);
+    return (struct bridge_lease){
+        .table_id = paths->trust.held.table.header->id,
+        .groups_id = has_members ? ((const struct group_table *)groups->data)->id : 0,
+        .spares_hosts = node->carried.restores_groups && !node->is->paused};
 }
 
 static bool keep_lease(struct paths *paths, struct error *error)
 {
     struct arming *bridge = &paths->bridge;
-    const struct held_table *held = &paths->trust.held;
+    const struct blob *table = paths->trust.held.blob, *groups = paths->node->carried.groups;
     const char *run_dir = paths->node->config->run_dir;
-    uint64_t id = held->table.header->id;
-    if (id == bridge->written_id && clock_ms() - bridge->renewed_at < RENEW_MS)
+    struct bridge_lease lease = terms(paths);
+    if (memcmp(&lease, &bridge->lease, sizeof lease) == 0 &&
+        clock_ms() - bridge->renewed_at < RENEW_MS)
         return true;
-    if (id != bridge->written_id &&
-        !bridge_write_table(run_dir, held->blob->data, held->blob->size, error))
+    if ((lease.table_id != bridge->lease.table_id &&
+         !bridge_write(run_dir, BRIDGE_TABLE_FILE, table->data, table->size, error)) ||
+        (lease.groups_id && lease.groups_id != bridge->lease.groups_id &&
+         !bridge_write(run_dir, BRIDGE_GROUPS_FILE, groups->data, groups->size, error)))
         return false;
-    bridge->written_id = id;
+    bridge->lease = lease;
     bridge->renewed_at = clock_ms();
-    return bridge_renew_lease(run_dir, id, error);
+    return bridge_renew_lease(run_dir, lease, error);
+}
+
+bool arming_answers_joins(const struct paths *paths)
+{
+    return paths->bridge.lease.spares_hosts && !paths->bridge.waits_for_start;
 }
 
 /* The lease is kept for an OpenSM that has yet to start, so that it answers from its first moment.
@@ -54,7 +76,7 @@ static bool try_to_arm(struct paths *paths, struct error *obstacle)
     if (state <= SM_STARTING || paths->node->is->sm.foreign)
         return FAIL(obstacle, "this member's OpenSM is not running");
     return bridge->preloaded ||
-           FAIL(obstacle, "OpenSM was started without it, and needs a restart");
+           FAIL(obstacle, "it waits for the next start of this member's OpenSM");
 }
 
 static void journal_change(struct paths *paths, bool was_armed)
@@ -80,18 +102,26 @@ void arming_step(struct paths *paths)
     bridge->obstacle = (struct error){""};
     if (!paths_enabled(node) || node->stopping) {
         end_lease(paths);
-        bridge->armed = bridge->needs_operator = false;
+        bridge->armed = bridge->needs_operator = bridge->waits_for_start = false;
+        paths->node->spared_hosts = false;
         return;
     }
     /* A report that is missing or short while OpenSM runs was lost, not left out at its start. */
     struct bridge_report report;
     bool found = bridge_read_report(node->config->run_dir, &report);
     if (found && report.misreads > bridge->report.misreads)
-        bridge->written_id = 0; /* so that it is written again */
+        bridge->lease = (struct bridge_lease){0}; /* so that the tables are written again */
     if (found || node->is->sm.state <= SM_STARTING) {
         bridge->preloaded = found;
         bridge->report = report;
     }
+    bool runs = node->is->sm.state > SM_STARTING && !node->is->sm.foreign;
+    bridge->waits_for_start =
+        runs && (!bridge->preloaded || (bridge->report.pid && !bridge->report.knows_joins));
     bridge->armed = try_to_arm(paths, &bridge->obstacle);
+    bool due = runs && bridge->preloaded && node->is->subnet_up && !node->is->failing_over;
+    bridge->unarmed_since = due && !bridge->armed ? bridge->unarmed_since ?: clock_ms() : 0;
+    if (node->is->reigning && !node->is->subnet_up)
+        paths->node->spared_hosts = bridge->armed && arming_answers_joins(paths);
     journal_change(paths, was_armed);
 }

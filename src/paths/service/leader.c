@@ -87,8 +87,7 @@ static void judge(struct paths *paths, const struct round *round)
     } else if (verdict == PATHS_AGREE && round->check.compared) {
         held_table_set(&paths->leader.unproven, NULL);
         trust_agree(paths, round->subject.blob);
-        if (round->in_full)
-            replica_publish(paths->replica, node->is->epoch, blob_ref(round->subject.blob));
+        replica_publish(paths->replica, node->is->epoch, blob_ref(round->subject.blob));
     } else if (verdict == PATHS_AGREE && round->in_full) {
         trust_doubt(paths, "no two adapters have a path that the table is sure of", true);
     }
@@ -124,17 +123,24 @@ static void prepare_build(struct paths *paths, struct round *round)
     paths->leader.must_build = false;
 }
 
+bool sa_keeps_waiting(const struct node *node)
+{
+    return clock_ms() - node->own->sa_answered_at > SA_FRESH_MS;
+}
+
 bool leader_is_kept_waiting(const struct paths *paths)
 {
     const struct node *node = paths->node;
-    return node_is_leader(node) &&
-           (paths->leader.round || clock_ms() - node->own->sa_answered_at > SA_FRESH_MS);
+    return node_is_leader(node) && (paths->leader.round || sa_keeps_waiting(node));
 }
 
 static void start_round_if_due(struct paths *paths)
 {
     struct node *node = paths->node;
     struct blob *subject = paths->leader.unproven.blob ?: paths->trust.held.blob;
+    /* A table lapses in a stall, and is dropped when the option is turned off. */
+    paths->leader.must_build |=
+        paths->leader.read_back && !subject && !paths->leader.round && !paths->trust.disproved;
     bool due = paths->leader.must_build || (subject && clock_ms() >= paths->leader.next_round_at);
     if (!due || leader_is_kept_waiting(paths) || node->is->failing_over)
         return;
@@ -176,9 +182,10 @@ void leader_event(struct paths *paths, enum node_event event)
     const struct node *node = paths->node;
     bool leading = node_is_leader(node) && paths_enabled(node) && !node->stopping;
     if (event == NODE_READ_BACK)
-        paths->leader.must_build = node->swept_at >= paths->settings_changed_at;
+        paths->leader.read_back = paths->leader.must_build =
+            node->swept_at >= paths->settings_changed_at;
     if (event == NODE_ROUTED || event == NODE_FOLLOWS)
-        paths->leader.must_build = false;
+        paths->leader.read_back = paths->leader.must_build = false;
     if (!leading || is_for_other_settings(paths))
         stand_down(paths);
     if (event == NODE_STEPPED && leading && !*paths->settings.obstacle.text)

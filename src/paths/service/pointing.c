@@ -1,133 +1,318 @@
-/* Points hosts at the member that the core names: at us in a takeover, and back at the master after
- * one that came to nothing. */
+/* Carries out what steering.h decides, one job at a time, on a thread. */
 #include "state.h"
 
-#include "smwarden/paths/point.h"
+#include "smwarden/base/file.h"
 
-enum {
-    ASTRAY_AFTER_MS = 1000,
-    PUT_RIGHT_AGAIN_MS = 10000
-};
+#include <unistd.h>
 
-struct pointer {
+/* In run_dir while steering is unsettled. It holds the trade, if there is one. */
+#define UNSETTLED_FILE "hosts.unsettled"
+
+struct job {
     struct paths *paths;
-    atomic_bool abort;
-    struct mad_port *port;
+    enum steer kind;
+    int self, member;
+    struct permit permit;
+    struct pointer pointer;
+    struct fabric_map *map;
     struct held_table hosts;
-    int member;
-    uint16_t lid;
+    struct blob *trade; /* may be NULL */
+    uint64_t master_guid;
+    uint16_t sm_lid;
+    bool reregister;
+
     int64_t started;
-    struct pointing result;
+    struct amended routes, ports;
 };
+
+static const struct lid_trade *trade_of(const struct job *job)
+{
+    return job->trade ? lid_trade_open(job->trade->data, job->trade->size) : NULL;
+}
+
+/* The table has the keys that a port holds while it is not the master's. */
+static bool is_limited_as_standby(const struct job *job)
+{
+    const struct path_table *table = &job->hosts.table;
+    const struct path_port *own = path_port_by_guid(table, mad_port_guid(job->pointer.port));
+    for (uint32_t i = 0; own && i < own->keys.count; i++)
+        if (table->keys[own->keys.first + i].pkey == DEFAULT_PKEY)
+            return true;
+    return false;
+}
+
+static void move_other_lids(struct job *job, const struct lid_change *change)
+{
+    const struct lid_trade *trade = change->trade;
+    for (int member = 0; member < MAX_MEMBERS; member++) {
+        uint16_t lid = change->to.of[member];
+        if (lid && lid / LFT_BLOCK != trade->sm_lid / LFT_BLOCK)
+            move_routes(&job->pointer, change, lid, &(struct amended){0});
+        if (member != job->self)
+            move_port(&job->pointer, change, member, &(struct amended){0});
+    }
+}
+
+/* Hosts need only our port and the routes to the SM's LID, so those come first. */
+static bool take_sm_lid(struct job *job, const struct lid_trade *trade)
+{
+    struct lid_change change = {trade, lid_trade_lids(trade, job->self)};
+    move_port(&job->pointer, &change, job->self, &(struct amended){0});
+    if (read_lid(&job->pointer, trade->guids[job->self]) != trade->sm_lid)
+        return false;
+    move_routes(&job->pointer, &change, trade->sm_lid, &job->routes);
+    move_other_lids(job, &change);
+    return true;
+}
+
+static void steer_to_us(struct job *job)
+{
+    struct amended keys = {0};
+    if (is_limited_as_standby(job))
+        set_own_membership(&job->pointer, true, &keys);
+    if (!keys.silent && (!trade_of(job) || take_sm_lid(job, trade_of(job))))
+        point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, job->reregister, &job->ports);
+}
+
+/* The master has made a trade of its own if it holds the SM's LID. */
+static void give_sm_lid_back(struct job *job, const struct lid_trade *trade)
+{
+    bool traded = read_lid(&job->pointer, job->master_guid) == trade->sm_lid;
+    struct lid_change change = {trade, lid_trade_lids(trade, traded ? job->member : NOBODY),
+                                lid_trade_lids(trade, job->self), .undoes = true};
+    move_routes(&job->pointer, &change, trade->sm_lid, &job->routes);
+    move_other_lids(job, &change);
+    move_port(&job->pointer, &change, job->self, &job->routes);
+}
+
+static void steer_back(struct job *job)
+{
+    if (trade_of(job))
+        give_sm_lid_back(job, trade_of(job));
+    job->sm_lid = read_lid(&job->pointer, job->master_guid);
+    if (!job->sm_lid || !job->hosts.blob)
+        return;
+    point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, true, &job->ports);
+    if (is_limited_as_standby(job))
+        set_own_membership(&job->pointer, false, &(struct amended){0});
+}
 
 static void run_job(void *context)
 {
-    struct pointer *job = context;
-    job->result = point_hosts(job->port, &job->hosts.table, job->lid, &job->abort);
+    struct job *job = context;
+    if (job->kind == STEER_TO_US)
+        steer_to_us(job);
+    else if (job->kind == STEER_BACK)
+        steer_back(job);
+    else
+        reregister_hosts(&job->pointer, job->sm_lid, &job->ports);
+}
+
+static void journal_job(const struct job *job, bool whole)
+{
+    const struct node *node = job->paths->node;
+    const struct amended *ports = &job->ports, *routes = &job->routes;
+    const char *why = job->kind == STEER_BACK ? ", since our takeover came to nothing" : "";
+    struct short_text took = text_duration(MAX(ports->last_at - job->started, 1));
+    if (routes->changed)
+        journal_add(node->journal, LOG_INFO, "moved", NULL, "the SM's LID %u to %s in %s%s%s%s",
+                    job->sm_lid, node_name(node, job->member),
+                    text_duration(MAX(routes->last_at - job->started, 1)).text,
+                    routes->silent && whole ? "; no answer from " : "",
+                    routes->silent && whole ? text_count(routes->silent, "device").text : "", why);
+    if (job->kind == STEER_REREGISTER && whole)
+        journal_add(node->journal, LOG_INFO, "reregistered", NULL, "%s in %s",
+                    text_count(ports->changed, "port").text, took.text);
+    else if (job->kind != STEER_REREGISTER && ports->changed)
+        journal_add(node->journal, LOG_INFO, "pointed", NULL, "%s at %s in %s%s%s%s",
+                    text_count(ports->changed, "port").text, node_name(node, job->member),
+                    took.text, ports->silent && whole ? "; no answer from " : "",
+                    ports->silent && whole ? text_count(ports->silent, "port").text : "", why);
+}
+
+/* A host that was only pointed goes on asking at the old LID. */
+static void note_hosts_reach(struct pointing *pointing, const struct job *job)
+{
+    if (!job->ports.last_at || !job->reregister)
+        return;
+    pointing->hosts_lid = job->sm_lid;
+    pointing->hosts_lid_at =
+        job->trade && !job->ports.changed ? job->routes.last_at : job->ports.last_at;
 }
 
 static void job_done(void *context)
 {
-    AUTO_FREE struct pointer *job = context;
-    struct pointing_state *pointing = &job->paths->pointing;
+    AUTO_FREE struct job *job = context;
+    struct pointing *pointing = &job->paths->pointing;
     struct node *node = job->paths->node;
-    const struct pointing *result = &job->result;
+    bool whole = !job->permit.revoked && job->sm_lid;
     pointing->job = NULL;
-    if (!job->abort && result->last_at) {
-        pointing->at_us &= job->member == node->self;
-        pointing->hosts_lid = job->lid;
-        pointing->hosts_lid_at = result->last_at;
+    steering_ended(&pointing->steering, whole);
+    journal_job(job, whole);
+    if (job->kind == STEER_REREGISTER && whole) {
+        bridge_debt_paid(node->config->run_dir);
+        pointing->owed = false;
+    } else if (job->kind != STEER_REREGISTER && whole) {
+        note_hosts_reach(pointing, job);
     }
-    if (result->changed)
-        journal_add(node->journal, LOG_INFO, "pointed", NULL, "%s at %s in %s%s%s%s",
-                    text_count(result->changed, "port").text, node_name(node, job->member),
-                    text_duration(MAX(result->last_at - job->started, 1)).text,
-                    result->silent && !job->abort ? "; no answer from " : "",
-                    result->silent && !job->abort ? text_count(result->silent, "port").text : "",
-                    job->member == node->self ? "" : ", since our takeover came to nothing");
     held_table_set(&job->hosts, NULL);
+    blob_unref(job->trade);
+    map_unref(job->map);
     node_nudge(node);
 }
 
-static uint16_t lid_in(const struct held_table *hosts, const struct node *node, int member)
+static char *unsettled_path(const struct paths *paths)
 {
-    const struct path_port *port =
-        path_port_by_guid(&hosts->table, node->config->members.items[member].port_guid);
-    return port ? port->lid : 0;
+    return xasprintf("%s/" UNSETTLED_FILE, paths->node->config->run_dir);
 }
 
-static void start_job(struct paths *paths, struct blob *hosts, int member, uint16_t lid)
+/* A trade stays on record through a later attempt that makes none. */
+static void record_unsettled(struct paths *paths, struct blob *trade)
+{
+    struct pointing *pointing = &paths->pointing;
+    AUTO_FREE char *path = unsettled_path(paths);
+    if (trade) {
+        blob_unref(pointing->trade);
+        pointing->trade = blob_ref(trade);
+    }
+    if (trade || !pointing->recorded)
+        file_write_volatile(path, trade ? trade->data : "", trade ? trade->size : 0, 0600, NULL);
+    pointing->recorded = true;
+}
+
+static void forget_settled(struct paths *paths)
+{
+    struct pointing *pointing = &paths->pointing;
+    if (pointing->steering.unsettled || !pointing->recorded)
+        return;
+    AUTO_FREE char *path = unsettled_path(paths);
+    unlink(path);
+    blob_unref(pointing->trade);
+    pointing->trade = NULL;
+    pointing->recorded = false;
+}
+
+static void prepare_to_us(struct paths *paths, struct job *job)
+{
+    const struct node *node = paths->node;
+    job->trade = blob_ref(node->carried.trade);
+    job->reregister = arming_answers_joins(paths);
+    record_unsettled(paths, job->trade);
+    if (!job->trade)
+        return;
+    job->sm_lid = trade_of(job)->sm_lid;
+    trust_trade(paths, trade_of(job));
+    arming_step(paths);
+    paths->pointing.hosts_lid = 0; /* our own port has it long before the switches lead there */
+}
+
+static void start_job(struct paths *paths, enum steer kind)
 {
     struct node *node = paths->node;
-    struct pointer job = {paths, .port = node->port, .member = member, .lid = lid,
-                          .started = clock_ms()};
-    if (!lid || !held_table_set(&job.hosts, hosts))
-        return;
-    paths->pointing.job = xmemdup(&job, sizeof job);
-    loop_offload(node->loop, run_job, job_done, paths->pointing.job);
+    int member = paths->pointing.steering.member;
+    struct job *job = paths->pointing.job = xcalloc(1, sizeof *job);
+    *job = (struct job){paths,
+                        kind,
+                        node->self,
+                        member,
+                        .map = map_ref(node->map),
+                        .pointer = {node->port, &job->permit, node->map},
+                        .master_guid = node->config->members.items[member].port_guid,
+                        .sm_lid = node->own->lid,
+                        .started = clock_ms()};
+    if (kind == STEER_TO_US)
+        prepare_to_us(paths, job);
+    else if (kind == STEER_BACK)
+        job->trade = blob_ref(paths->pointing.trade);
+    else
+        bridge_take_debt(node->config->run_dir);
+    job->reregister |= kind == STEER_BACK;
+    held_table_set(&job->hosts, paths->trust.held.blob ?: replica_blob(paths->replica));
+    permit_renew(&job->permit);
+    loop_offload(node->loop, run_job, job_done, job);
+}
+
+/* Once OpenSM routes, it has set every port itself. Only with a trade is there more to do then,
+ * since it may leave the switches to its next sweep. */
+static bool is_too_late(const struct node *node)
+{
+    return node->is->reigning && node->routed_at >= node->is->master_since && !node->carried.trade;
 }
 
 /* The switches have routes to our LID only if the table has it. */
-static void point_at_us(struct paths *paths)
+static bool is_ready(const struct paths *paths)
 {
     const struct node *node = paths->node;
-    struct pointing_state *pointing = &paths->pointing;
-    if (pointing->tried || node->is->paused || !paths->bridge.armed || !node->own->active ||
-        lid_in(&paths->trust.held, node, node->self) != node->own->lid)
-        return;
-    pointing->tried = pointing->at_us = true;
-    start_job(paths, paths->trust.held.blob, node->self, node->own->lid);
+    if (!paths->bridge.armed || !node->own->active || is_too_late(node))
+        return false;
+    const struct path_port *own =
+        path_port_by_guid(&paths->trust.held.table, mad_port_guid(node->port));
+    return own && (node->carried.trade || own->lid == node->own->lid);
 }
 
-/* Our own port is the last to be put right, so it also tells a supervisor that has restarted. */
-static void put_right(struct paths *paths, int master)
+/* A host that registers while OpenSM is busy would wait for whatever the bridge cannot answer. */
+static void tend_permit(struct paths *paths)
 {
     const struct node *node = paths->node;
-    const struct own_port *own = node->own;
-    struct pointing_state *pointing = &paths->pointing;
-    int64_t now = clock_ms();
-    bool astray = paths_enabled(node) && own->active && own->sm_lid == own->lid;
-    pointing->astray_since = astray ? pointing->astray_since ?: now : 0;
-    if (now < pointing->retry_at || !node->map ||
-        !(pointing->at_us || (astray && now - pointing->astray_since > ASTRAY_AFTER_MS)))
-        return;
-    const struct map_port *seen =
-        map_find_port(node->map, node->config->members.items[master].port_guid);
-    pointing->retry_at = now + PUT_RIGHT_AGAIN_MS;
-    start_job(paths, paths->trust.held.blob ?: replica_blob(paths->replica), master,
-              seen ? seen->lid : 0);
+    struct job *job = paths->pointing.job;
+    if (node->stopping || !steering_permits(&paths->pointing.steering, node->is) ||
+        (job->kind == STEER_TO_US && is_too_late(node)))
+        job->permit.revoked = true;
+    else if (job->kind == STEER_REREGISTER && sa_keeps_waiting(node))
+        job->permit.until = 0;
+    else
+        permit_renew(&job->permit);
+}
+
+static void follow_hosts(struct paths *paths)
+{
+    const struct node *node = paths->node;
+    const struct outlook *is = node->is;
+    struct pointing *pointing = &paths->pointing;
+    if (is->reigning && !is->subnet_up && !is->adopted && !arming_answers_joins(paths))
+        pointing->hosts_lid = 0; /* OpenSM will have them drop their groups */
+    else if (is->subnet_up && !pointing->steering.unsettled)
+        pointing->hosts_lid = node->own->sm_lid;
 }
 
 static void step(struct paths *paths)
 {
     const struct node *node = paths->node;
-    const struct outlook *is = node->is;
-    struct pointing_state *pointing = &paths->pointing;
-    bool serving = is->reigning && is->subnet_up;
-    if (pointing->job && (pointing->job->member != is->hosts_belong_to || serving))
-        pointing->job->abort = true;
-    pointing->tried = is->reigning ? pointing->tried || serving || is->adopted
-                                   : pointing->tried && is->hosts_belong_to == node->self;
-    pointing->at_us &= !serving;
+    struct pointing *pointing = &paths->pointing;
+    const struct own_port *own = node->own;
     if (pointing->job)
+        tend_permit(paths);
+    if (!node->map || node->stopping)
         return;
-    if (is->subnet_up && !pointing->at_us && pointing->hosts_lid != node->own->sm_lid) {
-        pointing->hosts_lid = node->own->sm_lid;
-        pointing->hosts_lid_at = 0;
-    }
-    if (is->hosts_belong_to == node->self)
-        point_at_us(paths);
-    if (is->hosts_belong_to != node->self && is->hosts_belong_to != NOBODY && is->subnet_up)
-        put_right(paths, is->hosts_belong_to);
-    else
-        pointing->astray_since = pointing->retry_at = 0;
+    struct steering_facts facts = {
+        .now = clock_ms(),
+        .ready = is_ready(paths),
+        .astray = paths_enabled(node) && own->active && own->sm_lid == own->lid,
+        .owed = pointing->owed && node->map->started > node->is->master_since};
+    enum steer job = steering_step(&pointing->steering, node->is, &facts);
+    if (job)
+        start_job(paths, job);
+    forget_settled(paths);
+    follow_hosts(paths);
+}
+
+static void recall_unsettled(struct paths *paths)
+{
+    struct pointing *pointing = &paths->pointing;
+    AUTO_FREE char *path = unsettled_path(paths);
+    AUTO_BUF struct buf bytes = {0};
+    pointing->recorded = file_read(path, BLOB_LIMIT, &bytes, NULL);
+    pointing->steering = (struct steering){paths->node->self, .unsettled = pointing->recorded};
+    pointing->trade = lid_trade_open(bytes.data, bytes.size) ? blob_new(&bytes) : NULL;
 }
 
 void pointing_event(struct paths *paths, enum node_event event)
 {
-    /* By the time that it routes, our OpenSM has set every port itself. */
-    if (paths->pointing.job && (event == NODE_ROUTED || event == NODE_STOPPING))
-        paths->pointing.job->abort = true;
-    if (event == NODE_STEPPED)
+    const struct node *node = paths->node;
+    if (event == NODE_STARTED)
+        recall_unsettled(paths);
+    if (event == NODE_SECOND || event == NODE_MAPPED)
+        paths->pointing.owed = node->is->reigning && bridge_is_in_debt(node->config->run_dir);
+    if (event == NODE_STEPPED || event == NODE_STOPPING)
         step(paths);
 }

@@ -1,5 +1,10 @@
 #include "state.h"
 
+enum {
+    /* Making and checking a table takes a few seconds. */
+    ARMING_GRACE_MS = 10000
+};
+
 static void add_problem(const struct paths *paths, json_t *status)
 {
     const struct arming *bridge = &paths->bridge;
@@ -7,6 +12,14 @@ static void add_problem(const struct paths *paths, json_t *status)
         status_problem(status, SEVERITY_WARNING,
                        "see paths.md; to do without it, set opensm.path_bridge: false",
                        "the path bridge is not armed: %s", bridge->obstacle.text);
+    else if (bridge->unarmed_since && clock_ms() - bridge->unarmed_since > ARMING_GRACE_MS)
+        status_problem(status, SEVERITY_WARNING, "until it is, a failover makes hosts wait",
+                       "the path bridge is not armed: %s", bridge->obstacle.text);
+    if (bridge->waits_for_start && !*bridge->missing_library.text)
+        status_problem(status, SEVERITY_NOTICE, START_ADVICE,
+                       "%s for the next start of this member's OpenSM",
+                       bridge->preloaded ? "the path bridge's answers to joins wait"
+                                         : "the path bridge waits");
 }
 
 void paths_status(void *state, json_t *status)
@@ -21,19 +34,21 @@ void paths_status(void *state, json_t *status)
                       : paths->node->config->opensm.path_bridge ? "this member only observes"
                                                                 : "opensm.path_bridge is off";
     json_object_set_new(status, "bridge",
-                        json_pack("{sb sb so sI sI sI sI sI}", "enabled", enabled, "armed",
+                        json_pack("{sb sb so sI sI sI sI sI sI}", "enabled", enabled, "armed",
                                   bridge->armed, "reason", json_text(bridge->armed ? NULL : why),
                                   "ports", (json_int_t)sure, "ports_left_out",
                                   (json_int_t)(ports - sure), "table_bytes",
                                   (json_int_t)(held->blob ? held->blob->size : 0), "answered",
                                   (json_int_t)bridge->report.answered, "unanswered",
-                                  (json_int_t)bridge->report.unanswered));
+                                  (json_int_t)bridge->report.unanswered, "joins_answered",
+                                  (json_int_t)bridge->report.joins));
     if (bridge->armed && sure < ports)
         status_line(status, "Bridge", "armed for %zu of %zu ports", sure, ports);
     else if (bridge->armed)
         status_line(status, "Bridge", "armed for %s", text_count(ports, "port").text);
     else if (enabled)
         status_line(status, "Bridge", "not armed: %s", why);
+    sm_lid_status(paths, status);
     add_problem(paths, status);
 }
 
@@ -46,8 +61,9 @@ void paths_metrics(void *state, struct metrics *metrics)
     metrics_gauge(metrics, "smwarden_bridge_armed",
                   "Whether the path bridge in this member's OpenSM would answer.",
                   paths->bridge.armed);
-    metrics_family(metrics, "smwarden_bridge_queries_total", "counter",
-                   "Path queries that this member's OpenSM kept waiting, by what the bridge did.");
+    metrics_family(
+        metrics, "smwarden_bridge_queries_total", "counter",
+        "Path queries and joins that this member's OpenSM kept waiting, by what the bridge did.");
     metrics_sample(metrics, (double)report->answered, "result", "answered", NULL);
     metrics_sample(metrics, (double)report->unanswered, "result", "left", NULL);
     metrics_family(metrics, "smwarden_bridge_checks_total", "counter",

@@ -26,7 +26,7 @@ static void review_settings(struct paths *paths, bool first)
     struct path_settings settings = path_settings(node->site, &owned);
     if (!first && settings.hash != paths->settings.hash) {
         paths->settings_changed_at = clock_ms();
-        paths->leader.must_build = false;
+        paths->leader.read_back = paths->leader.must_build = false;
     }
     paths->settings = settings;
     paths->bridge.missing_library = (struct error){""};
@@ -45,19 +45,28 @@ static void on_event(void *state, enum node_event event)
         trust_step(paths);
         arming_step(paths);
     }
+    if (event == NODE_STEPPED)
+        sm_lid_step(paths);
     pointing_event(paths, event);
     if (event == NODE_STEPPED || event == NODE_STOPPING)
         witness_step(paths);
 }
 
+static void add_heartbeat(void *paths, struct heartbeat *heartbeat)
+{
+    trust_heartbeat(paths, heartbeat);
+    sm_lid_heartbeat(paths, heartbeat);
+}
+
 void paths_start(struct node *node)
 {
     static const struct node_hooks hooks = {.event = on_event,
-                                            .heartbeat = trust_heartbeat,
+                                            .heartbeat = add_heartbeat,
                                             .status = paths_status,
                                             .metrics = paths_metrics};
     struct paths *paths = xcalloc(1, sizeof *paths);
     paths->node = node;
+    paths->sm_lid.holder = NOBODY;
     paths->replica =
         replicas_add(node->replicas, &(struct replica_spec){.name = "paths", .validate = validate});
     node_attach(node, &hooks, paths);

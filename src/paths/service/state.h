@@ -4,7 +4,9 @@
 #include "smwarden/opensm/bridge.h"
 #include "smwarden/paths/build.h"
 #include "smwarden/paths/check.h"
+#include "smwarden/paths/point.h"
 #include "smwarden/paths/service.h"
+#include "smwarden/paths/steering.h"
 
 /* A blob that has been opened. Zeroed, it is none. */
 struct held_table {
@@ -20,7 +22,8 @@ struct paths {
 
     struct leading {
         struct round *round;        /* under way */
-        bool must_build;            /* the tables have been read back since the last was made */
+        bool read_back;             /* the replica `tables` is what OpenSM has routed */
+        bool must_build;            /* from those */
         struct held_table unproven; /* the latest made, until it has agreed in full */
         struct path_question refused;
         int refusals; /* in a row */
@@ -40,21 +43,32 @@ struct paths {
         bool armed;
         struct error obstacle; /* why not */
         bool needs_operator;   /* it will not pass by itself */
+        bool waits_for_start;  /* OpenSM runs without it, or with one that answers no join */
         struct error missing_library, journalled;
-        uint64_t written_id;
-        int64_t renewed_at;
+        struct bridge_lease lease; /* as last written */
+        int64_t renewed_at, unarmed_since;
         bool preloaded;
         struct bridge_report report;
     } bridge;
 
-    struct pointing_state {
-        struct pointer *job; /* under way */
-        bool tried;          /* in this takeover */
-        bool at_us;          /* we have pointed hosts at ourselves, and not served them yet */
-        int64_t astray_since, retry_at;
-        uint16_t hosts_lid;   /* the SM LID that some host may still hold */
-        int64_t hosts_lid_at; /* since when all that answer hold it, if we set it */
+    struct pointing {
+        struct steering steering;
+        struct job *job;    /* under way */
+        bool recorded;      /* that steering is unsettled, ... */
+        struct blob *trade; /* ... and with which, if any */
+        bool owed;
+        uint16_t hosts_lid;   /* at which Linux hosts ask; zero while they get no answer there */
+        int64_t hosts_lid_at; /* since when, if we have just brought them there */
     } pointing;
+
+    struct sm_lid {
+        bool looking;
+        int64_t looked_at;
+        struct short_text user; /* of our port */
+        struct port_word words[MAX_MEMBERS];
+        int holder; /* the latest master */
+        struct error obstacle;
+    } sm_lid;
 
     struct witness *witness; /* NULL unless the option is on */
 };
@@ -70,16 +84,26 @@ bool held_table_set(struct held_table *held, struct blob *blob);
 void leader_event(struct paths *paths, enum node_event event);
 /* Whether the leader has had no chance to check its table. */
 bool leader_is_kept_waiting(const struct paths *paths);
+/* Whether our master's SA has let its latest queries wait. */
+bool sa_keeps_waiting(const struct node *node);
 
 void trust_step(struct paths *paths);
 void trust_agree(struct paths *paths, struct blob *table);
 void trust_doubt(struct paths *paths, const char *why, bool disproved);
-void trust_heartbeat(void *state, struct heartbeat *heartbeat);
+/* Renumbers the members in the table that is held. */
+void trust_trade(struct paths *paths, const struct lid_trade *trade);
+void trust_heartbeat(const struct paths *paths, struct heartbeat *heartbeat);
 
 void arming_step(struct paths *paths);
+/* Whether a host that registers again in this takeover gets its groups back from the bridge. */
+bool arming_answers_joins(const struct paths *paths);
 void pointing_event(struct paths *paths, enum node_event event);
 /* Keeps node->bridged. */
 void witness_step(struct paths *paths);
+
+void sm_lid_step(struct paths *paths);
+void sm_lid_heartbeat(const struct paths *paths, struct heartbeat *heartbeat);
+void sm_lid_status(const struct paths *paths, json_t *status);
 
 void paths_status(void *state, json_t *status);
 void paths_metrics(void *state, struct metrics *metrics);

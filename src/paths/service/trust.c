@@ -26,12 +26,22 @@ void trust_doubt(struct paths *paths, const char *why, bool disproved)
     trust->disproved = disproved;
 }
 
+void trust_trade(struct paths *paths, const struct lid_trade *trade)
+{
+    struct buf traded = {0};
+    path_table_trade(&paths->trust.held.table, trade, lid_trade_lids(trade, paths->node->self),
+                     &traded);
+    struct blob *blob = blob_new(&traded);
+    held_table_set(&paths->trust.held, blob);
+    blob_unref(blob);
+}
+
 static void follow_leader(struct paths *paths)
 {
     const struct node *node = paths->node;
     const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
     struct blob *held = paths->trust.held.blob, *replicated = replica_blob(paths->replica);
-    if (!leader || node_is_leader(node))
+    if (!leader || node_is_leader(node) || node->is->hosts_belong_to == node->self)
         return;
     const struct paths_word *word = &leader->paths;
     if (word->table && word->table == blob_tag(held))
@@ -74,9 +84,8 @@ void trust_step(struct paths *paths)
         paths->trust.current_at = clock_ms();
 }
 
-void trust_heartbeat(void *state, struct heartbeat *heartbeat)
+void trust_heartbeat(const struct paths *paths, struct heartbeat *heartbeat)
 {
-    const struct paths *paths = state;
     if (!node_is_leader(paths->node) || !paths_enabled(paths->node))
         return;
     heartbeat->paths.told = true;

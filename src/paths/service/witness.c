@@ -1,5 +1,5 @@
 /* Asks, as a host would, whether an armed bridge answers at the hosts' SM LID. Only what is seen so
- * is taken off the time without path answers. */
+ * is taken off the gap. */
 #include "state.h"
 
 #include "smwarden/fabric/sa.h"
@@ -36,14 +36,13 @@ static void end_span(struct bridged *bridged, int64_t to)
 static void *watch(void *context)
 {
     struct witness *witness = context;
-    uint16_t last_lid = 0;
     int64_t answered_at = 0;
     pthread_mutex_lock(&witness->lock);
     while (!witness->stopping) {
         uint16_t lid = witness->lid;
         int sl = witness->sl;
-        int64_t now = clock_ms(),
-                since = lid != last_lid && witness->lid_at ? witness->lid_at : now;
+        int64_t now = clock_ms(), since = witness->lid_at ?: now;
+        witness->lid_at = 0;
         pthread_mutex_unlock(&witness->lock);
         bool answered = lid && sa_ping(witness->port, lid, sl, PERIOD_MS) == MAD_ANSWERED;
         pthread_mutex_lock(&witness->lock);
@@ -53,7 +52,6 @@ static void *watch(void *context)
             begin_span(&witness->bridged, since);
             answered_at = now;
         }
-        last_lid = lid;
         if (witness->lid == lid && !witness->stopping)
             cond_wait_until(&witness->changed, &witness->lock, now + PERIOD_MS);
     }
@@ -96,9 +94,11 @@ void witness_step(struct paths *paths)
     /* A bridge that is not armed passes the question on to OpenSM. */
     uint16_t lid = paths->trust.held.blob ? paths->pointing.hosts_lid : 0;
     pthread_mutex_lock(&witness->lock);
-    if (witness->lid != lid)
+    if (witness->lid != lid) {
+        witness->lid_at = paths->pointing.hosts_lid_at;
         pthread_cond_signal(&witness->changed);
-    witness->lid_at = witness->lid ? paths->pointing.hosts_lid_at : 0;
+    }
+    paths->pointing.hosts_lid_at = 0;
     witness->lid = lid;
     witness->sl = node->own->sm_sl;
     node->bridged = witness->bridged;

@@ -25,6 +25,7 @@ struct round {
     bool forgets_sa; /* no SA database is on offer */
     uint64_t guid;
     size_t count;
+    struct blob *trade; /* that guid2lid must show; may be NULL */
     struct errand errands[];
 };
 
@@ -106,6 +107,15 @@ static void clear_sa_dump(const char *path, bool publish_as_empty)
         file_write_volatile(path, nothing, strlen(nothing), 0600, NULL);
 }
 
+static void trade_lids(const char *path, const struct lid_trade *trade, int self)
+{
+    AUTO_BUF struct buf text = {0}, traded = {0};
+    file_read(path, CACHE_SIZE_LIMIT, &text, NULL);
+    cache_assign_lids(buf_text(&text), trade->guids, lid_trade_lids(trade, self).of, MAX_MEMBERS,
+                      trade->lids_per_port, &traded);
+    file_write_volatile(path, traded.data, traded.size, 0600, NULL);
+}
+
 static void make_round(void *context)
 {
     struct round *round = context;
@@ -120,6 +130,9 @@ static void make_round(void *context)
             clear_sa_dump(errand->path, round->forgets_sa);
         else if (round->prepares)
             repair(errand);
+        if (errand->file.kind == CACHE_LIDS && round->trade)
+            trade_lids(errand->path, (const void *)round->trade->data,
+                       round->carryover->node->self);
     }
 }
 
@@ -129,8 +142,12 @@ static void take_result(struct cached *file, const struct errand *errand)
     file->seen = errand->file.seen;
     file->changed |= errand->file.changed;
     file->uninstalled |= errand->file.uninstalled;
-    if (errand->found && node_is_leader(node))
+    if (errand->found && node_is_leader(node)) {
+        struct timespec written = file->seen.st_mtim;
         replica_publish(file->replica, node->is->epoch, blob_ref(errand->found));
+        if (file->kind == CACHE_SA)
+            groups_dumped(file->carryover, written.tv_sec * 1000 + written.tv_nsec / 1000000);
+    }
     if (errand->damaged_lines)
         journal_add(node->journal, LOG_WARNING, "state", NULL, "%s has %s; %s", errand->path,
                     text_count(errand->damaged_lines, "damaged line").text,
@@ -153,6 +170,7 @@ static void round_made(void *context)
         blob_unref(round->errands[i].found);
         free(round->errands[i].path);
     }
+    blob_unref(round->trade);
     if (cache->catching_up)
         node_nudge(carryover->node);
     cache->busy = cache->catching_up = false;
@@ -194,7 +212,8 @@ static void start_round_if_due(struct carryover *carryover)
                             cache->must_prepare,
                             !carryover->restore.sa_offered,
                             mad_port_guid(node->port),
-                            count};
+                            count,
+                            node->is->reigning ? NULL : blob_ref(node->carried.trade)};
     for (size_t i = 0; i < count; i++) {
         known_work |= cache->files.items[i].changed;
         round->errands[i] = errand_for(&cache->files.items[i]);
@@ -212,9 +231,16 @@ void cache_prepare(struct carryover *carryover)
     start_round_if_due(carryover);
 }
 
-struct blob *cache_sa_database(const struct carryover *carryover)
+void cache_reinstall_lids(struct carryover *carryover)
 {
-    return replica_blob(carryover->cache.files.items[CACHE_SA].replica);
+    struct cached *lids = &carryover->cache.files.items[CACHE_LIDS];
+    lids->uninstalled = replica_blob(lids->replica);
+    carryover->cache.must_visit |= lids->uninstalled;
+}
+
+const struct replica *cache_sa_replica(const struct carryover *carryover)
+{
+    return carryover->cache.files.items[CACHE_SA].replica;
 }
 
 bool cache_current(const struct carryover *carryover)

@@ -5,12 +5,14 @@ static void on_event(void *carryover, enum node_event event)
     cache_event(carryover, event);
     restore_event(carryover, event);
     snapshot_event(carryover, event);
+    groups_event(carryover, event);
     rebalance_event(carryover, event);
 }
 
 static void add_status(void *carryover, json_t *status)
 {
     snapshot_status(carryover, status);
+    groups_status(carryover, status);
     balance_status(carryover, status);
 }
 
@@ -24,6 +26,7 @@ struct carryover *carryover_start(struct node *node, const struct member *member
     struct carryover *carryover = xcalloc(1, sizeof *carryover);
     *carryover = (struct carryover){node, member, sm, .watch = watch};
     cache_open(carryover);
+    groups_open(carryover);
     restore_open(carryover);
     snapshot_open(carryover);
     rebalance_open(carryover);

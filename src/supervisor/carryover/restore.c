@@ -3,6 +3,7 @@
 #include "state.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/opensm/groups.h"
 #include "smwarden/opensm/replay.h"
 
 #include <signal.h>
@@ -24,6 +25,7 @@ struct writing {
     char *run_dir;
     struct blob *tables;
     struct fabric_map *map;
+    struct blob *trade;
     int fd;
     struct error error;
 };
@@ -31,6 +33,16 @@ struct writing {
 static int top_lid(const struct table_port *port)
 {
     return port->lid ? port->lid + (1 << port->lmc) - 1 : 0;
+}
+
+/* A member's port has one LID or the other, as the move stands. */
+static bool is_traded(const struct writing *writing, uint64_t guid)
+{
+    const struct lid_trade *trade = writing->trade ? (const void *)writing->trade->data : NULL;
+    for (int member = 0; trade && member < MAX_MEMBERS; member++)
+        if (trade->guids[member] == guid)
+            return true;
+    return false;
 }
 
 /* Whether some port still has a LID in that block of the tables. */
@@ -57,7 +69,8 @@ static bool block_is_in_use(const struct writing *writing, const struct fabric_t
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; i < count; i++)
             if (smp_wait(writing->port, &smps[i], round ? WITNESS_WAIT_MS : 2) &&
-                smp_field(&smps[i], IB_PORT_LID_F) == asked[i]->lid)
+                (smp_field(&smps[i], IB_PORT_LID_F) == asked[i]->lid ||
+                 is_traded(writing, asked[i]->guid)))
                 return true;
     return false;
 }
@@ -78,12 +91,20 @@ static size_t safe_lid_limit(const struct writing *writing, const struct fabric_
     return LFT_BLOCK;
 }
 
+void restore_renumber(const struct blob *trade, int self, struct fabric_tables *tables)
+{
+    const struct lid_trade *plan = trade ? (const void *)trade->data : NULL;
+    if (plan)
+        lid_trade_apply(plan, lid_trade_lids(plan, self), tables);
+}
+
 static void write_routes(void *context)
 {
     struct writing *writing = context;
     CLEANUP(tables_free) struct fabric_tables tables;
     if (!tables_decode(writing->tables->data, writing->tables->size, &tables, &writing->error))
         return;
+    restore_renumber(writing->trade, writing->carryover->node->self, &tables);
     size_t limit = safe_lid_limit(writing, &tables);
     if (limit)
         writing->fd = replay_offer(writing->run_dir, &tables, limit, &writing->error);
@@ -121,6 +142,7 @@ static void routes_written(void *context)
     snapshot_offered(writing->carryover, writing->fd < 0 ? NULL : writing->tables);
     set_outcome(writing->carryover, writing->fd < 0 ? writing->error.text : NULL);
     blob_unref(writing->tables);
+    blob_unref(writing->trade);
     map_unref(writing->map);
     free(writing->run_dir);
     end_offering_if_done(restore);
@@ -163,22 +185,62 @@ static void on_slow_disk(void *restore)
     end_offering_if_done(restore);
 }
 
-void carryover_offer(struct carryover *carryover, callback_fn *done, void *context)
+static bool offer_database(const struct carryover *carryover)
+{
+    const struct node *node = carryover->node;
+    const struct blob *database = carryover->groups.database;
+    bool qos =
+        node->config->qos.classes.count || opensm_options_flag(&node->site->options, "qos", false);
+    return database && !groups_contradict(database->data, &node->site->partitions, qos) &&
+           file_write_volatile(carryover->restore.sa_path, database->data, database->size, 0600,
+                               NULL);
+}
+
+/* In a handover the old master goes on taking joins while ours waits. */
+void restore_database_changed(struct carryover *carryover)
+{
+    if (carryover->restore.sa_offered)
+        offer_database(carryover);
+}
+
+static void drop_trade(struct carryover *carryover)
+{
+    if (carryover->restore.trade)
+        cache_reinstall_lids(carryover);
+    blob_unref(carryover->restore.trade);
+    carryover->restore.trade = carryover->node->carried.trade = NULL;
+}
+
+/* Our own port holds the SM LID that the hosts hold. */
+static void plan_trade(struct carryover *carryover, const struct blob *tables)
+{
+    struct node *node = carryover->node;
+    uint64_t guids[MAX_MEMBERS] = {0};
+    struct buf plan = {0};
+    struct error error;
+    for (size_t i = 0; i < node->config->members.count; i++)
+        guids[i] = node->config->members.items[i].port_guid;
+    if (lid_trade_plan(tables->data, tables->size, guids, node->self, node->own->sm_lid, &plan,
+                       &error))
+        carryover->restore.trade = node->carried.trade = blob_new(&plan);
+    else
+        journal_add(node->journal, LOG_INFO, "replay", NULL, "the SM's LID stays: %s", error.text);
+}
+
+void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_fn *done,
+                     void *context)
 {
     struct restore *restore = &carryover->restore;
     const struct node *node = carryover->node;
     struct snapshot_offer offer = snapshot_for_takeover(carryover);
-    const struct blob *database = cache_sa_database(carryover);
     replay_withdraw(node->config->run_dir, &restore->offer_fd);
     snapshot_offered(carryover, NULL);
-    bool qos =
-        node->config->qos.classes.count || opensm_options_flag(&node->site->options, "qos", false);
     /* An old database would bring back the memberships of programs that have ended. Without one,
      * hosts are told to join their groups again. */
-    restore->sa_offered =
-        database && offer.recent &&
-        !cache_contradicts(database->data, &node->site->partitions, qos) &&
-        file_write_volatile(restore->sa_path, database->data, database->size, 0600, NULL);
+    restore->sa_offered = offer.recent && offer_database(carryover);
+    drop_trade(carryover);
+    if (may_trade_lids && node->may_move_sm_lid && restore->sa_offered && offer.tables && node->map)
+        plan_trade(carryover, offer.tables);
     restore->offered = (struct pending_call){done, context};
     restore->wanted_at = clock_ms();
     offer_nothing(carryover);
@@ -188,9 +250,13 @@ void carryover_offer(struct carryover *carryover, callback_fn *done, void *conte
         set_outcome(carryover, offer.obstacle ?: "the fabric has not been walked");
         return;
     }
-    struct writing writing = {
-        carryover,          node->port, xstrdup(node->config->run_dir), blob_ref(offer.tables),
-        map_ref(node->map), .fd = -1};
+    struct writing writing = {carryover,
+                              node->port,
+                              xstrdup(node->config->run_dir),
+                              blob_ref(offer.tables),
+                              map_ref(node->map),
+                              blob_ref(restore->trade),
+                              .fd = -1};
     restore->writing = true;
     loop_offload(node->loop, write_routes, routes_written, xmemdup(&writing, sizeof writing));
 }
@@ -207,23 +273,43 @@ bool restore_unrepaired(const struct carryover *carryover)
            (restore->unrepaired_since && clock_ms() - restore->unrepaired_since < REPAIR_LIMIT_MS);
 }
 
-static void withdraw(struct carryover *carryover, bool used)
+/* True if routes were on offer. */
+static bool withdraw(struct carryover *carryover, bool used)
 {
     struct restore *restore = &carryover->restore;
+    if (used && restore->sa_offered)
+        groups_restored(carryover);
     restore->sa_offered = false;
     unlink(restore->sa_path);
     bool offered = replay_withdraw(carryover->node->config->run_dir, &restore->offer_fd);
     offer_nothing(carryover);
-    if (!used)
+    if (!used) {
         snapshot_offered(carryover, NULL);
+        drop_trade(carryover);
+    }
     if (!offered || !used)
-        return;
+        return offered;
     restore->unrepaired_since = clock_ms();
     /* An OpenSM that was started for this takeover may have turned out to lack the plugin. */
     bool stuck_in_cache =
         replay_needs_plugin(&carryover->node->site->options) && !sm_has_plugin(carryover->sm);
     if (!stuck_in_cache || !sm_route_afresh(carryover->sm, NULL))
         sm_signal(carryover->sm, SIGHUP);
+    return true;
+}
+
+static void review_trade(struct carryover *carryover, enum node_event event)
+{
+    struct node *node = carryover->node;
+    const struct outlook *is = node->is;
+    /* The move may be made only while it agrees with what OpenSM writes. */
+    if ((is->reigning && is->subnet_up) || event == NODE_FOLLOWS ||
+        (event == NODE_ROUTED && !sm_log_summary(carryover->sm)->replayed))
+        node->carried.trade = NULL;
+    if (carryover->restore.lids_in_doubt && is->phase == PHASE_STANDING_BY)
+        cache_reinstall_lids(carryover);
+    carryover->restore.lids_in_doubt &= is->phase != PHASE_STANDING_BY && !is->reigning;
+    node->carried.replay_obstacle = sm_replay_obstacle(carryover->sm);
 }
 
 void restore_event(struct carryover *carryover, enum node_event event)
@@ -234,9 +320,12 @@ void restore_event(struct carryover *carryover, enum node_event event)
         restore->unrepaired_since = 0;
     if (event == NODE_FOLLOWS && !is->reigning)
         restore->outcome[0] = '\0';
+    review_trade(carryover, event);
     if (restore->writing || (restore->offer_fd < 0 && !restore->sa_offered))
         return;
-    if (is->reigning || is->seeks_role || member_evidence(carryover->member)->local.acting)
+    bool electing = is->vacant && (is->sm.state == SM_STARTING || is->sm.state == SM_DISCOVERING);
+    if (is->reigning || is->seeks_role || electing ||
+        member_evidence(carryover->member)->local.acting)
         restore->wanted_at = clock_ms();
     bool given_up = clock_ms() - restore->wanted_at > LINGER_MS;
     bool serving = core_report(member_core(carryover->member))->serving;
@@ -253,5 +342,5 @@ void restore_open(struct carryover *carryover)
                          .offer_fd = -1,
                          .disk_patience = timer_new(node->loop, on_slow_disk, &carryover->restore)};
     /* An offer that a dead supervisor left may have been taken, with no repair after it. */
-    withdraw(carryover, sm_pid(carryover->sm));
+    carryover->restore.lids_in_doubt = withdraw(carryover, sm_pid(carryover->sm));
 }

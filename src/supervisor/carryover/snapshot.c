@@ -4,7 +4,10 @@
 #include "state.h"
 
 #include "smwarden/fabric/sa.h"
+#include "smwarden/opensm/groups.h"
 #include "smwarden/opensm/replay.h"
+
+#include <endian.h>
 
 enum {
     /* The leader must have been heard until this shortly before it went. */
@@ -20,6 +23,7 @@ struct capture {
     struct mad_port *port;
     struct fabric_map *map;
     struct blob *old_tables, *old_groups; /* to compare with */
+    struct blob *trade;
     bool after_takeover, after_rebalance;
     struct own_port own;
     bool both_keys;
@@ -54,15 +58,18 @@ static void compare_groups(struct capture *capture)
     struct smp keys = smp_get((struct route){0}, IB_ATTR_PKEY_TBL, 0);
     smp_call(capture->port, &keys);
     int compared = 0, moved = 0;
-    struct multicast_group group;
+    membership group;
     for (char *rest = text, *line; compared < GROUP_LIMIT && (line = text_next_line(&rest));) {
-        if (!cache_parse_group(line, &group) || !holds_partition(&keys, group.partition))
+        if (!groups_parse(line, &group) || !holds_partition(&keys, be16toh(group.pkey)))
             continue;
         struct sa_group now;
-        if (!sa_read_group(capture->port, capture->own.lid, capture->own.sm_sl, group.gid, &now))
+        uint64_t gid[2];
+        memcpy(gid, group.mgid, sizeof gid);
+        if (!sa_read_group(capture->port, capture->own.lid, capture->own.sm_sl,
+                           (uint64_t[]){be64toh(gid[0]), be64toh(gid[1])}, &now))
             break;
         compared += now.lid || !capture->both_keys;
-        moved += now.lid != group.lid && (now.lid || !capture->both_keys);
+        moved += now.lid != be16toh(group.mlid) && (now.lid || !capture->both_keys);
     }
     json_object_set_new(capture->moved, "multicast_groups", json_integer(moved));
     json_object_set_new(capture->moved, "multicast_groups_compared", json_integer(compared));
@@ -84,6 +91,7 @@ static void compare(struct capture *capture, const struct fabric_tables *now)
     if (!tables_decode(capture->old_tables->data, capture->old_tables->size, &then, NULL))
         return;
     forget_masters_partitions(capture, &then);
+    restore_renumber(capture->trade, capture->config->self, &then);
     struct table_changes changes = capture->changes = tables_compare(&then, now, capture->map);
     if (!capture->after_takeover)
         return;
@@ -152,6 +160,7 @@ static void captured(void *context)
     blob_unref(capture->tables);
     blob_unref(capture->old_tables);
     blob_unref(capture->old_groups);
+    blob_unref(capture->trade);
     map_unref(capture->map);
     config_free(capture->config);
     site_files_unref(capture->site);
@@ -192,6 +201,7 @@ static void capture_if_due(struct carryover *carryover)
     if (capture->after_takeover || capture->after_rebalance) {
         capture->old_tables = blob_ref(replica_blob(snapshot->replica));
         capture->old_groups = blob_ref(snapshot->old_groups);
+        capture->trade = capture->after_takeover ? blob_ref(carryover->restore.trade) : NULL;
     }
     loop_offload(node->loop, read_back, captured, capture);
 }
@@ -219,7 +229,7 @@ struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover)
     struct blob *tables = replica_blob(snapshot->replica);
     int last = node->is->vacant ? node->is->vacancy.last_master : node->is->master;
     int64_t lost_at = node->is->vacant ? node->is->vacancy.detected_at : clock_ms();
-    struct snapshot_offer offer = {.obstacle = sm_replay_obstacle(node),
+    struct snapshot_offer offer = {.obstacle = sm_replay_obstacle(carryover->sm),
                                    .recent = snapshot->last_word_at &&
                                              last == snapshot->last_leader &&
                                              lost_at - snapshot->last_word_at < WORD_LASTS_MS};
@@ -269,7 +279,7 @@ void snapshot_event(struct carryover *carryover, enum node_event event)
         snapshot->reign = is->master_since;
         snapshot->must_compare = true;
         blob_unref(snapshot->old_groups);
-        snapshot->old_groups = blob_ref(cache_sa_database(carryover));
+        snapshot->old_groups = blob_ref(carryover->groups.database);
     }
     if (event != NODE_STEPPED)
         return;
@@ -310,7 +320,7 @@ static bool lacks_leaders_state(const struct carryover *carryover)
     const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
     if (!leader || !leader->snapshot.told)
         return false;
-    if (sm_replay_obstacle(node))
+    if (sm_replay_obstacle(carryover->sm))
         return leader->snapshot.caches_behind;
     return !leader->snapshot.tables ||
            leader->snapshot.tables != blob_tag(replica_blob(carryover->snapshot.replica));
@@ -326,7 +336,7 @@ bool carryover_is_behind(const struct carryover *carryover)
 
 void snapshot_status(const struct carryover *carryover, json_t *status)
 {
-    const char *obstacle = sm_replay_obstacle(carryover->node);
+    const char *obstacle = sm_replay_obstacle(carryover->sm);
     if (obstacle)
         status_line(status, "Replay", "off: %s", obstacle);
     if (*carryover->snapshot.failure.text && node_is_leader(carryover->node))

@@ -1,7 +1,7 @@
 /* Inside carryover/. */
 #pragma once
 
-#include "smwarden/fabric/tables.h"
+#include "smwarden/fabric/lid_trade.h"
 #include "smwarden/opensm/cache.h"
 #include "smwarden/supervisor/carryover.h"
 
@@ -39,6 +39,19 @@ struct carryover {
         bool must_visit, must_prepare;
     } cache;
 
+    struct groups {
+        int fd; /* the bridge's joins */
+        struct replica *replica;
+        LIST(struct noted_join) joins; /* of the leader, since its dump; ... */
+        size_t published;              /* ... the first so many are in the replica */
+        int64_t reign, published_at, dumped_wall_ms;
+        struct blob *merged_dump, *merged_joins;
+        struct blob *database, *table; /* made from those; NULL before the first dump */
+        bool merging;
+        bool own;      /* our master has these groups */
+        bool restored; /* and has taken them in the first sweep that it is still in */
+    } groups;
+
     struct snapshot {
         struct replica *replica;
         struct capture *capture; /* under way */
@@ -61,6 +74,8 @@ struct carryover {
         char *sa_path;
         int offer_fd;
         bool writing, sa_offered;
+        bool lids_in_doubt; /* the last supervisor ended in a takeover, and may have traded them */
+        struct blob *trade; /* of the latest takeover, unless that came to nothing; or NULL */
         struct timer *disk_patience;
         struct pending_call prepared, offered;
         int64_t wanted_at, unrepaired_since;
@@ -92,9 +107,20 @@ void cache_open(struct carryover *carryover);
 void cache_event(struct carryover *carryover, enum node_event event);
 /* It ends in restore_prepared. */
 void cache_prepare(struct carryover *carryover);
-struct blob *cache_sa_database(const struct carryover *carryover);
+/* Puts the leader's LIDs back in place of traded ones. */
+void cache_reinstall_lids(struct carryover *carryover);
+const struct replica *cache_sa_replica(const struct carryover *carryover);
 /* Whether the leader's cache files are published, and ours are as new as any peer's. */
 bool cache_current(const struct carryover *carryover);
+
+/* groups.c */
+void groups_open(struct carryover *carryover);
+void groups_event(struct carryover *carryover, enum node_event event);
+void groups_status(const struct carryover *carryover, json_t *status);
+/* The leader has published a dump that was written then. */
+void groups_dumped(struct carryover *carryover, int64_t wall_ms);
+/* Our OpenSM has taken the database that was on offer. */
+void groups_restored(struct carryover *carryover);
 
 /* snapshot.c */
 struct snapshot_offer {
@@ -130,5 +156,8 @@ void rebalance_tables_read(struct carryover *carryover, const struct table_chang
 void restore_open(struct carryover *carryover);
 void restore_event(struct carryover *carryover, enum node_event event);
 void restore_prepared(struct carryover *carryover);
+void restore_database_changed(struct carryover *carryover);
+/* Gives the members in those tables the LIDs of `trade`, which may be NULL. */
+void restore_renumber(const struct blob *trade, int self, struct fabric_tables *tables);
 /* Whether replayed routes are still waiting for the sweep that repairs them. */
 bool restore_unrepaired(const struct carryover *carryover);

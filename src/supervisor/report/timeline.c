@@ -137,6 +137,8 @@ static void tell(struct timelines *timelines)
         json_text(timelines->replayed ? "file" : timelines->logged->engine), "replayed",
         timelines->replayed, "errors", (json_int_t)errors, "last_error",
         errors ? json_text(timelines->logged->last_error) : NULL, "phases", "steps", "gaps");
+    /* Otherwise a host may have been backing off from its joins for up to 16 s more. */
+    json_object_set_new(timeline, "gap_is_whole", json_boolean(node->spared_hosts));
     add_steps(timelines, timeline, start);
     timelines->began_at = start;
     timelines->aftermath =
@@ -284,9 +286,11 @@ static void add_metrics(void *state, struct metrics *metrics)
                   "Time without an SA in the latest change of master.",
                   json_get_real(last, "outage"));
     if (json_object_get(last, "gap"))
-        metrics_gauge(metrics, "smwarden_last_gap_seconds",
-                      "Time without path answers, from the latest fault until its member was back.",
-                      json_get_real(last, "gap"));
+        metrics_gauge(
+            metrics, "smwarden_last_gap_seconds",
+            "Time in which a Linux host could not reach a new peer, from the latest fault "
+            "until its member was back.",
+            json_get_real(last, "gap"));
     metrics_family(metrics, "smwarden_last_phase_seconds", "gauge",
                    "The phases of the latest change of master.");
     add_by_name(metrics, json_object_get(last, "phases"), "phase",

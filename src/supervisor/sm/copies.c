@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/opensm/plugin.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -79,6 +80,8 @@ void copies_write(void *context)
         copy_file(copying, SITE_QOS_POLICY))
         copy_named_files(copying);
     copying->dumps = dumps_place(copying->files, copying->config->state_dir);
+    copying->plugin_fits =
+        copying->config->opensm.keep_routes && plugin_fits(copying->config->opensm.binary);
     if (copying->for_start)
         copying->log =
             open_log(copying->config, opensm_options_get(&copying->files->written, "log_prefix"),

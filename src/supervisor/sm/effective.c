@@ -9,10 +9,11 @@ enum {
     LOG_ERRORS_AND_INFO = 0x03
 };
 
-const char *sm_replay_obstacle(const struct node *node)
+const char *sm_replay_obstacle(const struct sm *sm)
 {
+    const struct node *node = sm->node;
     return node->config->opensm.replay_routes
-               ? replay_obstacle(&node->site->options, node->config->opensm.keep_routes)
+               ? replay_obstacle(&node->site->options, sm->with_plugin)
                : "opensm.replay_routes is off";
 }
 
@@ -79,9 +80,10 @@ static void own_sa_database(const struct node *node, const struct opensm_options
 }
 
 /* With no engine after `file`, OpenSM falls back to what it uses when none is named. */
-static void own_replay(const struct node *node, const struct opensm_options *running,
+static void own_replay(const struct sm *sm, const struct opensm_options *running,
                        struct opensm_options *owned)
 {
+    const struct node *node = sm->node;
     const char *engines = opensm_options_get(&node->site->options, "routing_engine");
     const char *offer = opensm_options_get(running, "lfts_file");
     AUTO_FREE char *path = replay_path(node->config->run_dir);
@@ -90,7 +92,7 @@ static void own_replay(const struct node *node, const struct opensm_options *run
         !opensm_options_get(&node->site->written, "routing_engine") &&
         text_equal(opensm_options_get(running, "routing_engine"), "file,minhop") &&
         !text_equal(offer, path);
-    if (!node->config->opensm.replay_routes || (sm_replay_obstacle(node) && !minhop_implied))
+    if (!node->config->opensm.replay_routes || (sm_replay_obstacle(sm) && !minhop_implied))
         return;
     engines = minhop_implied ? "minhop" : engines;
     opensm_options_set(owned, "routing_engine", "file%s%s", engines ? "," : "", engines ?: "");
@@ -136,8 +138,8 @@ void effective_render(struct sm *sm, const struct opensm_options *running, struc
     own_files(node, &owned);
     own_sa_database(node, running, sm->dumps.in_state_dir, &owned);
     own_named_files(node, running, &owned);
-    own_replay(node, running, &owned);
-    if (node->config->opensm.keep_routes)
+    own_replay(sm, running, &owned);
+    if (sm->with_plugin)
         plugin_add_option(&node->site->options, &owned);
     reset_removed(node, running, &owned);
     opensm_conf_render(node->site->site.texts[SITE_OPTIONS], &owned, out);

@@ -98,7 +98,7 @@ static bool write_conf(struct sm *sm, bool reread, struct error *error)
     AUTO_OPTIONS struct opensm_options running = {0};
     opensm_options_parse(&running, sm_pid(sm) ? buf_text(&sm->conf) : "");
     effective_render(sm, &running, &conf);
-    plugin_set_keeping(sm->node->config->run_dir, sm->node->config->opensm.keep_routes);
+    plugin_set_keeping(sm->node->config->run_dir, sm->with_plugin);
     bool changed = !text_equal(conf.data, sm->conf.data);
     if (!changed && file_exists(path))
         return true;
@@ -164,6 +164,7 @@ static void files_copied(void *context)
         sm->dumps = copying->dumps;
         sm->dumps_rechosen &= sm->copy_again;
     }
+    plugin_review(sm, copying->plugin_fits);
     update_conf(sm);
     if (copying->for_start)
         finish_preparing(sm, copying);
@@ -246,6 +247,7 @@ void files_adopt(struct sm *sm, struct opensm_options *running)
     file_read(opensm_process_conf_path(sm->process), COPY_LIMIT, &sm->conf, NULL);
     file_read(sm->restart_path, 256, &sm->restart_reason, NULL);
     sm->unread = file_exists(sm->unread_path);
+    sm->with_plugin = plugin_is_keeping(sm->node->config->run_dir);
     opensm_options_parse(running, buf_text(&sm->conf));
     sm->priority = (int)opensm_options_number(running, "sm_priority", sm->priority);
     note_sa_dump(sm);

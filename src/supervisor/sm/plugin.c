@@ -68,34 +68,58 @@ bool sm_route_afresh(struct sm *sm, struct error *error)
                 "console the command reroute, or turn opensm.keep_routes on");
 }
 
-/* OpenSM loads its plugins before it answers. */
-static void look_for_plugin(struct sm *sm)
+/* As with the bridge, only a change of the option restarts a running OpenSM. */
+void plugin_review(struct sm *sm, bool fits)
+{
+    bool wanted = sm->node->config->opensm.keep_routes;
+    sm->plugin_fits = fits;
+    if (!sm_pid(sm) || !wanted || (!sm->wanted_plugin && !sm->copy_again))
+        sm->with_plugin = wanted && fits;
+    if (!sm->copy_again)
+        sm->wanted_plugin = wanted;
+}
+
+static bool should_keep_routes(const struct sm *sm)
 {
     const struct config *config = sm->node->config;
     enum sm_state state = sm->node->is->sm.state;
-    bool wanted = config->opensm.keep_routes && config->mode != CONFIG_OBSERVE && sm_pid(sm) &&
-                  state != SM_STOPPED && state != SM_STARTING;
-    sm->keeps_routes = wanted && sm_has_plugin(sm);
-    sm->lacks_plugin = wanted && !sm->keeps_routes && !sm_restart_reason(sm);
+    /* OpenSM loads its plugins before it answers. */
+    return config->opensm.keep_routes && config->mode != CONFIG_OBSERVE && sm_pid(sm) &&
+           state != SM_STOPPED && state != SM_STARTING;
+}
+
+static bool waits_for_start(const struct sm *sm)
+{
+    return should_keep_routes(sm) && sm->plugin_fits && !sm->with_plugin;
 }
 
 void plugin_event(struct sm *sm, enum node_event event)
 {
-    if (event == NODE_SECOND || event == NODE_LEADS)
-        look_for_plugin(sm);
+    if (event == NODE_SECOND || event == NODE_LEADS) {
+        sm->keeps_routes = should_keep_routes(sm) && sm->with_plugin && sm_has_plugin(sm);
+        sm->lacks_plugin = should_keep_routes(sm) && !sm->keeps_routes && !sm_restart_reason(sm) &&
+                           !waits_for_start(sm) && !sm->copying_since;
+    }
     follow_reroute(sm, event);
 }
 
+/* A site may have no plugin at all, but one member without it undoes what the others keep. */
 void plugin_status(const struct sm *sm, json_t *status)
 {
     const struct node *node = sm->node;
+    bool some_keep = false;
+    for (int i = 0; i < (int)node->config->members.count; i++)
+        some_keep |= node_heartbeat(node, i) && node_heartbeat(node, i)->keeps_routes;
     for (int i = 0; i < (int)node->config->members.count; i++)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->lacks_plugin)
             status_problem(
-                status, SEVERITY_WARNING,
+                status, some_keep ? SEVERITY_WARNING : SEVERITY_NOTICE,
                 "install smwarden-opensm-plugin there, built for its OpenSM, and restart "
-                "that OpenSM; ERR 1000 in its log follows the cause",
+                "that OpenSM; or set opensm.keep_routes: false",
                 "opensm.keep_routes has no effect on %s: the plugin is missing, or was "
                 "built for another OpenSM or release",
                 node_name(node, i));
+    if (waits_for_start(sm))
+        status_problem(status, SEVERITY_NOTICE, START_ADVICE,
+                       "opensm.keep_routes waits for the next start of this member's OpenSM");
 }

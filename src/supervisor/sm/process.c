@@ -90,12 +90,15 @@ void sm_sense(struct sm *sm, struct sm_reading *reading)
                                    .files_failed = files_failure(sm)};
 }
 
-/* Turning the bridge off needs no restart, since it is then never armed. */
+/* Only turning the bridge on restarts OpenSM. One that is found without it is left alone, and one
+ * that has it needs no restart to do without. */
 static void review_bridge(struct sm *sm)
 {
     const struct config *config = sm->node->config;
     struct bridge_report report;
-    AUTO_FREE char *library = config->opensm.path_bridge ? bridge_library(NULL) : NULL;
+    AUTO_FREE char *library =
+        config->opensm.path_bridge && !sm->wanted_bridge ? bridge_library(NULL) : NULL;
+    sm->wanted_bridge = config->opensm.path_bridge;
     if (library && sm_pid(sm) && !bridge_read_report(config->run_dir, &report))
         sm_need_restart(sm, "opensm.path_bridge");
 }
@@ -106,7 +109,7 @@ static void on_event(void *state, enum node_event event)
     enum sm_state ours = sm->node->is->sm.state;
     files_event(sm, event);
     plugin_event(sm, event);
-    if (event == NODE_STARTED || event == NODE_RELOADED)
+    if (event == NODE_RELOADED)
         review_bridge(sm);
     if (event == NODE_STEPPED)
         complaints_review(sm);
@@ -185,6 +188,8 @@ struct sm *sm_open(struct node *node, const struct member *member)
                           opensm_process_new(node->loop, config->run_dir, on_exit_of_opensm, sm),
                       .restart_path = xasprintf("%s/opensm.restart", config->run_dir),
                       .unread_path = xasprintf("%s/opensm.unread", config->run_dir),
+                      .wanted_bridge = config->opensm.path_bridge,
+                      .wanted_plugin = config->opensm.keep_routes,
                       .priority = config->members.items[node->self].priority};
     node_attach(node, &hooks, sm);
     files_guard(sm);

@@ -20,6 +20,7 @@ struct sm {
     int64_t changed_at, sampled_at, cpu_us, busy_at, sweeping_at;
     uint32_t requests_sent;
     bool counting;
+    bool wanted_bridge; /* the option, as last seen */
 
     /* files.c */
     struct buf conf; /* as last written */
@@ -49,6 +50,9 @@ struct sm {
     bool keeping; /* the plugin has said so of the routing under way */
 
     /* plugin.c */
+    bool plugin_fits;                /* by the latest look, which is taken while it is wanted */
+    bool with_plugin;                /* our OpenSM is told to load it, for opensm.keep_routes */
+    bool wanted_plugin;              /* the option, as last seen */
     bool keeps_routes, lacks_plugin; /* see struct heartbeat */
     enum {
         REROUTE_NONE,
@@ -87,7 +91,7 @@ struct copying {
     const char *unread_path;
     bool for_start, was_misread, had_partitions;
 
-    bool changed, groups_changed;
+    bool changed, groups_changed, plugin_fits;
     struct error error, log_trouble;
     struct dump_place dumps;
     struct opensm_log *log;
@@ -120,6 +124,8 @@ bool sweeps_is_replay(const struct sm *sm, const struct opensm_event *event);
 void sweeps_poll(struct sm *sm, bool may_rotate);
 
 /* plugin.c */
+/* `fits` is what copies_write found. Call before opensm.conf is written. */
+void plugin_review(struct sm *sm, bool fits);
 void plugin_event(struct sm *sm, enum node_event event);
 void plugin_status(const struct sm *sm, json_t *status);
 

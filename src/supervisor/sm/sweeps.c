@@ -41,7 +41,7 @@ static void note_sweep(struct sm *sm, bool failed)
 
 bool sweeps_is_replay(const struct sm *sm, const struct opensm_event *event)
 {
-    return text_equal(event->text, "file") && !sm_replay_obstacle(sm->node);
+    return text_equal(event->text, "file") && !sm_replay_obstacle(sm);
 }
 
 /* What still holds, however long ago it was logged. */

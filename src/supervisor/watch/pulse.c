@@ -19,19 +19,24 @@ struct question {
 };
 
 /* Where a switch or cable has just failed, the question may not get there, and that is just when
- * OpenSM's SMPs time out. It then has the benefit of the doubt. */
+ * OpenSM's SMPs time out. It then has the benefit of the doubt. Members trade LIDs, so the one in
+ * our map may be another's by now. */
 static void ask(void *context)
 {
     struct question *question = context;
     struct mad_port *port = question->port;
-    smp_start(port, &question->direct, PATIENCE_MS);
+    bool adapter_answers = smp_try(port, &question->direct, 1, PATIENCE_MS);
+    if (adapter_answers)
+        question->routed.routed.lid = smp_field(&question->direct, IB_PORT_LID_F);
     smp_start(port, &question->routed, PATIENCE_MS);
     enum mad_outcome outcome =
         sa_ping(port, question->routed.routed.lid, question->sl, PATIENCE_MS);
-    bool adapter_answers = smp_wait(port, &question->direct, 1);
     bool routes_work = smp_wait(port, &question->routed, 1);
+    bool reaches_another = routes_work && smp_field64(&question->routed, IB_NODE_PORT_GUID_F) !=
+                                              question->routed.routed.guid;
     question->answered =
-        outcome == MAD_ANSWERED || outcome == MAD_REFUSED || (adapter_answers && !routes_work);
+        (!reaches_another && (outcome == MAD_ANSWERED || outcome == MAD_REFUSED)) ||
+        (adapter_answers && !routes_work);
 }
 
 static void asked(void *context)
@@ -82,7 +87,7 @@ void pulse_step(struct watch *watch)
         struct question question = {
             pulse,
             node->port,
-            smp_get(watch->probes.routes[i], IB_ATTR_NODE_INFO, 0),
+            smp_get(watch->probes.routes[i], IB_ATTR_PORT_INFO, 0),
             {.routed = {port->lid, port->guid}, .attribute = IB_ATTR_NODE_INFO},
             watch->probes.own.sm_sl};
         loop_offload(node->loop, ask, asked, xmemdup(&question, sizeof question));

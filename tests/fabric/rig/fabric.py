@@ -71,7 +71,7 @@ class Fabric:
             *hosts, observer_host = _choose_hosts(self.cabling, members)
             self._check_isolation(observer_host)
             self.observer = stack.enter_context(
-                contextlib.closing(Observer(self.simulator, observer_host)))
+                contextlib.closing(Observer(self.simulator, observer_host, hosts)))
             self.members = [Member(self, f"sm{rank + 1}", host, 10 - rank)
                             for rank, host in enumerate(hosts)]
             if cuttable:

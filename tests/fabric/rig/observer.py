@@ -7,7 +7,7 @@ import struct
 import threading
 import time
 from datetime import datetime
-from typing import Optional
+from typing import Collection, Optional
 
 from . import mad
 from .paths import path_query
@@ -38,8 +38,8 @@ class _Watch:
 class Observer:
     """Samples SMInfo on the own port of every watched host, so it sees cut-off SMs too."""
 
-    def __init__(self, simulator: Simulator, host: str) -> None:
-        self.host = host
+    def __init__(self, simulator: Simulator, host: str, members: Collection[str] = ()) -> None:
+        self.host, self.members = host, members
         self.history: list[str] = []
         # The longest time for which two masters that could reach each other both answered.
         self.longest_dual_master = 0.0
@@ -155,7 +155,7 @@ class Observer:
 
     def tables(self) -> Tables:
         with self._simulator.port(self.host) as port:
-            return Tables(port, self._simulator.cabling, self.host)
+            return Tables(port, self._simulator.cabling, self.host, self.members)
 
     def group_reaches(self, sender: str, lid: int) -> set[str]:
         """The other hosts that get what `sender` sends to a multicast LID."""

@@ -9,7 +9,8 @@ from .waiting import PATIENCE, wait_until
 if TYPE_CHECKING:
     from .fabric import Fabric
 
-BRIDGED = {"opensm": {"path_bridge": True}}
+UNBRIDGED = {"opensm": {"path_bridge": False}}
+POINTING = {"opensm": {"move_sm_lid": False}}
 LINK_LOCAL = 0xfe80 << 48
 
 # Each field's bits in the component mask, its place in the record, and its format.

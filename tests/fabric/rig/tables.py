@@ -2,6 +2,7 @@
 
 import struct
 from collections import Counter
+from typing import Collection
 
 from . import mad
 from .topology import Cabling
@@ -36,7 +37,9 @@ def group_reaches(port: mad.Port, cabling: Cabling, origin: str, sender: str,
 class Tables:
     """A reading of everything that is connected to one host."""
 
-    def __init__(self, port: mad.Port, cabling: Cabling, origin: str) -> None:
+    def __init__(self, port: mad.Port, cabling: Cabling, origin: str,
+                 members: Collection[str] = ()) -> None:
+        self._members = members
         routes = cabling.routes_from(origin)
         self._links = {name: {number: far for number, far in cabling.nodes[name].cables.items()
                               if (name, number) not in cabling.down} for name in routes}
@@ -92,16 +95,21 @@ class Tables:
                            if not self._delivers(self, leaf, lid, host)]
 
     def moved_since(self, before: "Tables") -> list[str]:
-        """Each LID, set of partition keys, and route that would still work, that has changed."""
+        """Each LID, set of partition keys, and route that would still work, that has changed.
+
+        The members may have traded LIDs, but not the routes that lead to them.
+        """
         nodes = [node for node in self.ports if node in before.ports]
-        moved = [f"LID of {node}" for node in nodes if self.lids[node] != before.lids[node]]
+        traded = {before.lids[host] for host in self._members if host in before.lids}
+        moved = [f"LID of {node}" for node in nodes if self.lids[node] != before.lids[node]
+                 and not (node in self._members and self.lids[node] in traded)]
         moved += [f"partitions of {host}" for host in self.hosts
                   if before.pkeys.get(host, self.pkeys[host]) != self.pkeys[host]]
         switches = [switch for switch, table in self.forwarding.items()
                     if table != before.forwarding.get(switch, table)]
         return moved + [f"route from {switch} to {node}" for switch in switches for node in nodes
-                        for lid in before._lids_of(node)
-                        if self._exit(switch, lid) != before._exit(switch, lid)
+                        for lid, now in zip(before._lids_of(node), self._lids_of(node))
+                        if self._exit(switch, now) != before._exit(switch, lid)
                         and self._delivers(before, switch, lid, node)]
 
     def uplink_loads(self, switch: str) -> dict[int, int]:

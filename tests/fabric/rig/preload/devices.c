@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/netlink.h>
 #include <poll.h>
 #include <rdma/ib_user_mad.h>
 #include <stdarg.h>
@@ -116,7 +117,8 @@ static int open_live_file(const struct live_file *file)
 
 static const char *redirect(const char *path, char buffer[PATH_MAX])
 {
-    if (!starts_with(path, "/sys/class/infiniband") && !starts_with(path, "/dev/infiniband"))
+    if (!starts_with(path, "/sys/class/infiniband") && !starts_with(path, "/dev/infiniband") &&
+        !starts_with(path, "/sys/class/net"))
         return path;
     snprintf(buffer, PATH_MAX, "%s/hosts/%s%s", setting("SIM_DIR"), setting("SIM_HOST"), path);
     return buffer;
@@ -152,6 +154,24 @@ int scandir(const char *dir, struct dirent ***namelist, int (*selector)(const st
 {
     char buffer[PATH_MAX];
     return NEXT(scandir)(redirect(dir, buffer), namelist, selector, cmp);
+}
+
+/* The kernel's list of RDMA devices is shown empty. The far end stays open until the next call. */
+int socket(int domain, int type, int protocol)
+{
+    static _Atomic int far_end = -1;
+    struct {
+        struct nlmsghdr header;
+        int error;
+    } done = {{sizeof done, NLMSG_DONE}};
+    int ends[2];
+    if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
+        return NEXT(socket)(domain, type, protocol);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    send(ends[1], &done, sizeof done, 0);
+    close(atomic_exchange(&far_end, ends[1]));
+    return ends[0];
 }
 
 /* The kernel never refuses a MAD for lack of room, as a socket does. */

@@ -1,0 +1,126 @@
+/* Carrying out a trade of LIDs, in the fabric and in the path table. */
+#include "smwarden/paths/point.h"
+
+struct moving {
+    const struct lid_change *change;
+    int member;
+    LIST(const struct traded_switch *) switches; /* one for each Get */
+};
+
+static bool port_info_get(const struct pointer *pointer, uint64_t guid, struct smp *get)
+{
+    const struct map_port *port = map_find_port(pointer->map, guid);
+    if (port)
+        *get = smp_get(map_route_to(pointer->map, port), IB_ATTR_PORT_INFO, port->number);
+    return port;
+}
+
+uint16_t read_lid(const struct pointer *pointer, uint64_t guid)
+{
+    struct smp info;
+    return port_info_get(pointer, guid, &info) && smp_call(pointer->port, &info)
+               ? smp_field(&info, IB_PORT_LID_F)
+               : 0;
+}
+
+static bool set_lid(const void *context, size_t index, const struct smp *info, struct smp *set)
+{
+    const struct moving *moving = context;
+    const struct lid_change *change = moving->change;
+    uint16_t lid = smp_field(info, IB_PORT_LID_F);
+    if ((!change->undoes && smp_field(info, IB_PORT_SMLID_F) != change->trade->sm_lid) ||
+        !lid_change_port(change, moving->member, &lid))
+        return false;
+    *set = smp_keep_port_info(info);
+    mad_set_field(set->data, 0, IB_PORT_LID_F, lid);
+    return true;
+}
+
+void move_port(const struct pointer *pointer, const struct lid_change *change, int member,
+               struct amended *result)
+{
+    struct moving moving = {change, member};
+    struct smp get;
+    if (change->to.of[member] && port_info_get(pointer, change->trade->guids[member], &get))
+        smp_amend(&(struct amending){pointer->port, pointer->permit, set_lid, &moving}, &get, 1,
+                  result);
+}
+
+static bool set_routes(const void *context, size_t index, const struct smp *block, struct smp *set)
+{
+    const struct moving *moving = context;
+    *set = *block;
+    return lid_change_block(moving->change, moving->switches.items[index], block->modifier,
+                            set->data);
+}
+
+static int compare_switches(const void *guid, const void *node)
+{
+    uint64_t a = *(const uint64_t *)guid, b = ((const struct traded_switch *)node)->guid;
+    return (a > b) - (a < b);
+}
+
+/* The nearest switches come first, so that what a far one sends our way finds us. */
+void move_routes(const struct pointer *pointer, const struct lid_change *change, uint16_t lid,
+                 struct amended *result)
+{
+    const struct lid_trade *trade = change->trade;
+    struct moving moving = {change};
+    LIST(struct smp) gets = {0};
+    LIST_EACH(seen, &pointer->map->switches) {
+        const struct traded_switch *node = bsearch(
+            &seen->guid, trade->switches, trade->switch_count, sizeof *node, compare_switches);
+        for (unsigned at = lid; node && at < lid + trade->lids_per_port; at += LFT_BLOCK) {
+            *LIST_ADD(&gets) = smp_get(seen->route, IB_ATTR_LINEARFORWTBL, at / LFT_BLOCK);
+            *LIST_ADD(&moving.switches) = node;
+        }
+    }
+    smp_amend(&(struct amending){pointer->port, pointer->permit, set_routes, &moving}, gets.items,
+              gets.count, result);
+    free(gets.items);
+    free(moving.switches.items);
+}
+
+/* The place in the copy of what `part` is in the table. */
+#define IN_COPY(part) ((void *)(copy + ((const char *)(part) - (const char *)table->header)))
+
+static void renumber(const struct path_table *table, const struct path_port *port, uint16_t lid,
+                     char *copy)
+{
+    const struct path_header *header = table->header;
+    size_t count = (size_t)1 << port->lmc;
+    struct path_port *moved = IN_COPY(port);
+    if (lid + count > header->lid_count) {
+        moved->sure = false;
+        return;
+    }
+    moved->lid = lid;
+    memcpy(IN_COPY(table->port_of_lid + lid), table->port_of_lid + port->lid,
+           count * sizeof *table->port_of_lid);
+    for (size_t row = 0; row < header->row_count; row++) {
+        const path_capacity *routes = table->routes + row * header->lid_count;
+        memcpy(IN_COPY(routes + lid), routes + port->lid, count);
+    }
+}
+
+void path_table_trade(const struct path_table *table, const struct lid_trade *trade,
+                      struct member_lids lids, struct buf *out)
+{
+    struct path_header header = *table->header;
+    const char *end = (const char *)table->routes + (size_t)header.row_count * header.lid_count;
+    buf_add(out, table->header, end - (const char *)table->header);
+    char *copy = out->data;
+    const struct path_port *ports[MAX_MEMBERS];
+    for (int member = 0; member < MAX_MEMBERS; member++) {
+        const struct path_port *port = ports[member] =
+            lids.of[member] ? path_port_by_guid(table, trade->guids[member]) : NULL;
+        if (port)
+            memset(IN_COPY(table->port_of_lid + port->lid), 0,
+                   sizeof *table->port_of_lid << port->lmc);
+    }
+    for (int member = 0; member < MAX_MEMBERS; member++)
+        if (ports[member])
+            renumber(table, ports[member], lids.of[member], copy);
+    header.id = path_table_id(copy, out->size);
+    memcpy(copy, &header, sizeof header);
+}
