@@ -5,7 +5,7 @@ MODEL := $(BUILD)/tests/model
 MODEL_WRAPS := $(shell grep -hoP '^WRAP.[^,]*, \K\w+' tests/model/*.c)
 MUTATIONS := rule-1 rule-2 rule-3 fence-review phase-timers island-holds other-fabric order-ends \
 	one-ranking whole-outage fence-again job-merge \
-	proven-gone unseen-removal true-commit
+	proven-gone uncross unseen-removal true-commit
 HISTORIES ?= 20000
 
 .PHONY: test-model test-model-million

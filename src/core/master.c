@@ -160,10 +160,20 @@ static void keep_priority(struct step *step)
     }
 }
 
+static void uncross_routes(struct step *step)
+{
+    struct core *core = step->core;
+    if (step->evidence->walk.crossed_at > later(core->is.master_since, core->reign.uncrossed_at) &&
+        act(step, ACTION_REASSERT, "sweep",
+            "the switches lead one member's LID to another, so somebody else has written to them"))
+        core->reign.uncrossed_at = step->now;
+}
+
 void decide_as_master(struct step *step)
 {
     if (check_for_other_masters(step))
         return;
+    uncross_routes(step);
     void_stale_fence(step);
     if (!consider_handover(step))
         keep_priority(step);

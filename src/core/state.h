@@ -29,7 +29,7 @@ struct phase_timers {
 /* Cleared when our OpenSM becomes master. */
 struct reign {
     bool must_reassert; /* another master has touched the fabric */
-    int64_t serving_since, healthy_since, swept_at, offer_ended_at;
+    int64_t serving_since, healthy_since, swept_at, offer_ended_at, uncrossed_at;
     int64_t island_at;    /* when we last served the smaller side */
     int64_t fenced_since; /* on record, though our link works */
 };

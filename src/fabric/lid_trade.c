@@ -53,19 +53,11 @@ bool lid_trade_plan(const void *data, size_t size, const uint64_t guids[MAX_MEMB
     return true;
 }
 
-const struct lid_trade *lid_trade_open(const void *data, size_t size)
-{
-    const struct lid_trade *trade = data;
-    bool whole = size >= sizeof *trade && trade->lids_per_port <= LIDS_PER_PORT_LIMIT &&
-                 (size - sizeof *trade) / sizeof *trade->switches == trade->switch_count;
-    return whole ? trade : NULL;
-}
-
 struct member_lids lid_trade_lids(const struct lid_trade *trade, int master)
 {
     struct member_lids lids = trade->saved;
     int holder = holder_of(lids, trade->sm_lid);
-    if (master != NOBODY && holder != NOBODY && lids.of[master]) {
+    if (holder != NOBODY && lids.of[master]) {
         lids.of[holder] = lids.of[master];
         lids.of[master] = trade->sm_lid;
     }
@@ -93,31 +85,25 @@ void lid_trade_apply(const struct lid_trade *trade, struct member_lids lids,
 }
 
 /* A port with any other LID is not the one that we take it for, or belongs to another SM. */
-bool lid_change_port(const struct lid_change *change, int member, uint16_t *lid)
+bool lid_trade_port(struct member_lids lids, int member, uint16_t *lid)
 {
     uint16_t found = *lid;
-    bool ours_to_change =
-        change->undoes ? found == change->from.of[member] : holder_of(change->to, found) != NOBODY;
-    if (ours_to_change && change->to.of[member])
-        *lid = change->to.of[member];
+    if (holder_of(lids, found) != NOBODY && lids.of[member])
+        *lid = lids.of[member];
     return *lid != found;
 }
 
-bool lid_change_block(const struct lid_change *change, const struct traded_switch *node,
-                      unsigned block, uint8_t entries[LFT_BLOCK])
+bool lid_trade_block(const struct lid_trade *trade, struct member_lids lids,
+                     const struct traded_switch *node, unsigned block, uint8_t entries[LFT_BLOCK])
 {
     bool changed = false;
-    EACH_MEMBER_IN(member, change->to) {
-        int written_for = holder_of(change->from, change->to.of[member]);
-        for (unsigned offset = 0; offset < change->trade->lids_per_port; offset++) {
-            unsigned lid = change->to.of[member] + offset;
-            uint8_t *entry = &entries[lid % LFT_BLOCK];
-            if (lid / LFT_BLOCK != block ||
-                (change->undoes &&
-                 (written_for == NOBODY || *entry != node->exits[written_for][offset])))
+    EACH_MEMBER_IN(member, lids) {
+        for (unsigned offset = 0; offset < trade->lids_per_port; offset++) {
+            unsigned lid = lids.of[member] + offset;
+            if (lid / LFT_BLOCK != block)
                 continue;
-            changed |= *entry != node->exits[member][offset];
-            *entry = node->exits[member][offset];
+            changed |= entries[lid % LFT_BLOCK] != node->exits[member][offset];
+            entries[lid % LFT_BLOCK] = node->exits[member][offset];
         }
     }
     return changed;

@@ -2,9 +2,11 @@
 #include "smwarden/paths/point.h"
 
 struct moving {
-    const struct lid_change *change;
-    int member;
-    LIST(const struct traded_switch *) switches; /* one for each Get */
+    const struct pointer *pointer;
+    const struct lid_trade *trade;
+    struct member_lids lids;
+    int member;                                  /* whose port is being set */
+    LIST(const struct traded_switch *) switches; /* one for each Get of a block */
 };
 
 static bool port_info_get(const struct pointer *pointer, uint64_t guid, struct smp *get)
@@ -26,32 +28,31 @@ uint16_t read_lid(const struct pointer *pointer, uint64_t guid)
 static bool set_lid(const void *context, size_t index, const struct smp *info, struct smp *set)
 {
     const struct moving *moving = context;
-    const struct lid_change *change = moving->change;
     uint16_t lid = smp_field(info, IB_PORT_LID_F);
-    if ((!change->undoes && smp_field(info, IB_PORT_SMLID_F) != change->trade->sm_lid) ||
-        !lid_change_port(change, moving->member, &lid))
+    if (smp_field(info, IB_PORT_SMLID_F) != moving->trade->sm_lid ||
+        !lid_trade_port(moving->lids, moving->member, &lid))
         return false;
     *set = smp_keep_port_info(info);
     mad_set_field(set->data, 0, IB_PORT_LID_F, lid);
     return true;
 }
 
-void move_port(const struct pointer *pointer, const struct lid_change *change, int member,
-               struct amended *result)
+static void move_port(struct moving moving, int member)
 {
-    struct moving moving = {change, member};
+    const struct pointer *pointer = moving.pointer;
     struct smp get;
-    if (change->to.of[member] && port_info_get(pointer, change->trade->guids[member], &get))
+    moving.member = member;
+    if (moving.lids.of[member] && port_info_get(pointer, moving.trade->guids[member], &get))
         smp_amend(&(struct amending){pointer->port, pointer->permit, set_lid, &moving}, &get, 1,
-                  result);
+                  &(struct amended){0});
 }
 
 static bool set_routes(const void *context, size_t index, const struct smp *block, struct smp *set)
 {
     const struct moving *moving = context;
     *set = *block;
-    return lid_change_block(moving->change, moving->switches.items[index], block->modifier,
-                            set->data);
+    return lid_trade_block(moving->trade, moving->lids, moving->switches.items[index],
+                           block->modifier, set->data);
 }
 
 static int compare_switches(const void *guid, const void *node)
@@ -60,12 +61,12 @@ static int compare_switches(const void *guid, const void *node)
     return (a > b) - (a < b);
 }
 
-/* The nearest switches come first, so that what a far one sends our way finds us. */
-void move_routes(const struct pointer *pointer, const struct lid_change *change, uint16_t lid,
-                 struct amended *result)
+/* Writes the blocks that hold the LIDs from `lid` on. The nearest switches come first, so that what
+ * a far one sends our way finds us. */
+static void move_routes(struct moving moving, uint16_t lid, struct amended *result)
 {
-    const struct lid_trade *trade = change->trade;
-    struct moving moving = {change};
+    const struct pointer *pointer = moving.pointer;
+    const struct lid_trade *trade = moving.trade;
     LIST(struct smp) gets = {0};
     LIST_EACH(seen, &pointer->map->switches) {
         const struct traded_switch *node = bsearch(
@@ -79,6 +80,25 @@ void move_routes(const struct pointer *pointer, const struct lid_change *change,
               gets.count, result);
     free(gets.items);
     free(moving.switches.items);
+}
+
+/* Hosts need only the successor's port and the routes to the SM's LID, so those come first. */
+bool move_sm_lid(const struct pointer *pointer, const struct lid_trade *trade, int successor,
+                 struct amended *result)
+{
+    struct moving moving = {pointer, trade, lid_trade_lids(trade, successor)};
+    move_port(moving, successor);
+    if (read_lid(pointer, trade->guids[successor]) != trade->sm_lid)
+        return false;
+    move_routes(moving, trade->sm_lid, result);
+    for (int member = 0; member < MAX_MEMBERS; member++) {
+        uint16_t lid = moving.lids.of[member];
+        if (lid && lid / LFT_BLOCK != trade->sm_lid / LFT_BLOCK)
+            move_routes(moving, lid, &(struct amended){0});
+        if (member != successor)
+            move_port(moving, member);
+    }
+    return true;
 }
 
 /* The place in the copy of what `part` is in the table. */

@@ -213,15 +213,12 @@ void choose_faults(struct world *world, bool harmless_only)
         world->theme |= UINT64_C(1) << draw(world, 0, ARRAY_LEN(faults) - 1);
 }
 
-void inject_fault(struct world *world)
+void inject_fault_at(struct world *world, struct host *host)
 {
     const struct fault *fault;
     do
         fault = &faults[draw(world, 0, ARRAY_LEN(faults) - 1)];
     while (!(world->theme >> (fault - faults) & 1));
-    struct host *host = &world->hosts[draw(world, 0, world->count - 1)];
-    if (world->sole_master != NOBODY && chance(world, 40))
-        host = &world->hosts[world->sole_master];
     world->faulted_at = world->now;
     EACH_HOST(each, world) {
         each->record.elections = 0;
@@ -232,6 +229,14 @@ void inject_fault(struct world *world)
         fault->strike(world, host);
     else
         give_order(world, host, fault->order);
+}
+
+void inject_fault(struct world *world)
+{
+    bool at_master = world->sole_master != NOBODY && chance(world, 40);
+    world->faulting = true;
+    inject_fault_at(
+        world, &world->hosts[at_master ? world->sole_master : draw(world, 0, world->count - 1)]);
 }
 
 static void mend_host(struct world *world, struct host *host)
@@ -253,6 +258,7 @@ static void mend_host(struct world *world, struct host *host)
 void end_faults(struct world *world)
 {
     trace(world, NULL, "ALL FAULTS END");
+    world->faulting = false;
     if (world->split)
         split_fabric(world, NULL);
     if (world->hosts[STRANGER].powered)

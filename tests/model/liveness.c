@@ -96,6 +96,10 @@ bool is_settled(struct world *world)
 
 void trace_hosts(struct world *world)
 {
+    const struct subnet *subnet = &world->subnet;
+    for (int node = 0; node < SWITCHES; node++)
+        trace(world, NULL, "[a host asks at LID %d, which leads to sm%d]", subnet->sm_lids[node],
+              subnet->routes[node][subnet->sm_lids[node]]);
     EACH_HOST(host, world) {
         const struct report *told = &host->supervisor.told;
         const struct member *member = host->supervisor.member;
@@ -104,5 +108,6 @@ void trace_hosts(struct world *world)
               sm_state_name(host->opensm.state), host->opensm.priority, host->opensm.polling + 1,
               is ? phase_words[is->phase].name : "no supervisor", told->unready,
               (int)told->agreement.epoch, (int)told->term, is ? is->situation : "");
+        trace(world, host, "[LID %d, SM LID %d]", host->addresses.lid, host->addresses.sm_lid);
     }
 }

@@ -23,12 +23,15 @@ static void settle(struct world *world)
 {
     int64_t deadline = world->now + world->config.hold_timeout + RECOVERY_MS;
     for (int64_t calm = 0; calm < CALM_MS && !world->failed;
-         calm = is_settled(world) ? calm + CORE_TICK_MS : 0) {
+         calm = is_settled(world) && lids_are_right(world, &world->hosts[world->sole_master])
+                    ? calm + CORE_TICK_MS
+                    : 0) {
         run_for(world, CORE_TICK_MS);
         if (world->now % 2000 < CORE_TICK_MS)
             tidy_up(world);
         if (world->now > deadline)
-            violate(world, "no single master with its standbys emerged");
+            violate(world, is_settled(world) ? "P3: hosts, or the routes to a member, are astray"
+                                             : "no single master with its standbys emerged");
     }
 }
 
@@ -58,6 +61,7 @@ static bool run_history(uint64_t seed, bool tracing)
     struct world *world = &storage;
     world_init(world, seed, tracing);
     writes_begin(world);
+    lids_begin(world);
     bool harmless = chance(world, 15);
     choose_faults(world, harmless);
     EACH_HOST(host, world) {

@@ -15,6 +15,7 @@ enum mutation {
     NO_RULE_2,
     NO_RULE_3,
     POINTS_ON_A_GUESS,
+    ROUTES_STAY_CROSSED,
     FENCES_GO_ON,
     RIVALRY_OUTLIVES_REIGN,
     ISLANDS_CLAIM,
@@ -34,10 +35,10 @@ static enum mutation active;
 bool mutate(const char *name)
 {
     static const char *const names[MUTATIONS] = {
-        "none",         "rule-1",       "rule-2",         "rule-3",
-        "proven-gone",  "fence-review", "phase-timers",   "island-holds",
-        "other-fabric", "order-ends",   "one-ranking",    "whole-outage",
-        "fence-again",  "job-merge",    "unseen-removal", "true-commit"};
+        "none",           "rule-1",       "rule-2",       "rule-3",       "proven-gone",
+        "uncross",        "fence-review", "phase-timers", "island-holds", "other-fabric",
+        "order-ends",     "one-ranking",  "whole-outage", "fence-again",  "job-merge",
+        "unseen-removal", "true-commit"};
     for (active = NONE; active < MUTATIONS; active++)
         if (strcmp(name, names[active]) == 0)
             return true;
@@ -68,6 +69,13 @@ WRAP(int, rule_hosts_belong_to, const struct step *step)
 {
     bool guesses = active == POINTS_ON_A_GUESS && step->core->is.phase == PHASE_TAKING_OVER;
     return guesses ? step->self : __real_rule_hosts_belong_to(step);
+}
+
+WRAP(void, decide_as_master, struct step *step)
+{
+    if (active == ROUTES_STAY_CROSSED)
+        step->core->reign.uncrossed_at = step->now;
+    __real_decide_as_master(step);
 }
 
 WRAP(const char *, fence_objection, const struct step *step, int member)

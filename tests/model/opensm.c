@@ -102,6 +102,7 @@ static void end_sweep(struct world *world, struct host *host)
             fabric_changed(world, host);
         }
     } else if (was_master) {
+        lids_sweep(world, host, false);
         sm->sweeps++;
     } else {
         enter(world, host, SM_MASTER);
@@ -142,6 +143,8 @@ void opensm_tick(struct world *world, struct host *host)
         if (world->now >= sm->sweep_ends_at)
             end_sweep(world, host);
     } else if (sm->state == SM_MASTER && world->now >= sm->serves_at) {
+        if (!sm->serving)
+            lids_sweep(world, host, true);
         sm->serving = true;
         if (sm->resweep)
             begin_sweep(world, host);

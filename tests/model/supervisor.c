@@ -66,8 +66,14 @@ static bool take_effect(struct world *world, struct host *host, const struct act
     case ACTION_PRIORITY:
         opensm_set_priority(world, host, action->priority);
         return opensm_answers(host);
-    case ACTION_SWEEP:
+    case ACTION_PREPARE:
+        lids_prepare(world, host, action->may_trade_lids);
+        return true;
     case ACTION_REASSERT:
+        lids_forget_routes(host);
+        host->opensm.resweep = true;
+        return true;
+    case ACTION_SWEEP:
         host->opensm.resweep = true;
         return true;
     case ACTION_DISCOVER:
@@ -110,6 +116,7 @@ void supervisor_start(struct world *world, struct host *host)
     supervisor->member = member_new(&host->config, &supervisor->ledger, &io, host);
     supervisor->up_since = world->now;
     trace(world, host, "[supervisor starts]");
+    lids_supervisor_starts(host);
     replication_start(host);
 }
 
@@ -142,6 +149,7 @@ static void step(struct world *world, struct host *host)
     supervisor->due = false;
     supervisor->stepped_at = world->now;
     member_step(supervisor->member);
+    lids_step(world, host);
     if (world->now - supervisor->told_at >= CORE_TICK_MS ||
         reports_differ(&supervisor->told, core_report(member_core(supervisor->member))))
         tell(host);

@@ -60,6 +60,7 @@ void power_off(struct world *world, struct host *host)
     host->record.disturbed_at = world->now;
     host->powered = host->frozen = false;
     supervisor_end(host);
+    lids_power_off(host);
     opensm_kill(world, host);
 }
 
@@ -156,6 +157,8 @@ void world_tick(struct world *world)
             continue;
         opensm_tick(world, host);
         supervisor_tick(world, host);
+        if (supervisor_works(host))
+            lids_write(world, host);
     }
     if (world->hosts[STRANGER].powered)
         opensm_tick(world, &world->hosts[STRANGER]);

@@ -3,6 +3,8 @@
  * its trace. */
 #pragma once
 
+#include "lids.h"
+
 #include "smwarden/cluster/replicas.h"
 #include "smwarden/supervisor/member.h"
 
@@ -73,6 +75,7 @@ struct supervisor {
     int64_t acts_at;             /* ... and when that takes effect */
     int packets;
     struct fence_job fences[MAX_MEMBERS];
+    struct mover mover;
     struct order orders[ORDERS];
     bool ordering[ORDERS];
     struct packet inbox[PACKETS];
@@ -101,6 +104,7 @@ struct host {
     uint32_t options; /* the generation of OpenSM's options in its files */
     struct ledger disk;
     struct opensm opensm;
+    struct addresses addresses;
     struct record record;
     struct supervisor supervisor;
 };
@@ -118,6 +122,8 @@ struct world {
         int64_t takes_ms;
     } methods[METHODS];
 
+    struct subnet subnet;
+    bool faulting; /* faults may come */
     bool split, fences_fail;
     bool cut[MAX_MEMBERS][MAX_MEMBERS]; /* the management network, from and to */
     int loss_percent, longest_delay;
@@ -214,6 +220,7 @@ void clear_settings(struct world *world, struct host *host);
 /* faults.c */
 void choose_faults(struct world *world, bool harmless_only);
 void inject_fault(struct world *world);
+void inject_fault_at(struct world *world, struct host *host);
 void end_faults(struct world *world);
 void tidy_up(struct world *world);
 

@@ -186,6 +186,7 @@ struct walk_evidence {
     bool minority;       /* it reached less than half of the agreed topology */
     bool shares_nothing; /* or none of it at all */
     int64_t stuck_since; /* responsive ports have been in Init since then, with no sweep */
+    int64_t crossed_at;  /* the switches then led one member's LID to another */
 };
 
 struct evidence {

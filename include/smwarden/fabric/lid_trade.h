@@ -2,7 +2,8 @@
  * routes trade names. No route changes, so no credit loop can arise. There is no I/O here.
  *
  * What is to be written follows from the saved tables alone, and is what the successor's OpenSM
- * will write when it replays them. So a move can be repeated, or finished by that OpenSM. */
+ * will write when it replays them. So a move can be repeated, and whichever OpenSM next becomes
+ * master finishes or undoes one that was interrupted: its first sweep sets every port and route. */
 #pragma once
 
 #include "smwarden/core/evidence.h"
@@ -17,7 +18,6 @@ struct member_lids {
     uint16_t of[MAX_MEMBERS];
 };
 
-/* It has no pointers, so it can be stored as it is. */
 struct lid_trade {
     uint64_t guids[MAX_MEMBERS]; /* of the members' ports */
     struct member_lids saved;
@@ -34,23 +34,15 @@ struct lid_trade {
  * Refuses unless `sm_lid` is a member's, and `successor` has as many LIDs. */
 bool lid_trade_plan(const void *tables, size_t size, const uint64_t guids[MAX_MEMBERS],
                     int successor, uint16_t sm_lid, struct buf *out, struct error *error);
-/* NULL unless the bytes are one. */
-const struct lid_trade *lid_trade_open(const void *data, size_t size);
 
-/* Once `master` has the SM's LID. With NOBODY, as they were saved. */
+/* Once `master` has the SM's LID. */
 struct member_lids lid_trade_lids(const struct lid_trade *trade, int master);
 /* Gives the members those LIDs in `tables`, with the routes that lead to them there. */
 void lid_trade_apply(const struct lid_trade *trade, struct member_lids lids,
                      struct fabric_tables *tables);
 
-/* To write `to` everywhere; or, to undo a move, only where the fabric still holds `from`. */
-struct lid_change {
-    const struct lid_trade *trade;
-    struct member_lids to, from;
-    bool undoes;
-};
-
-/* Each edits what was read from the fabric, and returns whether it must be written. */
-bool lid_change_port(const struct lid_change *change, int member, uint16_t *lid);
-bool lid_change_block(const struct lid_change *change, const struct traded_switch *node,
-                      unsigned block, uint8_t entries[LFT_BLOCK]);
+/* Each edits what was read from the fabric so that the members have `lids`, and returns whether it
+ * must be written. */
+bool lid_trade_port(struct member_lids lids, int member, uint16_t *lid);
+bool lid_trade_block(const struct lid_trade *trade, struct member_lids lids,
+                     const struct traded_switch *node, unsigned block, uint8_t entries[LFT_BLOCK]);

@@ -22,13 +22,10 @@ void reregister_hosts(const struct pointer *pointer, uint16_t sm_lid, struct ame
  * that faces it. */
 void set_own_membership(const struct pointer *pointer, bool full, struct amended *result);
 
-/* Changes that member's port. A move, but not its undoing, leaves a port alone whose SM LID is no
- * longer the one that is traded: an OpenSM has decided otherwise. */
-void move_port(const struct pointer *pointer, const struct lid_change *change, int member,
-               struct amended *result);
-/* Changes the routes to the LIDs from `lid` on in every switch, and whatever else of `change` is in
- * the same blocks. */
-void move_routes(const struct pointer *pointer, const struct lid_change *change, uint16_t lid,
+/* Gives `successor` the SM's LID, and adds what it takes for hosts to reach it to `result`. Does
+ * nothing and returns false if its port cannot have that LID, or if an OpenSM has already given
+ * the port another SM LID. */
+bool move_sm_lid(const struct pointer *pointer, const struct lid_trade *trade, int successor,
                  struct amended *result);
 /* The LID that the port has now; zero if it does not answer. */
 uint16_t read_lid(const struct pointer *pointer, uint64_t guid);

@@ -7,7 +7,7 @@
 enum steer {
     STEER_NOTHING,
     STEER_TO_US,      /* take the SM's LID if that is traded, and point whoever holds another */
-    STEER_BACK,       /* undo that, for the master that came instead of us */
+    STEER_BACK,       /* point them at the master that came instead of us */
     STEER_REREGISTER, /* what the bridge spared hosts in our first sweep */
 };
 

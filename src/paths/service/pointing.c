@@ -5,13 +5,13 @@
 
 #include <unistd.h>
 
-/* In run_dir while steering is unsettled. It holds the trade, if there is one. */
+/* In run_dir while steering is unsettled. */
 #define UNSETTLED_FILE "hosts.unsettled"
 
 struct job {
     struct paths *paths;
     enum steer kind;
-    int self, member;
+    int member;
     struct permit permit;
     struct pointer pointer;
     struct fabric_map *map;
@@ -27,7 +27,7 @@ struct job {
 
 static const struct lid_trade *trade_of(const struct job *job)
 {
-    return job->trade ? lid_trade_open(job->trade->data, job->trade->size) : NULL;
+    return job->trade ? (const void *)job->trade->data : NULL;
 }
 
 /* The table has the keys that a port holds while it is not the master's. */
@@ -41,54 +41,18 @@ static bool is_limited_as_standby(const struct job *job)
     return false;
 }
 
-static void move_other_lids(struct job *job, const struct lid_change *change)
-{
-    const struct lid_trade *trade = change->trade;
-    for (int member = 0; member < MAX_MEMBERS; member++) {
-        uint16_t lid = change->to.of[member];
-        if (lid && lid / LFT_BLOCK != trade->sm_lid / LFT_BLOCK)
-            move_routes(&job->pointer, change, lid, &(struct amended){0});
-        if (member != job->self)
-            move_port(&job->pointer, change, member, &(struct amended){0});
-    }
-}
-
-/* Hosts need only our port and the routes to the SM's LID, so those come first. */
-static bool take_sm_lid(struct job *job, const struct lid_trade *trade)
-{
-    struct lid_change change = {trade, lid_trade_lids(trade, job->self)};
-    move_port(&job->pointer, &change, job->self, &(struct amended){0});
-    if (read_lid(&job->pointer, trade->guids[job->self]) != trade->sm_lid)
-        return false;
-    move_routes(&job->pointer, &change, trade->sm_lid, &job->routes);
-    move_other_lids(job, &change);
-    return true;
-}
-
 static void steer_to_us(struct job *job)
 {
     struct amended keys = {0};
     if (is_limited_as_standby(job))
         set_own_membership(&job->pointer, true, &keys);
-    if (!keys.silent && (!trade_of(job) || take_sm_lid(job, trade_of(job))))
+    if (!keys.silent &&
+        (!trade_of(job) || move_sm_lid(&job->pointer, trade_of(job), job->member, &job->routes)))
         point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, job->reregister, &job->ports);
-}
-
-/* The master has made a trade of its own if it holds the SM's LID. */
-static void give_sm_lid_back(struct job *job, const struct lid_trade *trade)
-{
-    bool traded = read_lid(&job->pointer, job->master_guid) == trade->sm_lid;
-    struct lid_change change = {trade, lid_trade_lids(trade, traded ? job->member : NOBODY),
-                                lid_trade_lids(trade, job->self), .undoes = true};
-    move_routes(&job->pointer, &change, trade->sm_lid, &job->routes);
-    move_other_lids(job, &change);
-    move_port(&job->pointer, &change, job->self, &job->routes);
 }
 
 static void steer_back(struct job *job)
 {
-    if (trade_of(job))
-        give_sm_lid_back(job, trade_of(job));
     job->sm_lid = read_lid(&job->pointer, job->master_guid);
     if (!job->sm_lid || !job->hosts.blob)
         return;
@@ -115,11 +79,11 @@ static void journal_job(const struct job *job, bool whole)
     const char *why = job->kind == STEER_BACK ? ", since our takeover came to nothing" : "";
     struct short_text took = text_duration(MAX(ports->last_at - job->started, 1));
     if (routes->changed)
-        journal_add(node->journal, LOG_INFO, "moved", NULL, "the SM's LID %u to %s in %s%s%s%s",
+        journal_add(node->journal, LOG_INFO, "moved", NULL, "the SM's LID %u to %s in %s%s%s",
                     job->sm_lid, node_name(node, job->member),
                     text_duration(MAX(routes->last_at - job->started, 1)).text,
                     routes->silent && whole ? "; no answer from " : "",
-                    routes->silent && whole ? text_count(routes->silent, "device").text : "", why);
+                    routes->silent && whole ? text_count(routes->silent, "device").text : "");
     if (job->kind == STEER_REREGISTER && whole)
         journal_add(node->journal, LOG_INFO, "reregistered", NULL, "%s in %s",
                     text_count(ports->changed, "port").text, took.text);
@@ -166,30 +130,17 @@ static char *unsettled_path(const struct paths *paths)
     return xasprintf("%s/" UNSETTLED_FILE, paths->node->config->run_dir);
 }
 
-/* A trade stays on record through a later attempt that makes none. */
-static void record_unsettled(struct paths *paths, struct blob *trade)
+static void record_unsettled(struct paths *paths)
 {
     struct pointing *pointing = &paths->pointing;
-    AUTO_FREE char *path = unsettled_path(paths);
-    if (trade) {
-        blob_unref(pointing->trade);
-        pointing->trade = blob_ref(trade);
-    }
-    if (trade || !pointing->recorded)
-        file_write_volatile(path, trade ? trade->data : "", trade ? trade->size : 0, 0600, NULL);
-    pointing->recorded = true;
-}
-
-static void forget_settled(struct paths *paths)
-{
-    struct pointing *pointing = &paths->pointing;
-    if (pointing->steering.unsettled || !pointing->recorded)
+    if (pointing->recorded == pointing->steering.unsettled)
         return;
     AUTO_FREE char *path = unsettled_path(paths);
-    unlink(path);
-    blob_unref(pointing->trade);
-    pointing->trade = NULL;
-    pointing->recorded = false;
+    pointing->recorded = pointing->steering.unsettled;
+    if (pointing->recorded)
+        file_write_volatile(path, "", 0, 0600, NULL);
+    else
+        unlink(path);
 }
 
 static void prepare_to_us(struct paths *paths, struct job *job)
@@ -197,7 +148,6 @@ static void prepare_to_us(struct paths *paths, struct job *job)
     const struct node *node = paths->node;
     job->trade = blob_ref(node->carried.trade);
     job->reregister = arming_answers_joins(paths);
-    record_unsettled(paths, job->trade);
     if (!job->trade)
         return;
     job->sm_lid = trade_of(job)->sm_lid;
@@ -213,7 +163,6 @@ static void start_job(struct paths *paths, enum steer kind)
     struct job *job = paths->pointing.job = xcalloc(1, sizeof *job);
     *job = (struct job){paths,
                         kind,
-                        node->self,
                         member,
                         .map = map_ref(node->map),
                         .pointer = {node->port, &job->permit, node->map},
@@ -222,9 +171,7 @@ static void start_job(struct paths *paths, enum steer kind)
                         .started = clock_ms()};
     if (kind == STEER_TO_US)
         prepare_to_us(paths, job);
-    else if (kind == STEER_BACK)
-        job->trade = blob_ref(paths->pointing.trade);
-    else
+    else if (kind == STEER_REREGISTER)
         bridge_take_debt(node->config->run_dir);
     job->reregister |= kind == STEER_BACK;
     held_table_set(&job->hosts, paths->trust.held.blob ?: replica_blob(paths->replica));
@@ -290,9 +237,9 @@ static void step(struct paths *paths)
         .astray = paths_enabled(node) && own->active && own->sm_lid == own->lid,
         .owed = pointing->owed && node->map->started > node->is->master_since};
     enum steer job = steering_step(&pointing->steering, node->is, &facts);
+    record_unsettled(paths);
     if (job)
         start_job(paths, job);
-    forget_settled(paths);
     follow_hosts(paths);
 }
 
@@ -300,10 +247,8 @@ static void recall_unsettled(struct paths *paths)
 {
     struct pointing *pointing = &paths->pointing;
     AUTO_FREE char *path = unsettled_path(paths);
-    AUTO_BUF struct buf bytes = {0};
-    pointing->recorded = file_read(path, BLOB_LIMIT, &bytes, NULL);
+    pointing->recorded = file_exists(path);
     pointing->steering = (struct steering){paths->node->self, .unsettled = pointing->recorded};
-    pointing->trade = lid_trade_open(bytes.data, bytes.size) ? blob_new(&bytes) : NULL;
 }
 
 void pointing_event(struct paths *paths, enum node_event event)

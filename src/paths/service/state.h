@@ -53,9 +53,8 @@ struct paths {
 
     struct pointing {
         struct steering steering;
-        struct job *job;    /* under way */
-        bool recorded;      /* that steering is unsettled, ... */
-        struct blob *trade; /* ... and with which, if any */
+        struct job *job; /* under way */
+        bool recorded;   /* in run_dir: that steering is unsettled */
         bool owed;
         uint16_t hosts_lid;   /* at which Linux hosts ask; zero while they get no answer there */
         int64_t hosts_lid_at; /* since when, if we have just brought them there */

@@ -33,6 +33,11 @@ struct watch {
         bool busy;
     } patrol;
 
+    struct crossing {
+        int64_t due_at;
+        bool busy, suspected;
+    } crossing;
+
     struct pulse {
         bool asking;
         /* When we asked the latest question, the latest that has ended, and the latest answered. */
@@ -55,6 +60,7 @@ struct watch {
 void explorer_event(struct watch *watch, enum node_event event);
 void patrol_event(struct watch *watch, enum node_event event);
 void patrol_status(const struct watch *watch, json_t *status);
+void crossing_step(struct watch *watch);
 void pulse_step(struct watch *watch);
 /* When the peer's host last showed that it runs. Until it has been asked, that is now. */
 int64_t pulse_felt_at(const struct watch *watch, int member);

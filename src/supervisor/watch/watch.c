@@ -54,6 +54,8 @@ static void on_event(void *state, enum node_event event)
         prober_set_sa_pace(watch->prober, sa_pace(watch));
         pulse_step(watch);
     }
+    if (event == NODE_SECOND)
+        crossing_step(watch);
     if (event == NODE_MAPPED)
         agreed_review(watch);
     keys_event(watch, event);
