@@ -225,7 +225,7 @@ static void publish(struct step *step)
     struct outlook *is = &core->is;
     core->report.state = announced_state(step);
     core->report.priority = step->sm->priority;
-    if (step->sm->state != SM_STARTING || core->last_state != SM_STATES)
+    if (is_own_sm_known(step))
         core->last_state = step->sm->state;
     if (!step->explained) {
         core->situation_key = NULL;

@@ -62,7 +62,7 @@ void track_reign(struct step *step)
                           !(core->report.unready & (UNREADY_UNSUPERVISED | UNREADY_FENCED)) &&
                           step->local->link != LINK_DOWN;
     if (!master) {
-        if (step->sm->state != SM_STARTING || core->last_state != SM_STATES)
+        if (is_own_sm_known(step))
             core->report.term = 0;
         return;
     }

@@ -31,6 +31,17 @@ static void identify(struct step *step)
     sm->state = state;
 }
 
+/* An SM that we did not start counts as stopped until it answers, which proves nothing yet. */
+bool is_own_sm_known(const struct step *step)
+{
+    const struct core *core = step->core;
+    if (core->last_state != SM_STATES || core->process.starting)
+        return true;
+    if (step->sm->state == SM_STOPPED)
+        return step->local->seen.presence == SEEN_NO_SM;
+    return step->sm->state != SM_STARTING;
+}
+
 static void back_off(struct step *step)
 {
     struct core *core = step->core;

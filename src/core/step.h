@@ -161,6 +161,8 @@ void survey(struct step *step);
 /* Each member's standing, the master, the vacancy and our own readiness. */
 void assess(struct step *step);
 void track_outage(struct step *step);
+/* Whether our port has shown, since this supervisor started, what runs on it. */
+bool is_own_sm_known(const struct step *step);
 /* Whether the peer's heartbeat is newer than the fabric's sighting of it. */
 bool word_is_newer(const struct evidence *evidence, int member);
 /* Whether this is not the fabric that the members agreed on, and no operator has forced a takeover

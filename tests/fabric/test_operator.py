@@ -144,6 +144,21 @@ class Hooks(FabricTest):
 
 
 class Observe(FabricTest):
+    def test_a_master_that_it_finds_is_no_failover(self):
+        fabric = self.build(options={"mode": "observe"})
+        master = fabric.await_master(fabric.plain_opensm("sm1", 10))
+        sm1 = fabric.members[0]
+        for starts in 1, 2:
+            master.freeze()  # so that its first answer comes after the supervisor's first step
+            wait_until(sm1.start().status, "sm1 answers")
+            master.thaw()
+            wait_until(lambda: sm1.status().get("subnet_up"), "sm1 sees the subnet up")
+            self.assertEqual(sm1.journal().count("master in epoch 1, as found at start"), starts)
+            holds_for(lambda: not sm1.status()["timelines"], "there is no timeline", 1.2)
+            self.assertFalse([name for name, count in sm1.metrics().items()
+                              if name.startswith("smwarden_failovers_total") and count])
+            sm1.stop_supervisor()
+
     def test_it_follows_plain_opensm_and_changes_nothing(self):
         fabric = self.build(options={"mode": "observe"})
         first = fabric.await_master(fabric.plain_opensm("sm1", 10))

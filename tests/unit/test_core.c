@@ -289,6 +289,23 @@ TEST(an_observer_only_takes_notes)
 }
 END_TEST
 
+static const struct {
+    enum presence first;
+    bool adopted;
+} first_probes[] = {{SEEN_NOTHING, true}, {SEEN_SILENT, true}, {SEEN_NO_SM, false}};
+
+TEST_EACH(a_foreign_master_is_adopted_unless_the_port_had_no_sm, first_probes)
+{
+    begin(MODE_OBSERVE, SM_STOPPED, SM_STANDBY);
+    bench.evidence.local.seen.presence = first_probes[_i].first;
+    run(1);
+    bench.evidence.local.seen = (struct sighting){SEEN_SM, SM_MASTER, 10};
+    run(1);
+    ck_assert(core_outlook(bench.core)->reigning);
+    ck_assert(core_outlook(bench.core)->adopted == first_probes[_i].adopted);
+}
+END_TEST
+
 TEST(under_pacemaker_only_a_promotion_takes_over_and_a_master_vetoes_it)
 {
     struct order promote = {.kind = ORDER_TAKEOVER, .force = true};
