@@ -135,8 +135,10 @@ bool rule_best_ranked(struct step *step)
         return false;
     }
     if (better != NOBODY) {
-        explain(step, "outranked", better,
-                "%s is the better candidate, and is expected to take over", name_of(core, better));
+        explain(step, "outranked", better, "%s is the better candidate, and %s",
+                name_of(core, better),
+                core->config.mode == MODE_OBSERVE ? "would take over if it were supervised"
+                                                  : "is expected to take over");
         return false;
     }
     /* Held by a peer, we must expect that peer to be taking over. */

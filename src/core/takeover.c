@@ -167,13 +167,15 @@ void decide_in_vacancy(struct step *step)
                ~(core->config.mode == MODE_OBSERVE ? UNREADY_UNSUPERVISED : 0u)) {
         stay_out(step);
         release_abandoned_holds(step);
-    } else if (core->config.mode == MODE_PACEMAKER ||
-               (core->report.agreement.paused.value && expired)) {
-        explain(step, "passive", NOBODY, "the subnet has no master, and %s",
-                core->config.mode == MODE_PACEMAKER
-                    ? "Pacemaker has promoted none"
-                    : "smwarden is paused; run: smwarden pause off");
+    } else if (core->config.mode == MODE_PACEMAKER) {
+        explain(step, "passive", NOBODY,
+                "the subnet has no master, and Pacemaker has promoted none");
         expired ? end_hold(step) : stand_back(step, "Pacemaker chooses the master");
+    } else if (core->report.agreement.paused.value) {
+        explain(step, "paused", NOBODY,
+                "no member will take over while smwarden is paused, unless its OpenSM elects "
+                "itself; run: smwarden pause off");
+        expired ? end_hold(step) : apply_rules(step, false); /* to note what it would do */
     } else {
         apply_rules(step, expired);
     }

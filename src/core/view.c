@@ -70,6 +70,29 @@ struct member_view core_view(const struct core *core, int member)
     return view;
 }
 
+bool core_is_cut_off(const struct core *core)
+{
+    return core->evidence->local.link != LINK_UP || core->is.smaller_side;
+}
+
+bool core_cannot_see(const struct core *core, int member)
+{
+    if (member == core->config.self || !core_is_cut_off(core))
+        return false;
+    enum presence presence = presence_of(core->evidence, member);
+    return core->evidence->local.link != LINK_UP || presence == SEEN_NOTHING ||
+           presence == SEEN_UNREACHABLE || presence == SEEN_ABSENT;
+}
+
+struct member_view core_shown_view(const struct core *core, int member)
+{
+    struct member_view view = core_view(core, member);
+    const struct report *word = word_of(core, member);
+    if (word && core_cannot_see(core, member))
+        view.ready = !view.unready && (word->serving || view.role == ROLE_STANDBY);
+    return view;
+}
+
 int core_successor(const struct core *core, bool any)
 {
     int best = NOBODY;

@@ -1,5 +1,7 @@
 """Dead hosts, lost links, and fabrics that split and merge."""
 
+import re
+
 from rig import (EAGER_SECONDS, EAGER_STANDBY, MASTER, NOT_ACTIVE, STANDBY, FabricTest, fat_tree,
                  holds_for, wait_until)
 
@@ -56,6 +58,32 @@ class HostAndLink(FabricTest):
         self.fabric.links.recable("sm2", spare)
         self.await_text(lambda: sm1.cli("status").stdout, "sm2 .*%s/%d" % spare)
         self.assertIs(self.fabric.await_ready(), sm1)
+
+
+class CutOff(FabricTest):
+    def blames_only_itself(self, member, ready):
+        def problems():
+            return [problem["text"] for problem in member.status()["problems"]]
+
+        self.await_text(member.check, "cut off; ask another.*this member cannot see")
+        wait_until(lambda: [entry["ready"] for entry in member.status()["members"]] == ready
+                   and not [text for text in problems()
+                            if re.search("sm[12]|no standby|subnet has no master", text)],
+                   f"{member} blames no other")
+
+    def test_a_member_without_a_link_blames_only_itself(self):
+        *_, sm3 = self.start(members=3, cuttable=True)
+        sm3.unplug()
+        self.blames_only_itself(sm3, ready=[True, True, False])
+        self.fabric.network.cut()
+        self.blames_only_itself(sm3, ready=[False, False, False])
+
+    def test_so_does_one_on_the_smaller_side(self):
+        _, sm2, sm3 = self.start(members=3)
+        self.fabric.links.split("leaf03")
+        self.blames_only_itself(sm3, ready=[True, True, False])
+        sm2.cli("drain", "sm2", "--force")
+        self.await_text(sm3.check, "^2 .*sm2 is not ready: drained\n")
 
 
 class Split(FabricTest):

@@ -62,6 +62,17 @@ class Commands(FabricTest):
         sm2.cli("pause", "off")
         self.fabric.await_master(sm2)
 
+    def test_in_a_pause_no_member_expects_a_takeover(self):
+        sm1, sm2, sm3 = self.start(members=3)
+        sm1.cli("pause", "on")
+        sm1.kill_opensm()
+        for member in sm1, sm2, sm3:
+            self.await_text(member.check, "^2 .*no member will take over while .* is paused")
+            self.assertNotIn("expected", member.journal())
+        self.assertRegex(sm2.journal(), "would.*takeover")
+        sm3.cli("pause", "off")
+        self.fabric.await_master(sm2)
+
     def test_stop_hands_over_and_ends_opensm_too(self):
         sm1, sm2 = self.start()
         sm1.cli("stop")

@@ -74,6 +74,12 @@ struct member_view {
 };
 
 struct member_view core_view(const struct core *core, int member);
+/* Whether this member's own link, or its side of a split, hides the fabric from it. */
+bool core_is_cut_off(const struct core *core);
+/* Whether it hides that peer, which is then no fault of the peer's. */
+bool core_cannot_see(const struct core *core, int member);
+/* For operators, not for decisions: a peer that we cannot see is as ready as it says. */
+struct member_view core_shown_view(const struct core *core, int member);
 /* The best-ranked standby, or NOBODY. Unless `any`, it must be ready. */
 int core_successor(const struct core *core, bool any);
 /* By its own word and the fabric's together. */

@@ -6,7 +6,7 @@ static void add_members(const struct node *node, const struct core *core, struct
     int count = (int)node->config->members.count;
     struct member_view views[MAX_MEMBERS];
     for (int i = 0; i < count; i++)
-        views[i] = core_view(core, i);
+        views[i] = core_shown_view(core, i);
     metrics_family(metrics, "smwarden_member_role", "gauge",
                    "1 for each member's role, as this member sees it.");
     for (int i = 0; i < count; i++)

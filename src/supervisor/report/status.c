@@ -42,15 +42,18 @@ static json_t *reasons_of(const struct report_sources *sources, int member,
                        text_duration(MAX(clock_wall_ms() - fence->wall_ms, 0) / 1000 * 1000).text,
                        core_fence_view(core, member).lapsed ? ", but the fence no longer holds"
                                                             : ""));
+    bool hidden = core_cannot_see(core, member);
     if (!view->heard)
-        json_array_append_new(reasons, json_string("its supervisor is silent"));
+        json_array_append_new(reasons, json_string(hidden ? "this member neither sees nor hears it"
+                                                          : "its supervisor is silent"));
     for (unsigned bit = 1; bit; bit <<= 1)
         if (view->unready & bit & ~(unsigned)UNREADY_FENCED)
             json_array_append_new(reasons, json_string(unready_text(bit)));
     if (*failure && view->unready & (UNREADY_NOT_RUNNING | UNREADY_STARTING))
         json_array_append_new(reasons, json_text(failure));
-    if (member != node->self && (presence == SEEN_UNREACHABLE || presence == SEEN_ABSENT ||
-                                 presence == SEEN_SILENT || presence == SEEN_NOTHING))
+    if (member != node->self && !hidden &&
+        (presence == SEEN_UNREACHABLE || presence == SEEN_ABSENT || presence == SEEN_SILENT ||
+         presence == SEEN_NOTHING))
         json_array_append_new(reasons,
                               json_string(presence == SEEN_SILENT
                                               ? "its port does not answer SMInfo"
@@ -96,7 +99,7 @@ static void add_member(const struct report_sources *sources, int member, json_t 
 {
     const struct node *node = sources->node;
     const struct core *core = member_core(sources->member);
-    struct member_view view = core_view(core, member);
+    struct member_view view = core_shown_view(core, member);
     const struct heartbeat *heartbeat = node_heartbeat(node, member);
     const char *name = node_name(node, member);
     json_t *reasons = reasons_of(sources, member, &view);
@@ -120,7 +123,8 @@ static void add_member(const struct report_sources *sources, int member, json_t 
     for (size_t i = 0; i < json_array_size(reasons); i++)
         buf_printf(&why, "%s%s", i ? "; " : "", json_string_value(json_array_get(reasons, i)));
     struct advice advice = core_advise_on_member(core, member);
-    if (!view.ready)
+    bool unknown = !view.heard && !view.unready && core_cannot_see(core, member);
+    if (!view.ready && !unknown)
         status_problem(status, planned ? SEVERITY_NOTICE : SEVERITY_WARNING,
                        *advice.text ? advice.text : NULL, "%s is not ready: %s", name,
                        buf_text(&why));
@@ -188,26 +192,38 @@ static struct error describe_silence(const struct node *node, const struct core 
     return text;
 }
 
+static void add_master_problems(const struct node *node, const struct core *core, int masters,
+                                json_t *status)
+{
+    struct error silence = describe_silence(node, core);
+    bool cut_off = core_is_cut_off(core);
+    if (cut_off)
+        status_problem(status, masters ? SEVERITY_WARNING : SEVERITY_CRITICAL, "ask another member",
+                       "this member cannot see %s%s",
+                       node->is->smaller_side ? "the rest of the fabric" : "the fabric",
+                       masters ? "" : ", and sees no master");
+    if (masters > 1 || (!masters && !cut_off))
+        status_problem(status, SEVERITY_CRITICAL, "see why: smwarden events",
+                       masters ? "%d SMs are master" : "the subnet has no master", masters);
+    else if (masters && !node->is->subnet_up)
+        status_problem(status, SEVERITY_CRITICAL, NULL, "%s",
+                       *silence.text ? silence.text
+                                     : "the master has not brought the subnet up yet");
+}
+
 static void add_cluster_problems(const struct report_sources *sources, json_t *status)
 {
     const struct node *node = sources->node;
     const struct core *core = member_core(sources->member);
     int masters = report_masters_seen(sources);
     struct peer_counts rejected = peers_rejected(node->peers);
-    struct error silence = describe_silence(node, core);
-    if (masters != 1)
-        status_problem(status, SEVERITY_CRITICAL, "see why: smwarden events",
-                       masters ? "%d SMs are master" : "the subnet has no master", masters);
-    else if (!node->is->subnet_up)
-        status_problem(status, SEVERITY_CRITICAL, NULL, "%s",
-                       *silence.text ? silence.text
-                                     : "the master has not brought the subnet up yet");
+    add_master_problems(node, core, masters, status);
     if (*node->is->situation)
         status_problem(status, SEVERITY_WARNING, NULL, "%s", node->is->situation);
     if (node->is->paused)
         status_problem(status, SEVERITY_WARNING, "run: smwarden pause off",
                        "paused: no member takes any automatic action");
-    else if (masters == 1 && !core_failover_ready(core))
+    else if (masters == 1 && !core_failover_ready(core) && !core_is_cut_off(core))
         status_problem(status, SEVERITY_WARNING, NULL, "no standby is ready to take over");
     if (report_disk_trouble(sources))
         status_problem(status, SEVERITY_WARNING, "free or repair that disk", "%s",
@@ -221,6 +237,8 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
 static json_t *summarize(const struct node *node, const struct core *core)
 {
     const struct report *master = core_masters_report(core);
+    if (core_is_cut_off(core))
+        return json_string("this member is cut off; ask another");
     return json_textf("%s, %s",
                       node->is->subnet_up           ? "subnet up"
                       : master && master->silent_ms ? "the master is silent"
