@@ -137,19 +137,20 @@ static json_t *report_to_json(const struct config *config, const struct report *
     for (size_t i = 0; i < config->members.count; i++)
         json_object_set_new(priorities, config->members.items[i].name,
                             json_integer(report->ranking.priorities[i]));
-    return json_pack(
-        "{ss si sI so sI sb sb sb so* so* so* sI ss so so* so* si so sb so}", "state",
-        sm_state_name(report->state), "priority", report->priority, "unready",
-        (json_int_t)report->unready, "hears", members_to_json(config, report->hears), "term",
-        (json_int_t)report->term, "leader", report->leader, "serving", report->serving, "claiming",
-        report->claiming, "replaced", member_to_json(config, report->replaced), "offers_to",
-        member_to_json(config, report->offers_to), "asks_for",
-        member_to_json(config, report->asks_for), "asks_in", (json_int_t)report->asks_in,
-        "stopped_by", cause_name(report->stopped_by), "fencing",
-        members_to_json(config, report->fencing), "silent_ms", unless_zero(report->silent_ms),
-        "kill_in_ms", unless_zero(report->kill_in_ms), "master_priority",
-        report->ranking.master_priority, "priorities", priorities, "pacemaker",
-        report->ranking.by_pacemaker, "agreement", agreement_to_json(config, &report->agreement));
+    return json_pack("{ss si sI so sI sb sb sb sb so* so* so* sI ss so so* so* si so sb so}",
+                     "state", sm_state_name(report->state), "priority", report->priority, "unready",
+                     (json_int_t)report->unready, "hears", members_to_json(config, report->hears),
+                     "term", (json_int_t)report->term, "leader", report->leader, "serving",
+                     report->serving, "claiming", report->claiming, "awaits_master",
+                     report->awaits_master, "replaced", member_to_json(config, report->replaced),
+                     "offers_to", member_to_json(config, report->offers_to), "asks_for",
+                     member_to_json(config, report->asks_for), "asks_in",
+                     (json_int_t)report->asks_in, "stopped_by", cause_name(report->stopped_by),
+                     "fencing", members_to_json(config, report->fencing), "silent_ms",
+                     unless_zero(report->silent_ms), "kill_in_ms", unless_zero(report->kill_in_ms),
+                     "master_priority", report->ranking.master_priority, "priorities", priorities,
+                     "pacemaker", report->ranking.by_pacemaker, "agreement",
+                     agreement_to_json(config, &report->agreement));
 }
 
 static void report_from_json(const struct config *config, const json_t *json, struct report *report)
@@ -163,6 +164,7 @@ static void report_from_json(const struct config *config, const json_t *json, st
         .leader = json_get_bool(json, "leader"),
         .serving = json_get_bool(json, "serving"),
         .claiming = json_get_bool(json, "claiming"),
+        .awaits_master = json_get_bool(json, "awaits_master"),
         .replaced = member_from_json(config, json, "replaced"),
         .offers_to = member_from_json(config, json, "offers_to"),
         .asks_for = member_from_json(config, json, "asks_for"),

@@ -77,12 +77,11 @@ struct action *act(struct step *step, enum action_kind kind, const char *event, 
     return NULL;
 }
 
-void act_on(struct step *step, enum action_kind kind, int member, const char *format, ...)
+static void hold_or_release(struct step *step, enum action_kind kind, int member, const char *event,
+                            const char *reason)
 {
     struct core *core = step->core;
-    char reason[REASON_SIZE];
-    PRINT_INTO(reason, format);
-    struct action *action = act(step, kind, kind == ACTION_HOLD ? "hold" : "release", "%s", reason);
+    struct action *action = act(step, kind, event, "%s", reason);
     if (!action)
         return;
     action->member = member;
@@ -91,6 +90,18 @@ void act_on(struct step *step, enum action_kind kind, int member, const char *fo
         core->process.self_held = kind == ACTION_HOLD;
         core->polling = action->master;
     }
+}
+
+void act_on(struct step *step, enum action_kind kind, int member, const char *format, ...)
+{
+    char reason[REASON_SIZE];
+    PRINT_INTO(reason, format);
+    hold_or_release(step, kind, member, kind == ACTION_HOLD ? "hold" : "release", reason);
+}
+
+void act_on_self_quietly(struct step *step, enum action_kind kind)
+{
+    hold_or_release(step, kind, step->self, NULL, "to follow the master's silences");
 }
 
 void act_start(struct step *step, int priority, const char *format, ...)

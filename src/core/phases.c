@@ -96,5 +96,6 @@ void fire(struct step *step, enum trigger trigger)
     core->is.reigning = MASTER & 1u << row->to;
     core->is.seeks_role = row->to == PHASE_CLAIMING || row->to == PHASE_TAKING_OVER;
     core->report.claiming = row->to == PHASE_CLAIMING;
+    core->report.awaits_master = false;
     core->report.offers_to = NOBODY;
 }

@@ -8,6 +8,8 @@ enum {
      * fabrics. Should the master fail meanwhile, a cold start takes over as fast as a standby. */
     FIRST_SWEEP_COURTESY_MS = 300000,
     MUTE_MASTER_MS = 500,
+    /* A silence after so long without one is news again. */
+    MUTE_NEWS_MS = 600000,
 };
 
 /* The working master as the fabric shows it; `seen` is NULL if we only have its word. */
@@ -175,8 +177,11 @@ static void stand_by(struct step *step, const struct master_view *master)
             return;
     }
     const char *why = reason_to_hold(step, master);
+    core->report.awaits_master &= !why && step->sm->state == SM_NOTACTIVE;
     if (why) {
         hold_self(step, why);
+    } else if (core->report.awaits_master) {
+        act_on_self_quietly(step, ACTION_RELEASE);
     } else if (step->sm->state == SM_NOTACTIVE) {
         act_on(step, ACTION_RELEASE, step->self, "%s: %s is master", name_of(core, step->self),
                master->name);
@@ -190,13 +195,25 @@ static void stand_by(struct step *step, const struct master_view *master)
 
 /* While OpenSM computes routes, SA queries can tie up all its threads, and SMInfo waits behind them
  * for minutes on a large fabric. Its own supervisor can tell that from a hang; our OpenSM cannot.
- */
-static void wait_for_mute_master(struct step *step)
+ * A switch that answers nothing silences the master in every light sweep. Each silence needs its
+ * hold, since our polls may keep step with the sweeps, but only the first is worth an entry. */
+static void wait_for_mute_master(struct step *step, const struct master_view *master)
 {
-    const struct core *core = step->core;
-    if (presence_of(step->evidence, core->is.master) == SEEN_SILENT &&
-        step->now - step->evidence->peers[core->is.master].seen.since >= MUTE_MASTER_MS)
-        hold_self(step, "the master does not answer SMInfo, but its supervisor says that it runs");
+    struct core *core = step->core;
+    if (step->sm->state != SM_STANDBY || core->is.master == NOBODY ||
+        presence_of(step->evidence, core->is.master) != SEEN_SILENT ||
+        step->now - step->evidence->peers[core->is.master].seen.since < MUTE_MASTER_MS)
+        return;
+    int64_t last = core->phase.mute_hold_at;
+    if (last > core->master_seen_since && step->now - last < MUTE_NEWS_MS)
+        act_on_self_quietly(step, ACTION_HOLD);
+    else
+        act_on(step, ACTION_HOLD, step->self,
+               "%s: the master, %s, does not answer SMInfo, but its supervisor says that it runs. "
+               "Each such silence gets a hold; only this one is journalled",
+               name_of(core, step->self), master->name);
+    core->phase.mute_hold_at = step->now;
+    core->report.awaits_master = true;
 }
 
 /* A master that has handed over to us is standby a moment before we are master. */
@@ -235,7 +252,7 @@ void decide_standing_by(struct step *step)
     struct master_view master = view_master(step);
     enum sm_state state = step->sm->state;
     if (!master.seen)
-        wait_for_mute_master(step);
+        wait_for_mute_master(step, &master);
     if (!master.seen || is_electing(state))
         return;
     if (should_claim(step, &master)) {

@@ -23,7 +23,8 @@ struct phase_timers {
     int64_t since;
     int64_t rival_since[MAX_MEMBERS]; /* contested */
     int64_t withdrawn_at;             /* claiming: when the master's offer was seen to end */
-    bool nudged;                      /* handing over: OpenSM has been told to sweep */
+    int64_t mute_hold_at; /* standing by: when we last held for a master that was mute */
+    bool nudged;          /* handing over: OpenSM has been told to sweep */
 };
 
 /* Cleared when our OpenSM becomes master. */

@@ -143,6 +143,8 @@ struct action *act(struct step *step, enum action_kind kind, const char *event, 
                    ...) FORMAT(4);
 void act_on(struct step *step, enum action_kind kind, int member, const char *format, ...)
     FORMAT(4);
+/* Holds or releases our own OpenSM, with no entry in the journal. */
+void act_on_self_quietly(struct step *step, enum action_kind kind);
 void act_start(struct step *step, int priority, const char *format, ...) FORMAT(3);
 void act_priority(struct step *step, int priority, const char *why);
 bool act_kill(struct step *step, enum cause cause, const char *format, ...) FORMAT(3);

@@ -65,6 +65,10 @@ struct member_view core_view(const struct core *core, int member)
     if (agreement->fences[member].active &&
         (member == core->config.self || core->members[member].fence_holds))
         view.role = ROLE_FENCED;
+    const struct report *word = word_of(core, member);
+    /* Such a hold comes and goes with each silence, and is no obstacle to a takeover. */
+    if (view.role == ROLE_HELD && word && word->awaits_master && !(view.unready & BARRING))
+        view.role = ROLE_STANDBY;
     view.eligible = view.heard && !(view.unready & DISQUALIFYING);
     view.ready &= !view.unready && (view.role == ROLE_MASTER || view.role == ROLE_STANDBY);
     return view;

@@ -1,5 +1,6 @@
 """Dead, hung and busy masters are told apart."""
 
+import re
 import signal
 
 from rig import (BRISK, EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, STANDBY, FabricTest,
@@ -99,6 +100,23 @@ class Health(FabricTest):
             sm1.swamp()
             sm2.await_state(NOT_ACTIVE)
         self.assertIs(self.fabric.await_ready(), sm1)
+
+    def test_a_master_that_is_mute_in_every_sweep_makes_one_event(self):
+        def events():
+            return re.findall(r"sm2 +(hold|release|role) ", sm2.cli("events").stdout)
+
+        sm1, sm2 = self.start(opensm_conf="sweep_interval 2\ntransaction_timeout 300")
+        before = events()
+        self.fabric.simulator.console('Error "spine01" 100')
+        for _ in range(3):
+            sm2.await_state(NOT_ACTIVE)
+            self.assertEqual([member.view_of(sm2)["role"] for member in (sm1, sm2)],
+                             ["standby"] * 2)
+            sm2.await_state(STANDBY)
+        self.assertEqual(events(), before + ["hold"])
+        sm2.await_state(NOT_ACTIVE)
+        sm1.kill_opensm()
+        self.await_text(sm2.journal, "sm2's SA answers")
 
     def test_a_standby_that_overlooks_a_busy_master_is_ended_at_once(self):
         sm1, sm2 = self.start()

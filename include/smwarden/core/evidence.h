@@ -137,11 +137,12 @@ struct report {
     unsigned hears; /* a bit per member */
     uint64_t term;  /* the epoch in which it is master */
     bool leader, serving;
-    int replaced;     /* the master that it took over from by decision, on the larger side */
-    bool claiming;    /* raised, and waiting for a handover */
-    int offers_to;    /* the member to which it is handing over */
-    int asks_for;     /* the member that an operator here wants as master, ... */
-    uint64_t asks_in; /* ... in place of the master of this term */
+    int replaced;       /* the master that it took over from by decision, on the larger side */
+    bool claiming;      /* raised, and waiting for a handover */
+    bool awaits_master; /* held only until its master answers SMInfo again */
+    int offers_to;      /* the member to which it is handing over */
+    int asks_for;       /* the member that an operator here wants as master, ... */
+    uint64_t asks_in;   /* ... in place of the master of this term */
     enum cause stopped_by;
     unsigned fencing;   /* a bit per member that it is fencing now */
     int64_t silent_ms;  /* how long its idle master has not answered; zero while it does */

@@ -53,7 +53,8 @@ bool reports_differ(const struct report *a, const struct report *b)
 {
     return a->state != b->state || a->priority != b->priority || a->unready != b->unready ||
            a->hears != b->hears || a->term != b->term || a->leader != b->leader ||
-           a->serving != b->serving || a->claiming != b->claiming || a->offers_to != b->offers_to ||
+           a->awaits_master != b->awaits_master || a->serving != b->serving ||
+           a->claiming != b->claiming || a->offers_to != b->offers_to ||
            a->asks_for != b->asks_for || a->asks_in != b->asks_in ||
            a->stopped_by != b->stopped_by || a->fencing != b->fencing ||
            a->agreement.paused.version != b->agreement.paused.version;
