@@ -288,6 +288,7 @@ json_t *heartbeat_to_json(const struct config *config, const struct heartbeat *h
         json_object_set_new(json, "tables", json_integer(snapshot->tables));
         json_object_set_new(json, "caches", json_boolean(!snapshot->caches_behind));
         json_object_set_new(json, "routed_with", json_integer(snapshot->routed_with));
+        json_object_set_new(json, "built_routed_with", unless_zero(snapshot->built_routed_with));
         json_object_set_new(json, "kept", unless_zero(snapshot->kept));
         json_object_set_new(json, "kept_before", unless_zero(snapshot->kept_before));
         json_object_set_new(json, "spread", unless_zero(snapshot->spread_percent));
@@ -324,7 +325,7 @@ void heartbeat_from_json(const struct config *config, const json_t *json,
                      json_is_false(json_object_get(json, "caches")),
                      json_get_int(json, "routed_with"), json_get_int(json, "kept"),
                      json_get_int(json, "kept_before"), json_get_int(json, "spread"),
-                     json_get_int(json, "uneven")},
+                     json_get_int(json, "uneven"), json_get_int(json, "built_routed_with")},
         .keeps_routes = json_get_bool(json, "keeps_routes"),
         .lacks_plugin = json_get_bool(json, "lacks_plugin"),
         .port.told = json_object_get(json, "keeps_lid"),

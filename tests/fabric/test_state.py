@@ -2,7 +2,7 @@
 
 import shutil
 
-from rig import STANDBY, FabricTest, wait_until
+from rig import MASTER, STANDBY, FabricTest, wait_until
 
 PARTITIONS = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
 LEFT = "node001", "node006", "node011"
@@ -120,6 +120,22 @@ class NothingMoves(AgedFabric):
         self.await_verified(sm2)
         self.assertEqual(sm2.log_count("file tables configured"), 0)
         self.assertRegex(sm2.journal(), "dfsssp.*(lane|state)")
+
+    def test_routes_are_replayed_only_between_members_with_the_same_roots(self):
+        fabric = self.build(members=3)
+        roots = fabric.path / "roots"
+        for member, spine in zip(fabric.members, ("spine01", "spine01", "spine02")):
+            roots.write_text(f"{fabric.cabling.nodes[spine].guid:#018x}\n")
+            member.configure(f"routing_engine updn\nroot_guid_file {roots}")
+            member.start().await_state(MASTER, STANDBY)
+        sm1, sm2, sm3 = fabric.members
+        fabric.await_ready(members=[sm1, sm2])
+        sm1.power_off()
+        self.await_text(sm2.journal, "replaying the saved routes.*moved: ")
+        wait_until(lambda: sm3.view_of(sm3)["reasons"]
+                   == ["its routing options differ from the master's"], "sm3 has sm2's tables")
+        sm2.power_off()
+        self.await_text(sm3.journal, "routing afresh, because this member's routing options differ")
 
 
 class SharpCases(AgedFabric):

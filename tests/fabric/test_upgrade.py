@@ -215,6 +215,7 @@ class Releases(FabricTest):
             leader.kill_opensm()
             leader, standby = self.fabric.await_master(standby), leader
             self.await_state(leader)
+            self.assertIn("replaying the saved routes", leader.journal())
         self.assertEqual([member.elections() for member in members], [2, 1, 0, 0])
 
     def test_an_old_leader_fails_over_to_a_new_standby_and_back(self):

@@ -58,6 +58,7 @@ struct heartbeat {
         /* The latest two snapshots since which every routing has kept or replayed the routes. */
         int64_t kept, kept_before;
         int64_t spread_percent, uneven_switches; /* of the latest; zero if not measured */
+        uint32_t built_routed_with; /* covers the named files too; zero from an earlier release */
     } snapshot;
     struct paths_word {
         bool told;     /* by a leader that has the bridge on */

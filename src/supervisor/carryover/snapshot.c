@@ -222,6 +222,12 @@ static void note_leader_word(struct carryover *carryover)
     snapshot->engine_suits = replay_suits_engine(heartbeat->engine);
 }
 
+static bool is_routed_alike(const struct snapshot_word *word, const struct site_hashes *ours)
+{
+    return word->built_routed_with ? word->built_routed_with == ours->built_routing
+                                   : word->routed_with == ours->routing;
+}
+
 struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover)
 {
     const struct snapshot *snapshot = &carryover->snapshot;
@@ -248,7 +254,7 @@ struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover)
         offer.obstacle = "the snapshot is stale: the tables changed after it was taken";
     else if (!kept && !snapshot->engine_suits)
         offer.obstacle = "the last master's routing engine is unknown or keeps more than tables";
-    else if (word->routed_with != node->site->hashes.routing || sm_restart_reason(carryover->sm))
+    else if (!is_routed_alike(word, &node->site->hashes) || sm_restart_reason(carryover->sm))
         offer.obstacle = "this member's routing options differ from those of the last master";
     else
         offer.tables = tables;
@@ -299,7 +305,7 @@ void snapshot_heartbeat(void *state, struct heartbeat *heartbeat)
     snapshot->caches_published |= snapshot->walked_since_routing && cache_current(carryover);
     /* Until its restart, OpenSM routes by the options that it started with. */
     if (!sm_restart_reason(carryover->sm))
-        snapshot->routed_with = carryover->node->site->hashes.routing;
+        snapshot->routed_with = carryover->node->site->hashes;
     if (!node_is_leader(carryover->node))
         return;
     heartbeat->snapshot.told = true;
@@ -310,7 +316,8 @@ void snapshot_heartbeat(void *state, struct heartbeat *heartbeat)
     heartbeat->snapshot.kept_before = snapshot->kept_before;
     heartbeat->snapshot.spread_percent = snapshot->balance.percent;
     heartbeat->snapshot.uneven_switches = (int64_t)snapshot->balance.drifted;
-    heartbeat->snapshot.routed_with = snapshot->routed_with;
+    heartbeat->snapshot.routed_with = snapshot->routed_with.routing;
+    heartbeat->snapshot.built_routed_with = snapshot->routed_with.built_routing;
 }
 
 /* Tables that would not be replayed are no reason to wait, but the leader's LIDs are. */

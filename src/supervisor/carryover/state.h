@@ -59,7 +59,7 @@ struct carryover {
         bool walked_since_routing, caches_published;
         struct blob *old_groups;
         int64_t retry_at, captured_map_at, reign;
-        uint32_t routed_with;
+        struct site_hashes routed_with;
         int64_t kept, kept_before; /* see struct snapshot_word */
         struct balance balance;    /* by the leader's latest reading */
         struct error failure;
