@@ -90,7 +90,7 @@ static bool pull(const struct config *config, const struct site *site, json_t *w
     AUTO_OPTIONS struct opensm_options options = {0};
     AUTO_BUF struct buf own = {0}, conf = {0};
     AUTO_FREE char *path = site_file_path(config->opensm.config, NULL, NULL, SITE_OPTIONS);
-    opensm_build_read(config->opensm.binary, &build);
+    opensm_build_read(config, &build);
     file_read(path, SITE_FILE_LIMIT, &own, NULL);
     site_keep_local_options(site->texts[SITE_OPTIONS], buf_text(&own), &conf);
     opensm_options_parse(&options, buf_text(&conf));

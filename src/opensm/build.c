@@ -4,6 +4,7 @@
 #include "smwarden/base/file.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum {
@@ -37,10 +38,20 @@ static bool ask(const char *binary, const char *conf, const char *path, struct o
            FAIL(&build->failure, "it wrote none, and exited with status %d", result.status);
 }
 
-/* With a `conf` that sets options, they stand among the defaults as OpenSM has read them. */
-static void read_with(const char *binary, const char *conf, struct opensm_build *build)
+/* The daemon can always write to run_dir. A command may come before it, or from another user. */
+static char *scratch_template(const struct config *config)
 {
-    char path[] = "/tmp/smwarden-defaults-XXXXXX";
+    const char *elsewhere = getenv("TMPDIR");
+    if (access(config->run_dir, W_OK | X_OK) == 0)
+        return xasprintf("%s/smwarden-options-XXXXXX", config->run_dir);
+    return xasprintf("%s/smwarden-options-XXXXXX", elsewhere && *elsewhere ? elsewhere : P_tmpdir);
+}
+
+/* With a `conf` that sets options, they stand among the defaults as OpenSM has read them. */
+static void read_with(const struct config *config, const char *conf, struct opensm_build *build)
+{
+    const char *binary = config->opensm.binary;
+    AUTO_FREE char *path = scratch_template(config);
     opensm_build_free(build);
     AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
     bool known = fd < 0 ? FAIL(&build->failure, "%s: %m", path) : ask(binary, conf, path, build);
@@ -53,20 +64,20 @@ static void read_with(const char *binary, const char *conf, struct opensm_build 
               build->failure.text);
 }
 
-void opensm_build_read(const char *binary, struct opensm_build *build)
+void opensm_build_read(const struct config *config, struct opensm_build *build)
 {
-    read_with(binary, "/dev/null", build);
+    read_with(config, "/dev/null", build);
 }
 
-void opensm_build_try(const char *binary, const char *text, struct opensm_options *taken)
+void opensm_build_try(const struct config *config, const char *text, struct opensm_options *taken)
 {
-    char path[] = "/tmp/smwarden-options-XXXXXX";
+    AUTO_FREE char *path = scratch_template(config);
     AUTO_BUILD struct opensm_build build = {0};
     AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return;
     if (fd_write_all(fd, text, strlen(text)))
-        read_with(binary, path, &build);
+        read_with(config, path, &build);
     unlink(path);
     *taken = build.defaults;
     build.defaults = (struct opensm_options){0};

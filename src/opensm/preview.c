@@ -125,7 +125,7 @@ static bool is_same_value(const char *written, const char *taken)
 
 /* OpenSM goes on with some other value in place of one that it cannot read, or finds too large. */
 static void warn_of_misread_values(const struct site_files *before, const struct site_files *after,
-                                   const char *binary, struct preview *preview)
+                                   const struct config *config, struct preview *preview)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_OPTIONS struct opensm_options news = {0}, taken = {0};
@@ -137,7 +137,7 @@ static void warn_of_misread_values(const struct site_files *before, const struct
             opensm_options_set(&news, option->name, "%s", option->value);
     }
     if (news.list.count)
-        opensm_build_try(binary, text.data, &taken);
+        opensm_build_try(config, text.data, &taken);
     size_t misread = 0;
     LIST_EACH(option, &news.list) {
         const char *value = opensm_options_get(&taken, option->name);
@@ -166,9 +166,9 @@ static void add_named_files(const struct site_files *before, const struct site_f
 }
 
 bool preview_options(const struct site_files *before, const struct site_files *after,
-                     const char *binary, struct preview *preview, struct error *error)
+                     const struct config *config, struct preview *preview, struct error *error)
 {
-    if (!check_engines(before, after, binary, preview, error))
+    if (!check_engines(before, after, config->opensm.binary, preview, error))
         return false;
     add_changed_options(before, after, preview);
     add_named_files(before, after, preview);
@@ -179,6 +179,6 @@ bool preview_options(const struct site_files *before, const struct site_files *a
     if (!text_equal(then, now))
         preview_change(preview, "the QoS policy %s", !*now ? "is removed" : "changes");
     warn_of_unknown_options(after, preview);
-    warn_of_misread_values(before, after, binary, preview);
+    warn_of_misread_values(before, after, config, preview);
     return true;
 }

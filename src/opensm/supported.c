@@ -46,7 +46,7 @@ bool site_read_offline(const struct config *config, struct site *site,
                        struct opensm_options *options, struct error *error)
 {
     AUTO_BUILD struct opensm_build build = {0};
-    opensm_build_read(config->opensm.binary, &build);
+    opensm_build_read(config, &build);
     bool sound = site_read_own(config, &build, site, error);
     if (options)
         opensm_build_options(&build, site->texts[SITE_OPTIONS], options);

@@ -33,6 +33,26 @@ def join_groups(master, standby, dump):
     return lids[1]
 
 
+class Defaults(FabricTest):
+    def test_they_pass_through_run_dir_or_else_tmpdir(self):
+        fabric = self.build()
+        sm1, calls = fabric.members[0], fabric.path / "calls"
+        binary = fabric.script("opensm-logged", f'echo "$*" >>{calls}; exec opensm "$@"')
+        fabric.reconfigure({"opensm": {"binary": binary}})
+        fabric.make_key()
+
+        def directories():
+            paths = re.findall(r"--create-config (\S+)", calls.read_text())
+            calls.write_text("")
+            return {Path(path).parent for path in paths}
+
+        fabric.run(sm1.host, [sm1.programs / "smwarden", "-c", sm1.config, "--node", sm1.name,
+                              "config", "check"], env={"TMPDIR": str(sm1.directory)})
+        self.assertEqual(directories(), {sm1.directory})
+        fabric.await_master(sm1.start())
+        self.assertEqual(directories(), {sm1.run_dir})
+
+
 class StandIn(FabricTest):
     def build(self, **arguments):
         return super().build(opensm=NVIDIA_STAND_IN, **arguments)

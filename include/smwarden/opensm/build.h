@@ -2,6 +2,7 @@
  * with no routing_engine line, upstream's routes by minhop and NVIDIA's by ar_updn. */
 #pragma once
 
+#include "smwarden/config/config.h"
 #include "smwarden/opensm/options.h"
 
 struct opensm_build {
@@ -13,10 +14,10 @@ struct opensm_build {
 #define AUTO_BUILD CLEANUP(opensm_build_free)
 
 /* Has the program write out its defaults, which opens no port. Blocks. Replaces `build`. */
-void opensm_build_read(const char *binary, struct opensm_build *build);
-/* Has it read the text of an opensm.conf, which passes through /tmp, and write out what it made of
- * that. `taken` must be empty, and stays so if that fails. Blocks. */
-void opensm_build_try(const char *binary, const char *text, struct opensm_options *taken);
+void opensm_build_read(const struct config *config, struct opensm_build *build);
+/* Has it read the text of an opensm.conf, which passes through a file, and write out what it made
+ * of that. `taken` must be empty, and stays so if that fails. Blocks. */
+void opensm_build_try(const struct config *config, const char *text, struct opensm_options *taken);
 /* Adds the routing engines that its help lists, as names without values. False if it lists none.
  * Blocks. */
 bool opensm_build_engines(const char *binary, struct opensm_options *engines);

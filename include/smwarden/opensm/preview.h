@@ -22,6 +22,6 @@ void preview_change(struct preview *preview, const char *format, ...) PRINTF_LIK
 void preview_warn(struct preview *preview, const char *format, ...) PRINTF_LIKE(2);
 
 /* Adds what concerns opensm.conf and the files that its options name. Fails for a change that
- * cannot work. Asks `binary` for its routing engines, and so blocks. */
+ * cannot work. Asks OpenSM for its routing engines, and so blocks. */
 bool preview_options(const struct site_files *before, const struct site_files *after,
-                     const char *binary, struct preview *preview, struct error *error);
+                     const struct config *config, struct preview *preview, struct error *error);

@@ -72,7 +72,7 @@ static bool look_ahead(struct plan *plan, const struct site_files *before, const
     bool own = !plan->request.rollback;
     if (own && (!site_keeps_files(&before->site, plan->next, config->opensm.config, &plan->error)))
         return false;
-    if (!preview_options(before, plan->next, config->opensm.binary, preview, &plan->error))
+    if (!preview_options(before, plan->next, config, preview, &plan->error))
         return false;
     look_at_fabric(plan, before);
     if (own)

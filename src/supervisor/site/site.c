@@ -33,7 +33,7 @@ static bool validate(const struct blob *blob, struct error *error)
 struct site_files *site_make_files(const struct config *config, struct site *site)
 {
     struct opensm_build build = {0};
-    opensm_build_read(config->opensm.binary, &build);
+    opensm_build_read(config, &build);
     return site_files_new(site, &build);
 }
 
@@ -41,7 +41,7 @@ struct site_files *site_load_own(const struct config *config, struct error *erro
 {
     AUTO_BUILD struct opensm_build build = {0};
     AUTO_SITE struct site site = {0};
-    opensm_build_read(config->opensm.binary, &build);
+    opensm_build_read(config, &build);
     return site_read_own(config, &build, &site, error) ? site_files_new(&site, &build) : NULL;
 }
 
@@ -76,7 +76,7 @@ static void make(void *context)
     struct making *making = context;
     AUTO_BUILD struct opensm_build build = {0};
     AUTO_SITE struct site site = {0};
-    opensm_build_read(making->config->opensm.binary, &build);
+    opensm_build_read(making->config, &build);
     if (making->applied)
         site_from_blob(making->applied, &site, NULL);
     else if (!opensm_build_equal(&build, &making->old->build))
