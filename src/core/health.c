@@ -90,7 +90,8 @@ static const char *find_idleness(struct step *step, int64_t *lasted)
     *lasted = step->now - silence.since;
     if (local->sa_answered_at && step->now > silence.deadline)
         return "says MASTER but has answered no SA query";
-    if (!walk->stuck_since || !core->report.serving)
+    /* A sweep that cannot route ends before it activates ports, and so would a successor's. */
+    if (!walk->stuck_since || !core->report.serving || local->unrouted_at >= walk->stuck_since)
         return NULL;
     int64_t since = later(walk->stuck_since, later(core->reign.serving_since, core->awake_since));
     *lasted = walk->started - since;

@@ -47,6 +47,19 @@ class Health(FabricTest):
             self.reboot("node007")
             self.await_text(sm1.check, "^1 .*sweep has left 1 responsive port inactive")
 
+    def test_so_is_a_master_that_cannot_route(self):
+        sm1, _ = self.start(options={"health": {"init_timeout": "2s"}},
+                            opensm_conf="routing_engine ftree,no_fallback\nsweep_interval 0")
+        pid = sm1.opensm_pid()
+        self.fabric.links.unplug("spine01", 3)
+        self.reboot("node007")
+        sm1.stop_supervisor()  # the next one walks the fabric, and so finds the port
+        sm1.start()
+        wait_until(lambda: sm1.status().get("fabric", {}).get("ports_in_init"),
+                   "sm1 has found the port")
+        holds_for(lambda: sm1.opensm_pid() == pid, "sm1 keeps its OpenSM", 8)
+        self.assertRegex(sm1.check(), "(?s)^2 .*no routing engine can route")
+
     def former_master_and_master(self, fabric):
         """An SA's silence counts only for a supervisor that has had an answer, as sm1's has."""
         sm1, sm2 = fabric.start()

@@ -129,6 +129,19 @@ TEST(ports_may_wait_for_a_later_sweep_as_long_as_it_may_compute)
 }
 END_TEST
 
+TEST(a_sweep_that_cannot_route_was_not_ignored)
+{
+    begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);
+    bench.evidence.local.unrouted_at = bench.evidence.now - 1;
+    bench.evidence.walk.stuck_since = bench.evidence.now;
+    run(31);
+    ck_assert(did(ACTION_SWEEP));
+    bench.evidence.local.unrouted_at = bench.evidence.now;
+    run(1000);
+    ck_assert(!did(ACTION_SWEEP) && !did(ACTION_AUTOPSY));
+}
+END_TEST
+
 TEST(a_log_that_shows_no_sweeps_proves_nothing)
 {
     begin(MODE_MANAGE, SM_MASTER, SM_STANDBY);

@@ -177,6 +177,7 @@ struct local_evidence {
     int64_t sa_answered_at; /* zero until an SA, ours or another, has answered this member */
     int64_t busy_at;        /* last seen using CPU */
     int64_t sweeping_at;    /* last seen sending requests, in a heavy sweep that is awaited */
+    int64_t unrouted_at;    /* when a sweep last ended because no engine could route */
     bool logs_sweeps;       /* its log would show the end of a sweep */
     unsigned unready;       /* the reasons that lie in files and replicas */
 };

@@ -9,12 +9,13 @@
 /* What its log has told. Times are on clock_ms(), and zero for "not in this process". */
 struct log_summary {
     int64_t discovering_at, master_at, routed_at, ended_at;
-    bool logs_sweeps;  /* the end of one has been read */
-    bool failed;       /* the latest heavy sweep */
-    char engine[32];   /* that computed the routes in force; empty if unknown */
-    bool replayed;     /* the latest routing came from saved tables */
-    bool kept;         /* it started from the tables before, and changed only what it had to */
-    int64_t logged_at; /* anything */
+    int64_t unrouted_at; /* no engine could route; such a sweep logs no end */
+    bool logs_sweeps;    /* the end of one has been read */
+    bool failed;         /* the latest heavy sweep */
+    char engine[32];     /* that computed the routes in force; empty if unknown */
+    bool replayed;       /* the latest routing came from saved tables */
+    bool kept;           /* it started from the tables before, and changed only what it had to */
+    int64_t logged_at;   /* anything */
     uint64_t sweeps, failed_sweeps, errors;
     char last_error[200];
 };

@@ -103,6 +103,7 @@ void evidence_build(struct member *member, const struct readings *readings)
         .sa_answered_at = own->sa_answered_at,
         .busy_at = sm->busy_at,
         .sweeping_at = sm->sweeping_at,
+        .unrouted_at = sm->unrouted_at,
         .logs_sweeps = sm->logs_sweeps,
         .unready = judge_readiness(member, readings)};
     evidence->walk = readings->walk;

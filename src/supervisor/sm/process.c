@@ -86,6 +86,7 @@ void sm_sense(struct sm *sm, struct sm_reading *reading)
                                    .changed_at = sm->changed_at,
                                    .busy_at = sm->busy_at,
                                    .sweeping_at = sm->sweeping_at,
+                                   .unrouted_at = sm->logged.unrouted_at,
                                    .needs_restart = sm_restart_reason(sm),
                                    .files_failed = files_failure(sm)};
 }
