@@ -143,6 +143,16 @@ int device_p_key_index(const struct device *device)
     return (int)best;
 }
 
+int device_take_sa_queries(const struct device *device)
+{
+    long methods[16 / sizeof(long)] = {1 << IB_MAD_METHOD_GET | 1 << IB_MAD_METHOD_SET};
+    int fd = umad_open_port(device->name, device->number);
+    if (fd < 0 || umad_register(fd, IB_SA_CLASS, 2, 0, methods) >= 0)
+        return MAX(fd, -1);
+    umad_close_port(fd);
+    return -1;
+}
+
 bool device_claim(const struct device *device)
 {
     return flock(umad_get_fd(device->fd), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;

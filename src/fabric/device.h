@@ -21,6 +21,8 @@ void device_close(struct device *device);
 /* Where the port's table has the P_Key that is likeliest to be accepted by the SA, and by any other
  * port. Reads sysfs. */
 int device_p_key_index(const struct device *device);
+/* Another descriptor, which takes every query for the SA and is never read; or -1. */
+int device_take_sa_queries(const struct device *device);
 /* False if another supervisor holds the device. */
 bool device_claim(const struct device *device);
 /* Whether the adapter has been reset or its driver unloaded. The descriptor never works again. */

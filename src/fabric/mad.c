@@ -39,6 +39,7 @@ struct mad_port {
     _Atomic int64_t p_key_read_at;
     atomic_bool p_key_works;
     atomic_bool closing, claimed, failed, gone;
+    int hush_fd;
     struct pace pace;
     pthread_t receiver;
     pthread_mutex_t lock; /* guards all below */
@@ -163,6 +164,7 @@ struct mad_port *mad_port_open(uint64_t guid, struct error *error)
         return NULL;
     struct mad_port *port = xcalloc(1, sizeof *port);
     port->guid = guid;
+    port->hush_fd = -1;
     port->first = port->device = device;
     pthread_rwlock_init(&port->device_lock, NULL);
     pthread_mutex_init(&port->lock, NULL);
@@ -177,6 +179,7 @@ void mad_port_close(struct mad_port *port)
     port->closing = true;
     pthread_join(port->receiver, NULL);
     device_close(&port->device);
+    mad_port_hush(port, false);
     m_keys_free(&port->keys);
     free(port);
 }
@@ -192,6 +195,13 @@ bool mad_port_claim(struct mad_port *port)
 bool mad_port_is_gone(const struct mad_port *port)
 {
     return port->gone;
+}
+
+void mad_port_hush(struct mad_port *port, bool hushed)
+{
+    if (port->hush_fd >= 0)
+        umad_close_port(port->hush_fd);
+    port->hush_fd = hushed ? device_take_sa_queries(&port->first) : -1;
 }
 
 uint64_t mad_port_guid(const struct mad_port *port)

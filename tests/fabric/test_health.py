@@ -6,6 +6,9 @@ import signal
 from rig import (BRISK, EAGER_SECONDS, EAGER_STANDBY, NOT_ACTIVE, STANDBY, FabricTest,
                  fat_tree, free_port, holds_for, wait_until)
 
+# With the plugin, a first sweep leaves the lane tables to the next, and is soon over.
+NO_PLUGIN = {"opensm": {"keep_routes": False}}
+
 
 class Health(FabricTest):
     def replaced(self, fault, reason):
@@ -78,7 +81,7 @@ class Health(FabricTest):
         self.assertEqual(sm.opensm_pid(), pid)
 
     def test_a_first_sweep_that_waits_on_the_fabric_is_left_alone(self):
-        fabric = self.build(topology=fat_tree(32), opensm_conf="qos TRUE")
+        fabric = self.build(topology=fat_tree(32), opensm_conf="qos TRUE", options=NO_PLUGIN)
         sm1, sm2 = self.former_master_and_master(fabric)
         pid, sweeps = sm1.opensm_pid(), sm1.log_count("SUBNET UP")
         order = sm1.stall_next_routing(2, busy=True)
@@ -89,7 +92,7 @@ class Health(FabricTest):
         self.survives_its_first_sweep(sm1, pid, sweeps, lambda: fabric.impair(sm1.host, pid=pid))
 
     def test_so_is_one_that_waits_out_lost_smps_where_the_site_keeps_the_console(self):
-        fabric = self.build(topology=fat_tree(32))
+        fabric = self.build(topology=fat_tree(32), options=NO_PLUGIN)
         for member in fabric.members:
             member.configure(f"qos TRUE\nconsole loopback\nconsole_port {free_port()}")
         sm1, sm2 = self.former_master_and_master(fabric)

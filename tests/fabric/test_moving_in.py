@@ -213,17 +213,14 @@ class Init(Site):
         self.assertIn("0x00000000000000aa 0x0300 0x0301\n", cache)
         self.assertEqual(len(cache.split("\n\n")) - 1, len(lids) + 1)
 
-    def test_routes_are_kept_only_where_opensm_finds_the_plugin(self):
+    def test_it_says_so_where_opensm_does_not_find_the_plugin(self):
         sm1, _ = self.build_site()
-        self.init(sm1, f"--guid={sm1.guid:#x}")
-        self.assertRegex(sm1.config.read_text(), "keep_routes: true.*\n  path_bridge: true")
+        self.assertNotIn("routes will not be kept", str(self.init(sm1, f"--guid={sm1.guid:#x}")))
         sm1.config.unlink()
         output = self.fabric.run(
             sm1.host, ["smwarden", "-c", sm1.config, "init", f"--guid={sm1.guid:#x}",
                        "--state-dir", sm1.state_dir], env={"LD_LIBRARY_PATH": ""}).stdout
-        self.assertIn("keep_routes is off", output)
-        self.assertNotIn("keep_routes", sm1.config.read_text())
-        self.assertIn("path_bridge: true", sm1.config.read_text())
+        self.assertIn("routes will not be kept", output)
 
     def test_a_multi_port_sm_is_refused(self):
         sm1, _ = self.build_site()

@@ -85,6 +85,9 @@ bool mad_port_claim(struct mad_port *port);
 /* After a reset of the adapter, true for at least a second and until the port has been opened
  * again, which happens by itself. Meanwhile every MAD is lost. */
 bool mad_port_is_gone(const struct mad_port *port);
+/* Where no SA runs, Linux refuses queries, and the asker gives up. While the port is hushed they
+ * are dropped, and so sent again; but no SM can start on it. For one thread only. */
+void mad_port_hush(struct mad_port *port, bool hushed);
 uint64_t mad_port_guid(const struct mad_port *port);
 const char *mad_port_device(const struct mad_port *port); /* such as "mlx5_0" */
 int mad_port_number(const struct mad_port *port);

@@ -8,12 +8,16 @@ enum {
     CPU_SAMPLE_MS = 250,
     /* Answering probes takes a hundredth of this. */
     BUSY_PERCENT = 3,
+    /* By then a successor has the hosts, or none is coming soon. */
+    HUSH_MS = 2000,
 };
 
 static void on_exit_of_opensm(const char *how, void *context)
 {
     struct sm *sm = context;
     bool wanted = core_report(member_core(sm->member))->stopped_by != CAUSE_EXITED;
+    if (sm->node->is->reigning)
+        mad_port_hush(sm->node->port, true);
     sm->changed_at = clock_ms();
     if (!wanted)
         error_set(&sm->failure, "OpenSM %s", how);
@@ -27,6 +31,7 @@ bool sm_start(struct sm *sm, int priority)
     struct log_summary *logged = &sm->logged;
     if (sm_pid(sm))
         return true;
+    mad_port_hush(node->port, false);
     sm->changed_at = clock_ms();
     sm->requests_sent = 0;
     sm->keeps_routes = sm->lacks_plugin = false;
@@ -112,6 +117,8 @@ static void on_event(void *state, enum node_event event)
     plugin_event(sm, event);
     if (event == NODE_RELOADED)
         review_bridge(sm);
+    if (event == NODE_SECOND && clock_ms() - sm->changed_at > HUSH_MS)
+        mad_port_hush(sm->node->port, false);
     if (event == NODE_STEPPED)
         complaints_review(sm);
     if (ours == SM_STANDBY || core_report(member_core(sm->member))->serving)
