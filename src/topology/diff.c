@@ -153,7 +153,8 @@ static void find_new_lids(const struct side *before, const struct side *after,
     LIST_EACH(now, &after->addresses) {
         const struct address *old = find_address(before, now);
         int lid = now->node->ports[now->port].lid, was = old ? old->node->ports[old->port].lid : 0;
-        if (lid && was && lid != was)
+        if (lid && was && lid != was && !now->node->ports[now->port].is_member &&
+            !old->node->ports[old->port].is_member)
             topo_change_add(changes, TOPO_LID_CHANGED,
                             xasprintf("%s/%d",
                                       now->node->host ? topo_label(now->node) : now->node->name,

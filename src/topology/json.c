@@ -46,6 +46,8 @@ static json_t *link_json(const struct topo_node *node, const struct topo_port *p
         set_address(object, port);
     if (port->state)
         set_text(object, "state", state_names[port->state]);
+    if (port->is_member)
+        json_object_set_new(object, "member", json_true());
     if (live && port->downs_known)
         set_number(object, "downs", port->downs);
     return object;
@@ -168,6 +170,7 @@ static bool read_port(const json_t *object, struct topo_node *node, struct topol
         return false;
     struct topo_port *port = &node->ports[number];
     port->guid = json_get_guid(object, "guid");
+    port->is_member = json_get_bool(object, "member");
     port->downs_known = json_object_get(object, "downs");
     port->downs = (uint8_t)json_get_int(object, "downs");
     for (int state = 0; state < TOPO_STATE_COUNT; state++)

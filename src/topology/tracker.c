@@ -142,7 +142,7 @@ static void judge_lid(const struct update *u, struct topo_link_history *history,
 {
     const struct topo_node *node = link->nodes[1];
     uint16_t lid = node ? topo_link_port(link, 1)->lid : 0;
-    if (!lid)
+    if (!lid || topo_link_port(link, 1)->is_member)
         return;
     if (!history->present && history->lid && history->lid != lid)
         topo_change_add(

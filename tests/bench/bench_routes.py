@@ -7,7 +7,7 @@ import sys
 from typing import Callable
 
 from outages import TIMEOUT, PlainPair, Report, await_idle, kill
-from reboots import KEEP_ROUTES, await_tables, engine_conf, reboot_hosts
+from reboots import await_tables, engine_conf, reboot_hosts
 from rig import STANDBY, Fabric, Member, fat_tree
 from rig.opensm import SmHost
 from rig.tables import Tables
@@ -73,7 +73,7 @@ def measure_supervised(report: Report, topology: str, engine: str, reboots: int)
         "a kill": kill, "a host's death": Member.power_off,
         "a handover": lambda master: master.cli("handover", timeout=TIMEOUT)}
     # A supervisor that waits its turn beside the readings must not pass for frozen.
-    with Fabric(topology, options={**KEEP_ROUTES, "health": {"freeze_timeout": "5s"}}) as fabric:
+    with Fabric(topology, options={"health": {"freeze_timeout": "5s"}}) as fabric:
         for member in fabric.members:
             member.configure(engine_conf(fabric, engine))
         age(fabric.start(TIMEOUT)[0])

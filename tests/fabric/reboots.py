@@ -9,8 +9,6 @@ from rig.opensm import SmHost
 from rig.tables import Tables
 from rig.waiting import PATIENCE
 
-KEEP_ROUTES = {"opensm": {"keep_routes": True}}
-
 
 def engine_conf(fabric: Fabric, engine: str) -> str:
     """updn is given its roots, which it would otherwise guess from where the hosts are."""

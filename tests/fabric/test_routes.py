@@ -2,15 +2,16 @@
 
 import json
 
-from reboots import KEEP_ROUTES, await_tables, engine_conf, reboot_hosts
+from reboots import await_tables, engine_conf, reboot_hosts
 from rig import PLUGIN_CONF, fat_tree, wait_until
 from test_state import LEFT, AgedFabric
 
+UNKEPT = {"opensm": {"keep_routes": False}}
 CACHE = "use_ucast_cache TRUE\n"
 
 
 class Routes(AgedFabric):
-    def begin(self, engine="minhop", conf="", options=KEEP_ROUTES, **arguments):
+    def begin(self, engine="minhop", conf="", options=None, **arguments):
         fabric = self.build(options=options, **arguments)
         self.cached = CACHE in conf  # which leaves every entry of a host that has gone
         for member in fabric.members:
@@ -60,7 +61,7 @@ class Reboots(Routes):
         self.reboot("minhop", 12, conf="lmc 2")
 
     def test_new_hosts_are_spread_as_evenly_as_by_a_fresh_routing(self):
-        fabric = self.build(options=KEEP_ROUTES, topology=fat_tree(32, spines=4))
+        fabric = self.build(topology=fat_tree(32, spines=4))
         late = [f"node{number:03}" for number in range(32, 4, -1)]
         for host in late:
             fabric.links.unplug(host)
@@ -252,7 +253,7 @@ class TheOption(Routes):
             member.cli("config", "reload")
 
     def test_turning_it_on_restarts_opensm_with_the_plugin_and_moves_nothing(self):
-        members = self.begin(options={})
+        members = self.begin(options=UNKEPT)
         pids = [member.opensm_pid() for member in members]
         self.leave("node002")
         self.fabric.await_ready()
@@ -271,7 +272,7 @@ class TheOption(Routes):
         self.assertEqual(sm1.opensm_pid(), pid)
 
     def test_a_missing_plugin_is_reported_and_stops_nothing(self):
-        fabric = self.build(options=KEEP_ROUTES, opensm_conf=CACHE)
+        fabric = self.build(opensm_conf=CACHE)
         sm1, sm2 = fabric.members
         sm2.environment["LD_LIBRARY_PATH"] = ""
         fabric.start()
@@ -279,9 +280,18 @@ class TheOption(Routes):
         self.assertNotIn("no effect on sm1", sm1.check())
         sm1.kill_opensm()
         fabric.await_master(sm2)
-        self.assertIn("OpenSM has not loaded the plugin", sm2.journal())
+        self.assertIn("routing afresh, because use_ucast_cache", sm2.journal())
         self.await_text(lambda: sm1.cli("status").stdout, "Routes +not kept")
         self.tables()
+
+    def test_where_no_member_has_the_plugin_that_is_said_and_is_no_fault(self):
+        fabric = self.build()
+        for member in fabric.members:
+            member.environment["LD_LIBRARY_PATH"] = ""
+        sm1, _ = fabric.start()
+        self.await_text(sm1.status, "keep_routes has no effect on sm2")
+        self.await_text(sm1.check, "^0 ")
+        self.assertEqual(sm1.log_count("ERR 1000"), 0)
 
     def test_ftree_is_not_said_to_keep_routes(self):
         sm1, sm2 = self.begin("ftree")
@@ -289,7 +299,7 @@ class TheOption(Routes):
         self.assertIn("routed afresh: 0 of", sm1.cli("rebalance").stdout)
 
     def test_an_apply_ends_although_the_cache_spares_the_routing(self):
-        sm1, _ = self.begin(conf=CACHE, options={})
+        sm1, _ = self.begin(conf=CACHE, options=UNKEPT)
         sm1.partitions.write_text(sm1.partitions.read_text() + "Storage=0x0042 : ALL=full;\n")
         self.assertIn("in force", sm1.cli("config", "apply", "--yes").stdout)
         self.assertIn(0x8042, self.tables().pkeys["node002"])

@@ -84,7 +84,7 @@ class NothingMoves(AgedFabric):
 
     def test_hosts_that_were_down_get_their_lids_back(self):
         sm1, sm2 = self.start()
-        lids = self.fabric.observer.tables().lids
+        lids = self.fabric.observer.tables().fixed_lids()
         for host in LEFT:
             self.fabric.links.unplug(host, forget_lid=True)
         self.settle(sm1)
@@ -93,7 +93,7 @@ class NothingMoves(AgedFabric):
         for host in reversed(LEFT):
             self.fabric.links.plug(host)
             self.fabric.await_routed()
-        self.assertEqual(self.fabric.observer.tables().lids, lids)
+        self.assertEqual(self.fabric.observer.tables().fixed_lids(), lids)
 
     def test_multicast_groups_keep_their_lids(self):
         sm1, sm2 = self.start(opensm_conf="sweep_interval 1")  # OpenSM saves them at each sweep

@@ -8,7 +8,7 @@ from bridging import FOR_EVER, die, hand_over, kill
 from rig import DISCOVERING, EAGER_STANDBY, fat_tree, holds_for, wait_until
 from rig.paths import POINTING, await_armed
 
-TENANTS = "Default=0x7fff : ALL=limited, SELF=full;\nblue=0x0001 : ALL=full;\n"
+TENANTS = "Default=0x7fff : ALL=limited, SELF=full;\nblue=0x0001, ipoib : ALL=full;\n"
 
 
 class BothWays:
@@ -40,12 +40,12 @@ class BothWays:
         self.check_takeover(*self.start_armed(), hand_over)
 
     def test_the_successor_is_a_full_member_from_the_first_moment(self):
-        master, standby = self.start_armed(partitions=TENANTS)
+        master, standby = self.start_armed(topology=fat_tree(64), partitions=TENANTS)
         self.assertNotIn(0xffff, self.fabric.observer.tables().pkeys[standby.host])
-        self.fabric.impair(standby.host, pid=standby.opensm_pid(), delay=0.5)
+        self.asking_hosts(pkey=1)
+        self.fabric.impair(standby.host, pid=standby.opensm_pid(), delay=0.15)
         master.kill_opensm()
-        wait_until(lambda: self.sm_lids() == {self.lid(standby.host)}
-                   and self.bridge_answers(standby, pkey=1), "a limited host gets a path")
+        self.await_served_by_bridge(standby)
         self.assertEqual(standby.elections(), 0)
 
     def test_each_fault_in_turn_moves_nothing_and_every_host_registers_again(self):

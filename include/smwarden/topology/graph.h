@@ -38,6 +38,7 @@ struct topo_port {
     uint8_t lmc, peer_port;
     uint8_t state;    /* enum topo_state */
     bool listed;      /* the source gave the link from this end too */
+    bool is_member;   /* of the cluster, so that it may trade its LID with another */
     bool downs_known; /* whether `downs` was read */
     uint8_t downs;    /* LinkDownedCounter */
 };

@@ -64,6 +64,13 @@ static void end_fetch(struct tracking *t, const char *failure)
     step(t);
 }
 
+static void mark_members(struct topology *topology, const struct config *config)
+{
+    LIST_EACH(node, &topology->nodes)
+        EACH_LINK(port, *node)
+            port->is_member = port->guid && config_member_by_guid(config, port->guid) >= 0;
+}
+
 static void discover(void *context)
 {
     struct discovering *job = context;
@@ -71,8 +78,10 @@ static void discover(void *context)
     job->discovery.names_path = names_path;
     AUTO_TOPOLOGY struct topology *topology = discover_fabric(&job->discovery, &job->error);
     struct buf text = {0};
-    if (topology)
+    if (topology) {
+        mark_members(topology, job->config);
         topo_json_write(topology, true, &text);
+    }
     job->found = topology ? blob_new(&text) : NULL;
 }
 

@@ -1,12 +1,15 @@
 """The OpenSM files that chaos applies, and which of them are in force."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from rig import Member
-from rig.opensm import DEFAULT_PARTITIONS
 
 FULL_MEMBER = 0x8000
+HOSTS_PKEY = 0x7000
+LIMITED = ("Default=0x7fff : ALL=limited, SELF=full;\n"
+           f"Hosts={HOSTS_PKEY:#06x}, ipoib : ALL=full;\n")
 
 
 class Files(NamedTuple):
@@ -14,11 +17,18 @@ class Files(NamedTuple):
     hops: int  # OpenSM's max_reverse_hops, which needs a restart
 
     def write(self, member: Member) -> None:
-        member.configure(f"max_reverse_hops {self.hops}",
-                         f"{DEFAULT_PARTITIONS}Chaos={self.pkey:#06x} : ALL=full;\n")
+        """The site's other lines stay."""
+        def without(pattern: str, path: Path) -> str:
+            return re.sub(f"(?m)^({pattern}).*\n", "", path.read_text())
+
+        member.configure(
+            without("max_reverse_hops|partition_config_file|dump_files_dir|$", member.opensm_conf)
+            + f"max_reverse_hops {self.hops}",
+            without("Chaos=", member.partitions) + f"Chaos={self.pkey:#06x} : ALL=full;\n")
 
     def are_on_fabric(self, member: Member) -> bool:
-        return member.fabric.observer.tables().pkeys["node002"] == {0xffff, FULL_MEMBER | self.pkey}
+        keys = member.fabric.observer.tables().pkeys["node002"]
+        return keys - {0xffff, 0x7fff, FULL_MEMBER | HOSTS_PKEY} == {FULL_MEMBER | self.pkey}
 
 
 def files_given_to_opensm(member: Member) -> Files:

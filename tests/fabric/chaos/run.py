@@ -9,17 +9,17 @@ from typing import Optional
 
 from rig import Fabric, Member, fat_tree, wait_until
 from rig.case import DUAL_MASTER_LIMIT
+from rig.hosts import LinuxHosts
 from rig.paths import await_armed
 
 from .faults import ON_A_MEMBER, ON_A_NETWORK, Fault
-from .files import Files
+from .files import HOSTS_PKEY, LIMITED, Files
 from .jobs import Scheduler
 from .orders import ORDERS, TIMEOUT, Order
 from .reign import Reign
 
 # Only to wait less for hangs. Failures of hosts are judged by the default timeouts.
-OPTIONS = {"health": {"hang_timeout": "4s", "init_timeout": "8s", "flap_window": "5s"},
-           "opensm": {"path_bridge": True, "keep_routes": True}}
+OPTIONS = {"health": {"hang_timeout": "4s", "init_timeout": "8s", "flap_window": "5s"}}
 GAPS = [0, 0.05, 0.3, 1, 2]
 
 
@@ -148,14 +148,15 @@ class Round:
 
 
 class Run:
-    def __init__(self, fabric: Fabric, scheduler: Scheduler, seed: int) -> None:
+    def __init__(self, fabric: Fabric, scheduler: Scheduler, seed: int, pkey: int) -> None:
         self.fabric, self.scheduler = fabric, scheduler
+        self.hosts = LinuxHosts(fabric, ["node001", "node010", "node020"], pkey=pkey)
         self.chance, self.result = random.Random(seed), Result()
         self.story: list[list[str]] = [["start"]]
         self.files = [Files(pkey=1, hops=0), Files(pkey=2, hops=0)]  # so one can roll back
         self.master = fabric.members[0]
         self.reign: Optional[Reign] = None
-        self.lids: dict[str, int] = {}
+        self.lids: dict[str, object] = {}
 
     def start(self) -> None:
         for member in self.fabric.members:
@@ -165,7 +166,7 @@ class Run:
             files.write(self.master)
             self.master.cli("config", "apply")
         self.scheduler.start()
-        self.lids = self.fabric.observer.tables().lids
+        self.lids = self.fabric.observer.tables().fixed_lids()
         self.begin_reign(self.fabric.await_ready(TIMEOUT))
 
     def tell(self, event: str) -> None:
@@ -198,22 +199,35 @@ class Run:
         dual = self.result.longest_dual_master = fabric.observer.longest_dual_master
         assert dual <= DUAL_MASTER_LIMIT, f"two masters for {dual:.1f} s"
         fabric.await_routed(TIMEOUT)
-        assert fabric.observer.tables().lids == self.lids, "a LID has moved"
+        assert fabric.observer.tables().fixed_lids() == self.lids, "a LID has moved"
         wait_until(lambda: self.files[-1].are_on_fabric(self.master),
                    "the applied partitions are on the fabric", TIMEOUT)
         self.scheduler.check(self.master)
         wait_until(lambda: len({fabric.observer.port_info(host).sm_lid
                                 for host in fabric.cabling.hosts()}) == 1,
                    "all hosts point at one SM", TIMEOUT)
+        self.judge_hosts()
         await_armed(fabric, TIMEOUT)
+
+    def judge_hosts(self) -> None:
+        hosts, port_info = self.hosts, self.fabric.observer.port_info
+        wait_until(lambda: hosts.sm_lids() == {port_info(self.master.host).lid},
+                   "every kernel asks the master", TIMEOUT)
+        hosts.await_joined(TIMEOUT)
+        hosts.await_answers(2, TIMEOUT)
+        wait_until(lambda: not hosts.deaf(), "every host hears broadcasts", TIMEOUT)
+        assert not hosts.answers_differ(), "a host has had two different paths to its peer"
 
 
 def run_fabric(seed: int, faults: int, deadline: float) -> Result:
-    members = 2 + seed % 3
+    """Twelve seeds in a row have each size of cluster with each way and each site."""
+    members, moves, limited = 2 + seed % 3, seed % 2 == 0, seed % 4 >= 2
+    options = {**OPTIONS, "opensm": {"move_sm_lid": "auto" if moves else False}}
     # The observer's leaf is never the one cut off.
-    with Fabric(fat_tree(20, members, leaf_size=4), members, OPTIONS, cuttable=True) as fabric, \
+    with Fabric(fat_tree(20, members, leaf_size=4), members, options, cuttable=True,
+                opensm_conf="lmc 1\n" * limited, partitions=LIMITED if limited else None) as fabric, \
             contextlib.closing(Scheduler(fabric, seed)) as scheduler:
-        run = Run(fabric, scheduler, seed)
+        run = Run(fabric, scheduler, seed, HOSTS_PKEY if limited else 0x7fff)
         try:
             run.start()
             while sum(run.result.faults.values()) < faults and time.time() < deadline:
@@ -225,6 +239,7 @@ def run_fabric(seed: int, faults: int, deadline: float) -> Result:
             run.result.violations.append(summary)
             print("\n".join([f"VIOLATION {summary}", *rounds, fabric.logs(60)]), flush=True)
         run.result.job_writes = scheduler.acknowledged
-        print(f"seed {seed}: {members} members, {sum(run.result.faults.values())} faults, "
+        print(f"seed {seed}: {members} members, {'moving the LID' if moves else 'pointing'}, "
+              f"{'limited with LMC, ' * limited}{sum(run.result.faults.values())} faults, "
               f"{run.result.changes_of_master} changes of master", flush=True)
         return run.result

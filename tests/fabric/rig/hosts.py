@@ -26,8 +26,8 @@ class LinuxHosts:
     """Brings IPoIB up on `hosts`, by default all but the members' and the observer's."""
 
     def __init__(self, fabric: "Fabric", askers: Sequence[str] = (),
-                 hosts: Iterable[str] = ()) -> None:
-        self._fabric, self._hub = fabric, fabric.simulator.hub
+                 hosts: Iterable[str] = (), pkey: int = 0x7fff) -> None:
+        self._fabric, self._hub, self._pkey = fabric, fabric.simulator.hub, pkey
         self.askers: Sequence[str] = ()
         others = {fabric.observer.host, *(member.host for member in fabric.members)}
         self.names: list[str] = []
@@ -42,7 +42,7 @@ class LinuxHosts:
             self._hub("ask", host, peer)
 
     def start(self, host: str) -> None:
-        self._hub("ipoib", host)
+        self._hub("ipoib", host, self._pkey)
         self.names.append(host)
 
     def __getitem__(self, host: str) -> LinuxHost:

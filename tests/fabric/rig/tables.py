@@ -64,6 +64,11 @@ class Tables:
                            for block in range(top // _BLOCK + 1)])
             self.forwarding[switch] = b"".join(blocks)[:top + 1]
 
+    def fixed_lids(self) -> dict[str, object]:
+        """The LIDs as they must stay: the members' only as a whole, since they trade them."""
+        return {**{name: lid for name, lid in self.lids.items() if name not in self._members},
+                "members": sorted(self.lids.get(host, 0) for host in self._members)}
+
     def _exit(self, switch: str, lid: int) -> int:
         table = self.forwarding.get(switch, b"")
         return table[lid] if lid < len(table) else _NO_PORT

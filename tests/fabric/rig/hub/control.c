@@ -3,7 +3,7 @@
  *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
  *   link NODE PORT FAR_NODE FAR_PORT   that link is up
  *   unlink NODE PORT
- *   ipoib HOST      see kernel_start()
+ *   ipoib HOST PKEY see kernel_start()
  *   ask HOST PEER   see kernel_ask()
  *   kernel HOST     see kernel_print()
  *   joining         see kernels_joining()
@@ -175,7 +175,8 @@ static bool command_nodes(const char *command, char *rest)
     } else if (strcmp(command, "unlink") == 0) {
         nodes_link(port_word(&rest), NULL);
     } else if (strcmp(command, "ipoib") == 0) {
-        kernel_start(kernel_word(&rest));
+        struct kernel *kernel = kernel_word(&rest);
+        kernel_start(kernel, (uint16_t)number(&rest));
     } else if (strcmp(command, "ask") == 0) {
         struct kernel *kernel = kernel_word(&rest);
         kernel_ask(kernel, kernel_word(&rest));

@@ -11,7 +11,7 @@
 #include <string.h>
 
 #define LINK_LOCAL 0xfe80000000000000
-#define IPOIB_GROUPS 0xff12401bffff0000
+#define IPOIB_GROUPS 0xff12401b00000000 /* with the P_Key in its third word */
 /* In the upper half of a transaction id, where no client of the hub has it. */
 #define QUICK_HOST 0xfffffffe
 
@@ -50,7 +50,7 @@ struct asking {
 struct kernel {
     struct node *node;
     struct kernel *next; /* of those that are started */
-    bool started;
+    uint16_t pkey;       /* zero until it is started */
     uint16_t sm_lid;
     int groups; /* joined so far */
     struct umad_sa_mcmember_record broadcast;
@@ -89,11 +89,11 @@ void kernel_event(struct kernel *kernel, enum port_event event)
         flush(kernel);
 }
 
-void kernel_start(struct kernel *kernel)
+void kernel_start(struct kernel *kernel, uint16_t pkey)
 {
-    if (kernel->started)
+    if (kernel->pkey)
         return;
-    kernel->started = true;
+    kernel->pkey = pkey | KEY_FULL;
     kernel->next = started;
     started = kernel;
     flush(kernel);
@@ -148,9 +148,10 @@ static enum delivery send_join(const struct kernel *kernel)
         record = kernel->broadcast;
         record.mlid = record.pkt_life = 0;
     }
-    write_gid(record.mgid, IPOIB_GROUPS, kernel->groups ? 1 : UINT32_MAX);
+    write_gid(record.mgid, IPOIB_GROUPS | (uint32_t)kernel->pkey << 16,
+              kernel->groups ? 1 : UINT32_MAX);
     write_gid(record.portgid, LINK_LOCAL, kernel->node->guid);
-    record.pkey = UINT16_MAX;
+    record.pkey = htobe16(kernel->pkey);
     record.scope_state = UMAD_SA_MCM_JOIN_STATE_FULL_MEMBER;
     struct umad_sa_packet join =
         query(UMAD_METHOD_SET, UMAD_SA_ATTR_MCMEMBER_REC, kernel->join.tid, mask);
@@ -220,7 +221,7 @@ static void tend_asking(struct kernel *kernel, int64_t now)
     write_gid(path.data + DGID, LINK_LOCAL, asking->peer->node->guid);
     write_gid(path.data + SGID, LINK_LOCAL, kernel->node->guid);
     path.data[COUNT] = 1;
-    memset(path.data + P_KEY, UINT8_MAX, 2);
+    memcpy(path.data + P_KEY, &(uint16_t){htobe16(kernel->pkey)}, sizeof kernel->pkey);
     if (send_query(kernel, kernel->sm_lid, &path) != DELIVERY_MUST_WAIT)
         asking->due_us = now + ASK_EVERY_US - TICK_US;
 }

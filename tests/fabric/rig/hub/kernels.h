@@ -22,8 +22,8 @@ enum port_event {
 
 struct kernel *kernel_new(struct node *node);
 void kernel_event(struct kernel *kernel, enum port_event event);
-/* Brings its IPoIB interface up. */
-void kernel_start(struct kernel *kernel);
+/* Brings its IPoIB interface up, in the partition of that key. */
+void kernel_start(struct kernel *kernel, uint16_t pkey);
 /* Has it try to reach the peer anew every 50 ms, which takes the broadcast group at both ends and
  * a path from the SA. */
 void kernel_ask(struct kernel *kernel, const struct kernel *peer);
