@@ -166,6 +166,15 @@ static struct kernel *kernel_word(char **rest)
     return node->kernel;
 }
 
+/* Names the node at which the switches' tables deliver a datagram, if they do. */
+static void print_receiver(char *rest)
+{
+    const struct node *sender = node_named(word(&rest));
+    const struct port *to = nodes_follow(sender, (uint16_t)number(&rest), false);
+    if (to)
+        printf("%s\t", to->node->name);
+}
+
 /* False if it is none of the commands about links and quick hosts. */
 static bool command_nodes(const char *command, char *rest)
 {
@@ -174,6 +183,8 @@ static bool command_nodes(const char *command, char *rest)
         nodes_link(near, port_word(&rest));
     } else if (strcmp(command, "unlink") == 0) {
         nodes_link(port_word(&rest), NULL);
+    } else if (strcmp(command, "receiver") == 0) {
+        print_receiver(rest);
     } else if (strcmp(command, "ipoib") == 0) {
         struct kernel *kernel = kernel_word(&rest);
         kernel_start(kernel, (uint16_t)number(&rest));
