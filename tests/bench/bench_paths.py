@@ -1,4 +1,5 @@
-"""The time without path answers, at the worst of several hosts, with and without the bridge."""
+"""The time in which the worst host cannot reach a new peer: under plain OpenSM, with the SM's LID
+moving, and with hosts pointed at the successor."""
 
 import argparse
 import subprocess
@@ -7,12 +8,16 @@ import time
 from typing import Callable
 
 from bench_sweep import slow_down
-from outages import TIMEOUT, PlainPair, Report, await_idle, kill, settle
+from outages import TIMEOUT, PlainPair, Report, await_idle, kill
 from rig import BUILD, Fabric, Member, fat_tree, wait_until
+from rig.hosts import LinuxHosts
 from rig.opensm import SmHost
-from rig.paths import AskingHosts, await_armed, burst, gid, path_query
+from rig.paths import POINTING, await_armed, burst, gid, path_query
 
-OPTIONS = {"opensm": {"path_bridge": True, "keep_routes": True}}
+WAYS = ["moving", "pointing"]
+LARGEST_POINTED = 8192
+ASKERS = 16
+BUSY_WITH_ASKERS = 0.08  # of a core, per member
 REBOOTED = "node002"
 
 
@@ -34,10 +39,11 @@ FAULTS: dict[str, Callable[[Member], object]] = {
     "handover": lambda master: master.cli("handover", timeout=TIMEOUT)}
 
 
-def asking_hosts(fabric: Fabric, count: int) -> AskingHosts:
-    """The last of them is also the last to be pointed."""
-    numbers = 1, count // 3, 2 * count // 3, count
-    hosts = AskingHosts(fabric, [f"node{number:03}" for number in numbers])
+def asking_hosts(fabric: Fabric, count: int) -> LinuxHosts:
+    """Every host runs IPoIB. The last of those that ask is also the last to be pointed."""
+    numbers = sorted({1, *range(count, 0, -max(1, count // ASKERS))})
+    hosts = LinuxHosts(fabric, [f"node{number:03}" for number in numbers])
+    hosts.await_joined(TIMEOUT)
     hosts.await_answers(5, TIMEOUT)
     return hosts
 
@@ -47,7 +53,7 @@ def reboot(master: SmHost) -> None:
         sweeps, links = master.sweeps(), master.fabric.links
         links.plug(REBOOTED) if returns else links.unplug(REBOOTED)
         wait_until(lambda: master.sweeps() > sweeps, "OpenSM has routed", TIMEOUT)
-        await_idle([master], 2)
+        await_idle([master], 2, BUSY_WITH_ASKERS)
 
 
 def describe(gaps: list[float]) -> str:
@@ -58,34 +64,60 @@ def measure_plain(report: Report, count: int, with_reboot: bool) -> float:
     """Returns the floor."""
     with Fabric(fat_tree(count)) as fabric:
         pair = PlainPair(fabric)
+        hosts = asking_hosts(fabric, count)
+        await_idle([pair.master], 1, BUSY_WITH_ASKERS)
         slow_down(fabric)
-        with asking_hosts(fabric, count) as hosts:
-            start = time.monotonic()
-            if with_reboot:
-                reboot(pair.master)
-                report.line("plain: a host's reboot", describe(hosts.gaps_since(start)))
-            start = time.monotonic()
-            pair.kill_and_order_discovery(pair.master)
-            fabric.await_master(pair.standby, timeout=TIMEOUT)
-            floor = max(hosts.gaps_since(start), default=0)
-            report.line("plain: the floor", f"{floor:.2f} s")
-            return floor
+        start = time.monotonic()
+        if with_reboot:
+            reboot(pair.master)
+            report.line("plain: a host's reboot", describe(hosts.gaps_since(start, TIMEOUT)))
+        start = time.monotonic()
+        pair.kill_and_order_discovery(pair.master)
+        fabric.await_master(pair.standby, timeout=TIMEOUT)
+        served = time.monotonic() - start
+        hosts.await_joined(TIMEOUT)
+        floor = sum(hosts.gaps_since(start, TIMEOUT))
+        report.line("plain: the floor", f"{floor:.2f} s; OpenSM served after {served:.2f} s")
+        return floor
 
 
-def measure_fault(report: Report, hosts: AskingHosts, master: Member, name: str,
-                  floor: float) -> None:
+def await_calm(fabric: Fabric, hosts: LinuxHosts) -> Member:
+    """Until the members are ready, and every host has registered again. Returns the master."""
+    master = fabric.await_ready(TIMEOUT)
+    await_armed(fabric, TIMEOUT)
+    wait_until(lambda: not list(master.run_dir.glob("bridge.owed*")), "hosts are told", TIMEOUT)
+    hosts.await_joined(TIMEOUT)
+    await_idle(fabric.members, 1, BUSY_WITH_ASKERS)
+    await_armed(fabric, TIMEOUT)
+    return fabric.await_ready(TIMEOUT)
+
+
+def ask_afresh(hosts: LinuxHosts) -> float:
+    """Returns the time."""
+    assert not hosts.answers_differ(), "a host got two different paths"
+    hosts.ask(*hosts.askers)
+    return hosts.await_answers(2, TIMEOUT)
+
+
+def measure_fault(report: Report, hosts: LinuxHosts, master: Member, name: str,
+                  limit: float) -> None:
     fabric = master.fabric
     standby, = set(fabric.members) - {master}
-    start = time.monotonic()
+    before, told = fabric.observer.tables(), [host.reregistrations for host in hosts.all()]
+    start = ask_afresh(hosts)
     FAULTS[name](master)
     fabric.await_master(standby, timeout=TIMEOUT)
-    settle(fabric)
-    await_armed(fabric, TIMEOUT)
-    gaps, timeline = hosts.gaps_since(start), standby.status()["timelines"][0]
-    report.target(f"smwarden: {name}", sum(gaps), round(floor / 10 + (name == "freeze"), 2), " s")
-    report.line("", describe(gaps))
+    await_calm(fabric, hosts)
+    gaps, timeline = hosts.gaps_since(start, TIMEOUT), standby.status()["timelines"][0]
+    lost = hosts.time_lost(start, TIMEOUT)
+    report.target(name, lost, round(limit, 2), " s")
+    report.line("", f"{len(gaps)} gaps of 0.15 s or more")
     report.line("", f"status says {timeline['gap']:.2f} s, and {timeline['outage']:.1f} s "
                     "until OpenSM served")
+    report.target("  status is off by", abs(timeline["gap"] - lost), 0.3, " s")
+    report.target("  LIDs and routes that moved", len(fabric.observer.tables().moved_since(before)), 0)
+    report.target("  hosts that did not join again, or are deaf", len(hosts.deaf()) + sum(
+        host.reregistrations == count for host, count in zip(hosts.all(), told)), 0)
 
 
 def measure_burst(report: Report, master: Member) -> None:
@@ -115,24 +147,27 @@ def measure_table(report: Report, master: Member) -> None:
     report.target("a look-up", float(micros.stdout), 5, " us")
 
 
-def measure_supervised(report: Report, count: int, faults: list[str], floor: float) -> None:
-    with Fabric(fat_tree(count), options=OPTIONS) as fabric:
+def measure_supervised(report: Report, count: int, faults: list[str], way: str,
+                       floor: float) -> None:
+    moves = way == "moving"
+    report.line(f"smwarden, {way}", "")
+    with Fabric(fat_tree(count), options=None if moves else POINTING) as fabric:
         fabric.start(TIMEOUT)
-        settle(fabric)
-        await_armed(fabric, TIMEOUT)
+        hosts = asking_hosts(fabric, count)
+        await_calm(fabric, hosts)
         slow_down(fabric)
-        with asking_hosts(fabric, count) as hosts:
-            for name in filter(FAULTS.__contains__, faults):
-                measure_fault(report, hosts, settle(fabric), name, floor)
-            if "reboot" in faults:
-                start = time.monotonic()
-                reboot(settle(fabric))
-                report.target("smwarden: the longest pause in a host's reboot",
-                              hosts.longest_pause_since(start), 0.3, " s")
-            assert not hosts.answers_differ(), "a host got two different paths"
-        measure_table(report, settle(fabric))
-        if "burst" in faults:
-            measure_burst(report, settle(fabric))
+        for name in filter(FAULTS.__contains__, faults):
+            limit = (1 if name == "freeze" else 0.3) if moves else floor / 10
+            measure_fault(report, hosts, await_calm(fabric, hosts), name, limit)
+        if "reboot" in faults and moves:
+            master = await_calm(fabric, hosts)
+            start = ask_afresh(hosts)
+            reboot(master)
+            report.target("a host's reboot", hosts.time_lost(start, TIMEOUT), 0.3, " s")
+        assert not hosts.answers_differ(), "a host got two different paths"
+        if "burst" in faults and moves:
+            measure_table(report, await_calm(fabric, hosts))
+            measure_burst(report, await_calm(fabric, hosts))
         if report.missed:
             for member in fabric.members:
                 print(f"--- {member}\n{member.log.read_text()}")
@@ -141,14 +176,19 @@ def measure_supervised(report: Report, count: int, faults: list[str], floor: flo
 def main() -> int:
     cases = [*FAULTS, "reboot", "burst"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hosts", type=int, default=8192)
+    parser.add_argument("--hosts", type=int, action="append", help="default: 8192 and 20000")
     parser.add_argument("--fault", action="append", choices=cases, help="default: all")
+    parser.add_argument("--way", action="append", choices=WAYS,
+                        help=f"default: both, up to {LARGEST_POINTED} hosts")
     arguments = parser.parse_args()
-    faults = arguments.fault or cases
-    report = Report(f"Without path answers on {arguments.hosts} hosts, with slow hops")
-    floor = measure_plain(report, arguments.hosts, "reboot" in faults)
-    measure_supervised(report, arguments.hosts, faults, floor)
-    return report.exit_status()
+    faults, status = arguments.fault or cases, 0
+    for count in arguments.hosts or (8192, 20000):
+        report = Report(f"No new peer within reach, on {count} hosts with slow hops")
+        floor = measure_plain(report, count, "reboot" in faults)
+        for way in arguments.way or WAYS[:1 + (count <= LARGEST_POINTED)]:
+            measure_supervised(report, count, faults, way, floor)
+        status |= report.exit_status()
+    return status
 
 
 if __name__ == "__main__":

@@ -26,19 +26,18 @@ def kill(master: SmHost) -> None:
 def outage(master: SmHost, fault: Fault, interval: float = 0.005) -> float:
     """Seconds from the fault to the first path answer from another SM."""
     observer = master.fabric.observer
-    old_lid = observer.port_info(master.host).lid
     start = time.monotonic()
     fault(master)
-    return observer.await_sa(TIMEOUT, interval, other_than=old_lid) - start
+    return observer.await_sa(TIMEOUT, interval, other_than=master.host) - start
 
 
-def await_idle(sms: Sequence[SmHost], seconds: float = 0.5) -> None:
+def await_idle(sms: Sequence[SmHost], seconds: float = 0.5, share: float = IDLE_SHARE) -> None:
     """Waits until the SMs and their supervisors have stopped sweeping and reading tables."""
     while True:
         before = {pid: cpu_seconds(pid) for sm in sms for pid in sm.pids()}
         time.sleep(seconds)
         used = sum(cpu_seconds(pid) - start for pid, start in before.items())
-        if used < IDLE_SHARE * max(len(sms), 2) * seconds:
+        if used < share * max(len(sms), 2) * seconds:
             return
 
 

@@ -45,19 +45,30 @@ def await_bridges(fabric: Fabric) -> None:
     wait_until(lambda: all(map(is_settled, fabric.members)), "the bridges are armed", START_TIMEOUT)
 
 
+def start_hosts(fabric: Fabric) -> LinuxHosts:
+    """Returns once the standby knows that they have joined their groups."""
+    members = {member.host for member in fabric.members}
+    hosts = LinuxHosts(fabric, hosts=[host for host in fabric.cabling.hosts()
+                                      if host not in members and "Aggregation Node"
+                                      not in fabric.cabling.nodes[host].description])
+    hosts.await_joined(START_TIMEOUT)
+    wait_until(lambda: fabric.members[1].status()["memberships"] >= len(hosts.names),
+               "the standby knows of the hosts' groups", START_TIMEOUT)
+    return hosts
+
+
 def fail_over(fabric: Fabric) -> None:
     cabling = fabric.cabling
     heading(f"Starting two members on {len(cabling.switches())} simulated switches and "
             f"{len(cabling.nodes) - len(cabling.switches())} adapters")
     master, standby = fabric.start(START_TIMEOUT)
     await_bridges(fabric)
-    hosts = LinuxHosts(fabric)
-    hosts.ask(hosts.names[0], hosts.names[-1])
-    hosts.await_joined(START_TIMEOUT)
+    hosts = start_hosts(fabric)
     show(master, "status")
     before = fabric.observer.tables()
 
     heading(f"Killing OpenSM on {master}")
+    hosts.ask(*dict.fromkeys([hosts.names[0], hosts.names[-1]]))
     killed = hosts.await_answers(2)
     master.kill_opensm()
     served = fabric.observer.await_sa(START_TIMEOUT, 0.005)
@@ -69,10 +80,11 @@ def fail_over(fabric: Fabric) -> None:
     after = fabric.observer.tables()
     heading("Measured at hosts that treat the SA as Linux does")
     print("Time in which no new peer could be reached, trying every 50 ms: "
-          f"{sum(hosts.gaps_since(killed, START_TIMEOUT)):.2f} s")
+          f"{hosts.time_lost(killed, START_TIMEOUT):.2f} s")
     print(f"Outage, from the kill until OpenSM itself answered: {served - killed:.2f} s")
-    print(f"LIDs, partitions and routes that moved: {len(after.moved_since(before))}")
+    print(f"Hosts' LIDs, partitions and routes that moved: {len(after.moved_since(before))}")
     print(f"Unreachable hosts or routes: {len(after.faults())}")
+    print(f"Hosts that hear no broadcast: {len(hosts.deaf())}")
 
 
 def write_launcher(fabric: Fabric, member: Member) -> Path:

@@ -19,7 +19,8 @@ class LinuxHost(NamedTuple):
     reregistered_at: float
     reached: int  # how often it has reached its peer
     paths_differ: bool
-    gaps: list[tuple[float, float]]  # between two such times, with two failed attempts or more
+    longest_pause: float  # between two such times
+    gaps: list[tuple[float, float]]  # the pauses with two failed attempts or more
 
 
 class LinuxHosts:
@@ -36,7 +37,8 @@ class LinuxHosts:
         self.ask(*askers)
 
     def ask(self, *askers: str) -> None:
-        """Each tries from now on to reach the next one as a new peer, every 50 ms."""
+        """Each tries from now on to reach the next one as a new peer, every 50 ms. What
+        they have met so far is forgotten."""
         self.askers = askers
         for host, peer in zip(askers, askers[1:] + askers[:1]):
             self._hub("ask", host, peer)
@@ -46,10 +48,11 @@ class LinuxHosts:
         self.names.append(host)
 
     def __getitem__(self, host: str) -> LinuxHost:
-        sm_lid, group, joined, count, reregistered, reached, differ, *gaps = map(
+        sm_lid, group, joined, count, reregistered, reached, differ, longest, *gaps = map(
             int, self._hub("kernel", host))
         return LinuxHost(sm_lid, group, joined / 1e6, count, reregistered / 1e6, reached,
-                         bool(differ), [(a / 1e6, b / 1e6) for a, b in zip(gaps[::2], gaps[1::2])])
+                         bool(differ), longest / 1e6,
+                         [(a / 1e6, b / 1e6) for a, b in zip(gaps[::2], gaps[1::2])])
 
     def all(self) -> list[LinuxHost]:
         return [self[host] for host in self.names]
@@ -72,6 +75,12 @@ class LinuxHosts:
         self.await_answers(timeout=timeout)
         return max(([end - max(begin, start) for begin, end in self[host].gaps if end > start]
                     for host in self.askers), key=sum)
+
+    def time_lost(self, start: float, timeout: float = PATIENCE) -> float:
+        """The sum of those, or if that is more the longest pause since ask(), which is never under
+        the 50 ms between attempts."""
+        gaps = sum(self.gaps_since(start, timeout))
+        return max(gaps, *(self[host].longest_pause for host in self.askers))
 
     def answers_differ(self) -> bool:
         return any(self[host].paths_differ for host in self.askers)

@@ -112,10 +112,10 @@ class Observer:
                 self.longest_dual_master = max(self.longest_dual_master, seconds)
 
     def await_sa(self, timeout: float = PATIENCE, interval: float = 0.02,
-                 other_than: Optional[int] = None, host: Optional[str] = None) -> float:
+                 other_than: Optional[str] = None, host: Optional[str] = None) -> float:
         """Asks for a path every `interval`, as a host would; returns when the first answer came.
 
-        Nothing is asked while the host's SM LID is `other_than`.
+        Nothing is asked while the host's SM LID leads to the host `other_than`.
         """
         deadline = time.monotonic() + timeout
         with self._simulator.port(host or self.host) as local, \
@@ -124,7 +124,8 @@ class Observer:
             poller.register(queries, select.POLLIN)
             while time.monotonic() < deadline:
                 info = local.info()
-                if info.sm_lid not in (0, other_than):
+                receiver = self._simulator.hub("receiver", host or self.host, info.sm_lid)
+                if info.sm_lid and receiver != [other_than]:
                     queries.send(_path_query(info), 1)
                 next_query = time.monotonic() + interval
                 while poller.poll(max(0, next_query - time.monotonic()) * 1000):

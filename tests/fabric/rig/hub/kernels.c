@@ -39,7 +39,7 @@ struct join {
 
 struct asking {
     const struct kernel *peer;
-    int64_t due_us, reached_us;
+    int64_t due_us, reached_us, longest_us;
     uint64_t reached;
     uint8_t path[PATH_SIZE];
     bool paths_differ;
@@ -248,6 +248,8 @@ static void take_path(struct asking *asking, const uint8_t *path)
     else if (now - asking->reached_us > SHORTEST_GAP_US && asking->gap_count < MAX_GAPS)
         memcpy(asking->gaps[asking->gap_count++], (int64_t[]){asking->reached_us, now},
                sizeof *asking->gaps);
+    if (asking->reached > 1 && now - asking->reached_us > asking->longest_us)
+        asking->longest_us = now - asking->reached_us;
     asking->paths_differ |= memcmp(asking->path, path, PATH_SIZE) != 0;
     asking->reached_us = now;
 }
@@ -285,9 +287,10 @@ void kernel_print(const struct kernel *kernel)
 {
     static const struct asking idle;
     const struct asking *asking = kernel->asking ?: &idle;
-    printf("%u\t%u\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%d\t", kernel->sm_lid,
-           kernel->groups ? be16toh(kernel->broadcast.mlid) : 0, kernel->joined_us,
-           kernel->reregistrations, kernel->reregistered_us, asking->reached, asking->paths_differ);
+    printf("%u\t%u\t%" PRId64 "\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%d\t%" PRId64 "\t",
+           kernel->sm_lid, kernel->groups ? be16toh(kernel->broadcast.mlid) : 0, kernel->joined_us,
+           kernel->reregistrations, kernel->reregistered_us, asking->reached, asking->paths_differ,
+           asking->longest_us);
     for (int i = 0; i < asking->gap_count; i++)
         printf("%" PRId64 "\t%" PRId64 "\t", asking->gaps[i][0], asking->gaps[i][1]);
 }
