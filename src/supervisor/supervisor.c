@@ -2,6 +2,8 @@
 #include "wiring.h"
 
 enum {
+    EAGER_TICK_MS = 10,
+    EAGER_FOR_MS = 1000,
     STOP_WAIT_MS = 3000
 };
 
@@ -76,6 +78,10 @@ static void step(void *context)
         clock_ms() - supervisor->told_at >= CORE_TICK_MS)
         supervisor_tell(supervisor);
     timer_start_by(node->tick, supervisor->told_at + CORE_TICK_MS - clock_ms());
+    /* Hosts wait for as long as a verdict on a silent master is overdue. */
+    if (node->is->phase == PHASE_WAITING &&
+        clock_ms() - node->is->vacancy.detected_at < EAGER_FOR_MS)
+        timer_start_by(node->tick, EAGER_TICK_MS);
 }
 
 static void nudge(void *node)
