@@ -24,7 +24,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,smwardend smwarden smwarden-agent smwarden
 GENERATED := $(addprefix $(BUILD)/share/,smwarden.1 smwarden.yaml.5 smwarden.bash)
 EXAMPLES := etc/smwarden.yaml \
 	$(wildcard $(addprefix etc/,keepalived/* pacemaker/* prometheus/* grafana/* kubernetes/*))
-DOCUMENTS := README.md COPYING $(wildcard docs/*.md)
+DOCUMENTS := README.md CHANGELOG.md COPYING $(wildcard docs/*.md)
 
 .PHONY: programs install install-supervisor install-daemon install-cli install-agent uninstall
 all programs: $(PROGRAMS) $(GENERATED) $(FIRST_RUN_CHECK)

@@ -50,8 +50,8 @@ Requires:       opensm = %{opensm_version}
 
 %description opensm-plugin
 It keeps routes in place when hosts reboot, and lets a new master answer hosts
-before it has rewritten every switch. It does nothing until opensm.keep_routes
-is on or opensm.conf names it.
+before it has rewritten every switch. smwarden has OpenSM load it unless
+opensm.keep_routes is off.
 
 %package agent
 Summary:        Traffic classes for jobs on InfiniBand and RoCE hosts

@@ -7,6 +7,8 @@ enum {
     PATIENT_MS = 1000,
     EAGER_MS = 20,
     LONGEST_WAIT_MS = 20000,
+    /* One is sent each second then, and newer kernels keep only 16 of an agent's requests open. */
+    STEADY_WAIT_MS = 8000,
     /* An answer that takes longer ends a silence. */
     PROMPT_MS = 100,
 };
@@ -34,8 +36,11 @@ static bool ask(struct sa_watch *watch, const struct own_port *own, enum sa_pace
     if (++watch->queries % 25 == 0)
         wait = MAX(wait, 2 * ROUND_MS);
     /* As master we ask ourselves, whatever another SM may have written into our port. */
-    uint32_t ticket = sa_probe_start(port, pace == SA_ONCE ? own->sm_lid : own->lid, own->sm_sl,
-                                     own->lid, patient ? LONGEST_WAIT_MS : wait);
+    uint32_t ticket =
+        sa_probe_start(port, pace == SA_ONCE ? own->sm_lid : own->lid, own->sm_sl, own->lid,
+                       pace == SA_WAIT ? LONGEST_WAIT_MS
+                       : patient       ? STEADY_WAIT_MS
+                                       : wait);
     enum mad_outcome outcome = sa_probe_wait(port, ticket, wait);
     while (outcome == MAD_PENDING && patient && keeps_waiting(watch->prober))
         outcome = sa_probe_wait(port, ticket, ROUND_MS);

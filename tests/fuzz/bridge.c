@@ -1,6 +1,7 @@
 /* What the bridge reads inside OpenSM: queries from the fabric, and its table. */
 #include "targets.h"
 
+#include "smwarden/opensm/groups.h"
 #include "smwarden/paths/check.h"
 
 #include <assert.h>
@@ -107,5 +108,50 @@ static void fuzz_path_table(char *data, size_t size)
     assert(!path_table_open(data, size, &table));
 }
 
+static const membership known = {.mgid = {0xff, 0x12},
+                                 .portgid = {0xfe, 0x80, [15] = 0xb},
+                                 .mlid = 0xc0c0,
+                                 .pkey = 0xffff,
+                                 .scope_state = 0x21};
+
+static void join_sample(struct buf *out)
+{
+    struct path_mad join = {
+        1, 3, 2, 2, .attribute = htobe16(0x38), .mask = htobe64(0x10083), .member = known};
+    buf_add(out, &join, sizeof join);
+}
+
+/* Only the port itself is answered, and only with what it has. */
+static void fuzz_join(char *data, size_t size)
+{
+    AUTO_BUF struct buf bytes = {0};
+    struct path_table table;
+    struct path_mad join = {0}, answer;
+    table_sample(&bytes);
+    bool opens = path_table_open(bytes.data, bytes.size, &table);
+    assert(opens);
+    memcpy(&join, data, MIN(size, sizeof join));
+    for (uint16_t lid = 0; lid <= LIDS && !membership_compare(&join.member, &known); lid++)
+        if (path_classify(&join) == PATH_JOIN && join_answer(&table, &known, &join, lid, &answer))
+            assert(lid == FIRST_LIMITED_LID && answer.transaction == join.transaction &&
+                   (join.member.scope_state & JOIN_STATES) == 1 &&
+                   answer.member.mlid == known.mlid);
+}
+
+/* What has been merged once does not change again. */
+static void fuzz_groups(char *text, size_t size)
+{
+    AUTO_BUF struct buf once = {0}, table = {0}, twice = {0}, again = {0};
+    groups_merge(text, &(struct bridge_join){.member = known}, 1, &once, &table);
+    groups_merge(buf_text(&once), NULL, 0, &twice, &again);
+    assert(group_table_count((const void *)table.data, table.size) ==
+           group_table_count((const void *)again.data, again.size));
+}
+
+FUZZ_TARGET(join, "join", NULL, join_sample);
+FUZZ_TARGET(groups, "groups",
+            "MC Group 0xc000 (well known): mgid=0xff12:0x1 mlid=0xc000 pkey=0xffff\n\n"
+            "mcm_port: port_gid=0xfe80:0xa scope_state=0x21 proxy_join=0x0\n\n",
+            NULL);
 FUZZ_TARGET(path_query, "path-query", NULL, query_sample);
 FUZZ_TARGET(path_table, "path-table", NULL, table_sample);

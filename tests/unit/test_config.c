@@ -62,6 +62,7 @@ static const struct {
     {GOOD "master_priority: 16\n", "from 1 to 15"},
     {GOOD "master_priority: 10\n", "a.yaml:3: the priority of sm1 (10) must be below"},
     {GOOD "mode: watch\n", "not one of: manage, observe, pacemaker"},
+    {GOOD "opensm: {move_sm_lid: always}\n", "not one of: auto, true, false"},
     {GOOD "cluster: again\n", "a.yaml:5: cluster is given twice"},
     {GOOD "opensm:\n\tlog: x\n", "a.yaml:6: not valid YAML: indent with spaces"},
     {GOOD "---\nmode: observe\n", "a second YAML document"},

@@ -43,7 +43,7 @@ function drawTimeline(timeline, index) {
     make("summary", "", `${localTime(timeline.began_ms)} `,
          make("b", "", `${timeline.from ? timeline.from + " to " : ""}${timeline.master}`),
          ` (${timeline.cause}): ${seconds(timeline.outage)} without an SA`,
-         timeline.gaps ? `, ${seconds(timeline.gap)} without path answers` : ""),
+         timeline.gaps ? `, no new peer for ${timeline.gap_is_whole === false ? "at least " : ""}${seconds(timeline.gap)}` : ""),
     table(null, steps.map((step, at) => [
       `+${seconds(step.after)}`, step.name,
       step.name === "verified" ? "" : bar(share(steps[at - 1]), share(step)), step.text])));

@@ -50,7 +50,7 @@ static void on_event(void *state, enum node_event event)
     if (length >= JOURNALLED_FROM_MS)
         journal_add(count->node->journal, LOG_INFO, "gap",
                     json_pack("{so so}", "silence", json_seconds(length), "gap", json_seconds(gap)),
-                    "OpenSM's SA kept queries waiting for %s; %s without path answers",
+                    "OpenSM's SA kept queries waiting for %s; hosts could reach no new peer for %s",
                     text_duration(length).text, gap ? text_duration(gap).text : "no time");
 }
 
@@ -61,8 +61,7 @@ static void add_metrics(void *state, struct metrics *metrics)
                     "Time in which this member's serving master kept SA queries waiting.",
                     (double)count->silent_ms / 1000);
     metrics_counter(metrics, "smwarden_path_gap_seconds_total",
-                    "The part of that in which no bridge answered path queries.",
-                    (double)count->gap_ms / 1000);
+                    "The part of that in which no bridge answered.", (double)count->gap_ms / 1000);
 }
 
 void gaps_keep_count(struct node *node)

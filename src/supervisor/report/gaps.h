@@ -1,4 +1,4 @@
-/* Time without path answers: that in which OpenSM gave none, less what a bridge was seen to cover.
+/* The gap: the time in which OpenSM gave none, less what a bridge was seen to cover.
  */
 #pragma once
 
