@@ -115,7 +115,8 @@ def measure_fault(report: Report, hosts: LinuxHosts, master: Member, name: str,
     report.line("", f"status says {timeline['gap']:.2f} s, and {timeline['outage']:.1f} s "
                     "until OpenSM served")
     report.target("  status is off by", abs(timeline["gap"] - lost), 0.3, " s")
-    report.target("  LIDs and routes that moved", len(fabric.observer.tables().moved_since(before)), 0)
+    moved = fabric.observer.tables().moved_since(before)
+    report.target("  LIDs and routes that moved", len(moved), 0)
     report.target("  hosts that did not join again, or are deaf", len(hosts.deaf()) + sum(
         host.reregistrations == count for host, count in zip(hosts.all(), told)), 0)
 

@@ -52,7 +52,7 @@ def start_hosts(fabric: Fabric) -> LinuxHosts:
                                       if host not in members and "Aggregation Node"
                                       not in fabric.cabling.nodes[host].description])
     hosts.await_joined(START_TIMEOUT)
-    wait_until(lambda: fabric.members[1].status()["memberships"] >= len(hosts.names),
+    wait_until(lambda: int(fabric.members[1].status()["memberships"]) >= len(hosts.names),
                "the standby knows of the hosts' groups", START_TIMEOUT)
     return hosts
 

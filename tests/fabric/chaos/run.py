@@ -9,8 +9,9 @@ from typing import Optional
 
 from rig import Fabric, Member, fat_tree, wait_until
 from rig.case import DUAL_MASTER_LIMIT
+from rig.fabric import merged
 from rig.hosts import LinuxHosts
-from rig.paths import await_armed
+from rig.paths import POINTING, await_armed
 
 from .faults import ON_A_MEMBER, ON_A_NETWORK, Fault
 from .files import HOSTS_PKEY, LIMITED, Files
@@ -222,10 +223,11 @@ class Run:
 def run_fabric(seed: int, faults: int, deadline: float) -> Result:
     """Twelve seeds in a row have each size of cluster with each way and each site."""
     members, moves, limited = 2 + seed % 3, seed % 2 == 0, seed % 4 >= 2
-    options = {**OPTIONS, "opensm": {"move_sm_lid": "auto" if moves else False}}
+    options = OPTIONS if moves else merged(OPTIONS, POINTING)
     # The observer's leaf is never the one cut off.
     with Fabric(fat_tree(20, members, leaf_size=4), members, options, cuttable=True,
-                opensm_conf="lmc 1\n" * limited, partitions=LIMITED if limited else None) as fabric, \
+                opensm_conf="lmc 1\n" * limited,
+                partitions=LIMITED if limited else None) as fabric, \
             contextlib.closing(Scheduler(fabric, seed)) as scheduler:
         run = Run(fabric, scheduler, seed, HOSTS_PKEY if limited else 0x7fff)
         try:
