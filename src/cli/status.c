@@ -126,9 +126,13 @@ static void print_gaps(const json_t *timeline)
     const json_t *gaps = json_object_get(timeline, "gaps");
     if (!gaps)
         return;
-    buf_printf(&line, "Hosts could reach no new peer for %s%s",
-               json_is_false(json_object_get(timeline, "gap_is_whole")) ? "at least " : "",
-               json_array_size(gaps) ? duration_at(timeline, "gap").text : "no time");
+    bool whole = !json_is_false(json_object_get(timeline, "gap_is_whole"));
+    if (json_array_size(gaps))
+        buf_printf(&line, "Hosts could reach no new peer for %s%s", whole ? "" : "at least ",
+                   duration_at(timeline, "gap").text);
+    else
+        buf_printf(&line, whole ? "Hosts could reach new peers throughout"
+                                : "Whether hosts could reach new peers throughout is not known");
     JSON_EACH(gap, gaps)
         if (json_array_size(gaps) > 1)
             buf_printf(&line, "%s %s at %+.2fs", gap_index ? "," : ", of which",

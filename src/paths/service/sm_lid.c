@@ -59,7 +59,7 @@ static bool may_move(const struct paths *paths, struct error *why)
     if (!paths_enabled(node) || !paths->trust.held.blob)
         return FAIL(why, "the path bridge is not armed");
     return !paths->bridge.waits_for_start ||
-           FAIL(why, "this member's OpenSM gets the present path bridge at its next start");
+           FAIL(why, "this member's OpenSM has not been restarted with this release's path bridge");
 }
 
 /* A member that has fallen silent is taken at its last word. */

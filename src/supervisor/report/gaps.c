@@ -50,8 +50,9 @@ static void on_event(void *state, enum node_event event)
     if (length >= JOURNALLED_FROM_MS)
         journal_add(count->node->journal, LOG_INFO, "gap",
                     json_pack("{so so}", "silence", json_seconds(length), "gap", json_seconds(gap)),
-                    "OpenSM's SA kept queries waiting for %s; hosts could reach no new peer for %s",
-                    text_duration(length).text, gap ? text_duration(gap).text : "no time");
+                    "OpenSM's SA kept queries waiting for %s; hosts could reach %s%s",
+                    text_duration(length).text, gap ? "no new peer for " : "new peers throughout",
+                    gap ? text_duration(gap).text : "");
 }
 
 static void add_metrics(void *state, struct metrics *metrics)
