@@ -26,9 +26,10 @@ class Reading(NamedTuple):
 
 
 def read_lids(fabric: Fabric) -> dict[str, int]:
+    """Without the SM nodes', which trade theirs."""
     ports = fabric.run("observer", ["ibnetdiscover", "--ports"], timeout=TIMEOUT).stdout
-    return {name: int(lid) for lid, name in re.findall(r"^(?:CA|SW) +(\d+) [^']*'([^']*)'", ports,
-                                                       re.MULTILINE)}
+    found = re.findall(r"^(?:CA|SW) +(\d+) [^']*'([^']*)'", ports, re.MULTILINE)
+    return {name: int(lid) for lid, name in found if not re.match(r"sm\d", name)}
 
 
 def read_fabric(fabric: Fabric) -> Reading:

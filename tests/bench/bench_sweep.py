@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Callable, NamedTuple
 
 from outages import TIMEOUT, PlainPair, Report, kill, logged_at, outage, settle
-from rig import PLUGIN_CONF, Fabric, fat_tree
+from rig import Fabric, fat_tree
 from rig.opensm import SmHost
 
 # Assumed, not measured on hardware. A hop's delay is for the round trip.
@@ -68,8 +68,9 @@ def plain_sweeps(topology: str, opensm_conf: str, runs: int) -> list[Sweep]:
         return sweeps
 
 
-def supervised_sweeps(topology: str, opensm_conf: str, runs: int) -> list[Sweep]:
-    with Fabric(topology, opensm_conf=opensm_conf) as fabric:
+def supervised_sweeps(topology: str, opensm_conf: str, runs: int, plugin: bool) -> list[Sweep]:
+    options = {"opensm": {"keep_routes": plugin}}
+    with Fabric(topology, opensm_conf=opensm_conf, options=options) as fabric:
         fabric.start(TIMEOUT)
         slow_down(fabric)
         sweeps = []
@@ -107,8 +108,10 @@ def main() -> int:
     report = Report(", ".join([f"OpenSM killed on {arguments.hosts} hosts", *arguments.option]))
     medians = {}
     for variant in arguments.variant or VARIANTS:
-        measure = plain_sweeps if variant == "plain" else supervised_sweeps
-        sweeps = measure(topology, conf + PLUGIN_CONF * (variant == "plugin"), arguments.runs)
+        if variant == "plain":
+            sweeps = plain_sweeps(topology, conf, arguments.runs)
+        else:
+            sweeps = supervised_sweeps(topology, conf, arguments.runs, variant == "plugin")
         medians[variant] = describe(report, variant, sweeps)
     if {"plain", "replay"} <= medians.keys():
         report.line("replay over plain", f"{medians['replay'] / medians['plain']:.2f}")
