@@ -153,13 +153,14 @@ bool rule_best_ranked(struct step *step)
 }
 
 /* A standby that has stopped answering its supervisor may have become master first, and a fence
- * that we have only just heard of may have lapsed. */
+ * that we have not just seen on the fabric may have lapsed. */
 static bool is_out_of_the_way(const struct step *step, int member)
 {
     const struct member_memory *memory = &step->core->members[member];
     const struct report *word = word_of(step->core, member);
-    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING
-                       : presence_of(step->evidence, member) == SEEN_SILENT && !memory->cleared;
+    enum presence presence = presence_of(step->evidence, member);
+    bool unseen = presence == SEEN_NOTHING || (presence == SEEN_SILENT && !memory->cleared);
+    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING : unseen;
     return !silent &&
            (memory->standing == STANDING_NOT_MASTER || memory->standing == STANDING_OUT_OF_REACH);
 }
