@@ -13,6 +13,7 @@ class Fault(NamedTuple):
     inject: Action
     repair: Action
     fatal: bool  # to a master
+    breaks_routes: bool = False
 
 
 def nothing(member: Member) -> None:
@@ -49,7 +50,7 @@ ON_A_MEMBER = [
     Fault("host dies", Member.power_off, Member.power_on, True),
     Fault("link lost", Member.unplug, Member.plug, True),
     Fault("host freezes", Member.freeze, Member.thaw, True),
-    Fault("leaf cut off", isolate_leaf, lambda m: m.fabric.links.merge(), True),
+    Fault("leaf cut off", isolate_leaf, lambda m: m.fabric.links.merge(), True, True),
     Fault("supervisor killed", Member.kill_supervisor, Member.start, False),
     Fault("supervisor stopped", Member.stop_supervisor, Member.start, False),
     Fault("supervisor frozen", lambda m: m.signal_supervisor(signal.SIGSTOP),
@@ -63,6 +64,6 @@ ON_A_NETWORK = [
     Fault("member unheard", mute, heal_network, False),
     Fault("2% MAD loss", lambda m: m.fabric.impair(loss=0.02), lambda m: m.fabric.impair(), False),
     Fault("spine lost", lambda m: m.fabric.links.unplug("spine01"),
-          lambda m: m.fabric.links.plug("spine01"), False),
+          lambda m: m.fabric.links.plug("spine01"), False, True),
     Fault("host reboots", reboot_a_host, nothing, False),
 ]

@@ -193,13 +193,16 @@ class Run:
         else:
             self.begin_reign(master)
         played.check_fences()
+        self.fabric.await_routed(TIMEOUT)
+        if any(fault.breaks_routes for fault, _ in played.faults):
+            # Until it has routed again, OpenSM offers other LIDs, or a path that is not reversible.
+            self.hosts.ask(*self.hosts.askers)
         self.judge()
 
     def judge(self) -> None:
         fabric = self.fabric
         dual = self.result.longest_dual_master = fabric.observer.longest_dual_master
         assert dual <= DUAL_MASTER_LIMIT, f"two masters for {dual:.1f} s"
-        fabric.await_routed(TIMEOUT)
         assert fabric.observer.tables().fixed_lids() == self.lids, "a LID has moved"
         wait_until(lambda: self.files[-1].are_on_fabric(self.master),
                    "the applied partitions are on the fabric", TIMEOUT)
