@@ -35,6 +35,7 @@ static void open_run(struct step *step, int member, enum fence_reason reason, st
     core->members[member].run =
         (struct fence_run){.reason = reason,
                            .order = order,
+                           .began_at = step->now,
                            .record_version = core->report.agreement.fences[member].version};
     try_next_method(step, member);
 }
@@ -136,6 +137,8 @@ static void close_run(struct step *step, int member)
         memory->fence_retry_at = later(memory->fence_retry_at, step->now + FENCE_RETRY_MS);
     else if (run->worked && !run->order)
         memory->fence_retry_at = 0;
+    if (fenced && run->began_at > core->woke_at)
+        memory->fenced_at = step->now;
     if (fenced && core->is.vacant)
         core->is.vacancy.fenced_at = step->now;
     if (run->order) {

@@ -14,8 +14,9 @@ bool rule_all_accounted_for(struct step *step)
     const struct core *core = step->core;
     EACH_PEER(i, core) {
         enum standing standing = core->members[i].standing;
-        if (standing == STANDING_SUSPECT && overdue_for(step, i) < 0)
-            return false; /* too early to say so: probes get lost */
+        int64_t patience = core->config.fence_methods ? SIGHTING_STALE_MS : 0;
+        if (standing == STANDING_SUSPECT && overdue_for(step, i) < patience)
+            return false; /* too early to say so: probes get lost, and a fence takes a moment */
         if (standing == STANDING_SUSPECT) {
             explain(step, "suspect", i,
                     "%s may be a frozen master, and is not fenced: its link is up, but it answers "
@@ -153,14 +154,16 @@ bool rule_best_ranked(struct step *step)
 }
 
 /* A standby that has stopped answering its supervisor may have become master first, and a fence
- * that we have not just seen on the fabric may have lapsed. */
+ * that we have neither just set nor just seen may have lapsed. */
 static bool is_out_of_the_way(const struct step *step, int member)
 {
     const struct member_memory *memory = &step->core->members[member];
     const struct report *word = word_of(step->core, member);
     enum presence presence = presence_of(step->evidence, member);
     bool unseen = presence == SEEN_NOTHING || (presence == SEEN_SILENT && !memory->cleared);
-    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING : unseen;
+    bool just_fenced = memory->fence_holds && memory->fenced_at > step->core->woke_at &&
+                       step->now - memory->fenced_at < SIGHTING_STALE_MS;
+    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING : unseen && !just_fenced;
     return !silent &&
            (memory->standing == STANDING_NOT_MASTER || memory->standing == STANDING_OUT_OF_REACH);
 }

@@ -64,6 +64,7 @@ enum fence_reason {
 struct fence_run {
     enum fence_reason reason;
     struct order *order;
+    int64_t began_at;
     uint32_t record_version; /* when it began */
     int methods_tried;
     bool in_flight, worked;
@@ -83,6 +84,7 @@ struct member_memory {
     bool fence_holds;
     uint32_t fence_version;
     int64_t fence_learned_at, fence_retry_at;
+    int64_t fenced_at; /* by us, with no stall since we began */
     int64_t spared_at; /* an operator cancelled its fence; forgotten once it is accounted for */
     uint64_t fences_succeeded, fences_failed;
     char fence_failure[REASON_SIZE];

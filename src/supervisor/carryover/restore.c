@@ -212,7 +212,7 @@ static void drop_trade(struct carryover *carryover)
 }
 
 /* Our own port holds the SM LID that the hosts hold. */
-static void plan_trade(struct carryover *carryover, const struct blob *tables)
+static void plan_trade(struct carryover *carryover, const struct blob *tables, bool proven)
 {
     struct node *node = carryover->node;
     uint64_t guids[MAX_MEMBERS] = {0};
@@ -220,10 +220,16 @@ static void plan_trade(struct carryover *carryover, const struct blob *tables)
     struct error error;
     for (size_t i = 0; i < node->config->members.count; i++)
         guids[i] = node->config->members.items[i].port_guid;
-    if (lid_trade_plan(tables->data, tables->size, guids, node->self, node->own->sm_lid, &plan,
-                       &error))
+    if (!proven)
+        error_set(&error, "nothing proves that the last master has gone");
+    else if (!carryover->restore.sa_offered)
+        error_set(&error, "the multicast groups cannot be restored");
+    else if (!tables || !node->map)
+        error_set(&error, "the routes cannot be replayed");
+    else if (lid_trade_plan(tables->data, tables->size, guids, node->self, node->own->sm_lid, &plan,
+                            &error))
         carryover->restore.trade = node->carried.trade = blob_new(&plan);
-    else
+    if (!carryover->restore.trade)
         journal_add(node->journal, LOG_INFO, "replay", NULL, "the SM's LID stays: %s", error.text);
 }
 
@@ -239,8 +245,8 @@ void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_
      * hosts are told to join their groups again. */
     restore->sa_offered = offer.recent && offer_database(carryover);
     drop_trade(carryover);
-    if (may_trade_lids && node->may_move_sm_lid && restore->sa_offered && offer.tables && node->map)
-        plan_trade(carryover, offer.tables);
+    if (node->may_move_sm_lid)
+        plan_trade(carryover, offer.tables, may_trade_lids);
     restore->offered = (struct pending_call){done, context};
     restore->wanted_at = clock_ms();
     offer_nothing(carryover);

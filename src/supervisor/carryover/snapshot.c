@@ -85,6 +85,24 @@ static void forget_masters_partitions(const struct capture *capture, struct fabr
     }
 }
 
+/* A trade that another member began, and our first sweep finished or undid. */
+static void forget_traded_lids(const struct capture *capture, struct fabric_tables *then,
+                               const struct fabric_tables *now)
+{
+    const struct table_port *traded[MAX_MEMBERS] = {0};
+    LIST_EACH(member, &capture->config->members) {
+        const struct table_port *port = tables_port(now, member->port_guid);
+        LIST_EACH(other, &capture->config->members) {
+            const struct table_port *holder = tables_port(then, other->port_guid);
+            if (port && holder && other != member && holder->lid == port->lid)
+                traded[member - capture->config->members.items] = tables_port(then, port->guid);
+        }
+    }
+    for (size_t i = 0; i < MAX_MEMBERS; i++)
+        if (traded[i])
+            then->ports[traded[i] - then->ports].lid = 0;
+}
+
 static void compare(struct capture *capture, const struct fabric_tables *now)
 {
     CLEANUP(tables_free) struct fabric_tables then;
@@ -92,6 +110,7 @@ static void compare(struct capture *capture, const struct fabric_tables *now)
         return;
     forget_masters_partitions(capture, &then);
     restore_renumber(capture->trade, capture->config->self, &then);
+    forget_traded_lids(capture, &then, now);
     struct table_changes changes = capture->changes = tables_compare(&then, now, capture->map);
     if (!capture->after_takeover)
         return;
