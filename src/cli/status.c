@@ -168,6 +168,9 @@ static int run(struct cli *cli)
         return EXIT_SUCCESS;
     }
     const json_t *timeline = json_array_get(json_object_get(status, "timelines"), 0);
+    /* A change of master that no supervisor saw whole has none. */
+    if (json_get_int(timeline, "epoch") != json_get_int(status, "epoch"))
+        timeline = NULL;
     cli_print_verdict(status);
     print_master(status, timeline);
     print_members(status);

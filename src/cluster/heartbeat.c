@@ -298,6 +298,10 @@ json_t *heartbeat_to_json(const struct config *config, const struct heartbeat *h
         json_object_set_new(json, "keeps_routes", json_true());
     if (heartbeat->lacks_plugin)
         json_object_set_new(json, "lacks_plugin", json_true());
+    if (heartbeat->lacks_bridge)
+        json_object_set_new(json, "lacks_bridge", json_true());
+    if (heartbeat->owes_hosts)
+        json_object_set_new(json, "owes_hosts", json_true());
     if (heartbeat->paths.told)
         json_object_set_new(json, "paths", paths_word_to_json(&heartbeat->paths));
     if (heartbeat->port.told)
@@ -328,6 +332,8 @@ void heartbeat_from_json(const struct config *config, const json_t *json,
                      json_get_int(json, "uneven"), json_get_int(json, "built_routed_with")},
         .keeps_routes = json_get_bool(json, "keeps_routes"),
         .lacks_plugin = json_get_bool(json, "lacks_plugin"),
+        .lacks_bridge = json_get_bool(json, "lacks_bridge"),
+        .owes_hosts = json_get_bool(json, "owes_hosts"),
         .port.told = json_object_get(json, "keeps_lid"),
         .qos = {qos, json_get_int(qos, "tables"), json_get_int(qos, "minute"), ""},
         .topology = {topology, json_get_int(topology, "tag"), json_get_int(topology, "at")}};

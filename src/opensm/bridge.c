@@ -1,6 +1,7 @@
 #include "smwarden/opensm/bridge.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/bridge/table.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -79,6 +80,19 @@ bool bridge_renew_lease(const char *run_dir, struct bridge_lease lease, struct e
 void bridge_end_lease(const char *run_dir)
 {
     remove_file(run_dir, BRIDGE_LEASE_FILE);
+}
+
+bool bridge_read_leased_table(const char *run_dir, int64_t within_ms, struct buf *table)
+{
+    AUTO_FREE char *lease_path = xasprintf("%s/" BRIDGE_LEASE_FILE, run_dir),
+                   *table_path = xasprintf("%s/" BRIDGE_TABLE_FILE, run_dir);
+    AUTO_BUF struct buf bytes = {0};
+    struct bridge_lease lease = {0};
+    if (!file_read(lease_path, sizeof lease, &bytes, NULL) || !bytes.size)
+        return false;
+    memcpy(&lease, bytes.data, bytes.size);
+    int64_t age = bridge_clock_ms() - (lease.until - BRIDGE_LEASE_MS);
+    return age >= 0 && age < within_ms && file_read(table_path, PATH_TABLE_LIMIT, table, NULL);
 }
 
 int bridge_open_joins(const char *run_dir)

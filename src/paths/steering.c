@@ -2,7 +2,7 @@
 
 enum {
     ASTRAY_AFTER_MS = 1000,
-    PUT_BACK_AGAIN_MS = 10000
+    TRY_AGAIN_MS = 5000
 };
 
 static bool is_serving(const struct outlook *is)
@@ -18,7 +18,7 @@ static bool another_serves(const struct steering *steering, const struct outlook
 bool steering_permits(const struct steering *steering, const struct outlook *is)
 {
     return is->hosts_belong_to == steering->member &&
-           is_serving(is) == (steering->job == STEER_REREGISTER);
+           (steering->job == STEER_REREGISTER ? is->subnet_up : !is_serving(is));
 }
 
 /* A first sweep sets every port and route, so it settles whatever came before it. */
@@ -43,7 +43,9 @@ static enum steer choose(const struct steering *steering, const struct outlook *
         return !steering->steered && !is->paused && facts->ready ? STEER_TO_US : STEER_NOTHING;
     bool astray = steering->astray_since && facts->now - steering->astray_since > ASTRAY_AFTER_MS;
     bool due = another_serves(steering, is) && facts->now >= steering->retry_at;
-    return due && (steering->unsettled || astray) ? STEER_BACK : STEER_NOTHING;
+    if (due && (steering->unsettled || astray))
+        return STEER_BACK;
+    return due && facts->owed ? STEER_REREGISTER : STEER_NOTHING;
 }
 
 enum steer steering_step(struct steering *steering, const struct outlook *is,
@@ -55,8 +57,8 @@ enum steer steering_step(struct steering *steering, const struct outlook *is,
     steering->job = choose(steering, is, facts);
     steering->member = is->hosts_belong_to;
     steering->unsettled |= steering->job == STEER_TO_US;
-    if (steering->job == STEER_BACK)
-        steering->retry_at = facts->now + PUT_BACK_AGAIN_MS;
+    if (steering->job && steering->member != steering->self)
+        steering->retry_at = facts->now + TRY_AGAIN_MS;
     return steering->job;
 }
 

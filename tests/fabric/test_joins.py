@@ -138,6 +138,21 @@ class Takeovers(JoinTest):
         hosts.await_joined()
         wait_until(lambda: not hosts.deaf(), "it hears broadcasts")
 
+    def test_a_standby_has_hosts_register_again_for_a_master_without_a_supervisor(self):
+        master, standby = self.start_armed(opensm_conf=NO_DUMPS)
+        hosts = self.asking_hosts(hosts=bridging.ASKERS)
+        self.await_quiet(master)
+        (master.run_dir / "bridge.joins").unlink()
+        hosts.start("node002")
+        hosts.await_joined()
+        stall = standby.stall_next_routing(2, busy=True)
+        master.kill_opensm()
+        wait_until(lambda: not stall.exists(), "the successor is routing")
+        standby.kill_supervisor()
+        self.await_text(master.journal, "reregistered")
+        hosts.await_joined()
+        wait_until(lambda: not hosts.deaf(), "it hears broadcasts")
+
     def test_a_join_that_the_bridge_answered_reaches_opensm(self):
         master, standby = self.start_armed(POINTING)
         lids = {self.ask(host, own_group(1)) for host in ("node001", "node016")}
@@ -160,6 +175,7 @@ class Takeovers(JoinTest):
         stall = standby.stall_next_routing(2, busy=True)
         master.kill_opensm()
         wait_until(lambda: not stall.exists(), "the successor is routing")
+        master.kill_supervisor()
         standby.kill_supervisor()  # the next one owes it to them
         self.fabric.await_master(standby)
         holds_for(lambda: hosts["node001"].reregistrations == 1, "none is told", 0.5)

@@ -55,6 +55,13 @@ class Choice(bridging.BridgeTest):
         master.cli("config", "reload")
         self.await_reason(members, "stays.* on sm1, opensm.move_sm_lid is false")
 
+    def test_a_member_without_the_bridge_keeps_it_and_is_a_problem(self):
+        master, standby = self.start_armed()
+        self.fabric.write_config(standby, {"opensm": {"path_bridge": False}})
+        standby.cli("config", "reload")
+        self.await_reason([master], "stays.* on sm2, opensm.path_bridge is false")
+        self.assertRegex(master.check(), "WARNING.*\n.*sm2 runs without the path bridge")
+
     def test_it_stays_where_routes_are_not_replayed(self):
         members = self.start_armed(opensm_conf="routing_engine dor\n")
         self.await_reason(members, "stays.* routes are not replayed: the routing engine")

@@ -39,6 +39,11 @@ class BothWays:
     def test_the_same_in_a_handover(self):
         self.check_takeover(*self.start_armed(), hand_over)
 
+    def test_the_same_after_a_freeze_and_a_fence(self):
+        master, standby = self.start_armed()
+        self.check_takeover(master, standby, type(master).freeze)
+        self.assertNotIn("is not fenced", standby.journal())
+
     def test_the_successor_is_a_full_member_from_the_first_moment(self):
         master, standby = self.start_armed(topology=fat_tree(64), partitions=TENANTS)
         self.assertNotIn(0xffff, self.fabric.observer.tables().pkeys[standby.host])
@@ -77,6 +82,35 @@ class BothWays:
         second.power_off()
         wait_until(lambda: not stall.exists(), "the next is routing")
         self.await_served_by_bridge(third)
+
+    def test_a_gap_is_not_whole_if_joins_may_have_gone_to_a_dead_lid(self):
+        master, second, third = self.start_armed(members=3)
+        stall = second.stall_next_routing(FOR_EVER, busy=True)
+        self.asking_hosts()
+        master.power_off()
+        wait_until(lambda: not stall.exists(), "the successor is routing")
+        self.await_served_by_bridge(second)
+        second.power_off()
+        timeline = wait_until(lambda: "moved" in (first := third.status()["timelines"][0])
+                              and first["master"] == "sm3" and first, "the failover is told")
+        self.assertEqual((timeline["gap_is_whole"], timeline["moved"]["lids"]), (self.moves, 0))
+
+    def test_a_restart_of_the_successors_supervisor_leaves_its_bridge_armed(self):
+        first, second = self.start_armed()
+        first.cli("handover")
+        self.fabric.await_ready()
+        await_armed(self.fabric)
+        self.await_text(lambda: first.cli("status").stdout, "sm1 to sm2")
+        self.asking_hosts()
+        stall = first.stall_next_routing(FOR_EVER, busy=True)
+        second.kill_opensm()
+        wait_until(lambda: not stall.exists(), "the successor is routing")
+        self.await_served_by_bridge(first)
+        first.stop_supervisor()
+        first.start()
+        wait_until(lambda: first.status().get("bridge", {}).get("armed"), "it is armed again")
+        holds_for(lambda: self.bridge_answers(first), "it outlasts the old lease", 2.5)
+        self.assertNotIn("sm1 to sm2", first.cli("status").stdout, "an earlier failover's story")
 
     def test_hosts_are_left_alone_until_a_frozen_master_is_fenced(self):
         master, standby = self.start_armed()

@@ -66,6 +66,8 @@ struct heartbeat {
         char objection[HEARTBEAT_TEXT_SIZE]; /* why none may be used */
         bool disproved;                      /* that is more than a wait */
     } paths;
+    bool lacks_bridge; /* opensm.path_bridge is off */
+    bool owes_hosts;   /* it has called hosts to itself, and not all have registered again */
     struct port_word {
         bool told;
         char keeps_lid[sizeof(struct short_text)]; /* why it may not be traded; empty if it may */

@@ -1,6 +1,7 @@
 /* The supervisor's side of the bridge: loading it into OpenSM, and its files in run_dir. */
 #pragma once
 
+#include "smwarden/base/buf.h"
 #include "smwarden/base/error.h"
 #include "smwarden/bridge/files.h"
 
@@ -23,6 +24,8 @@ bool bridge_write(const char *run_dir, const char *name, const void *data, size_
 /* Arms it on those terms, for BRIDGE_LEASE_MS. */
 bool bridge_renew_lease(const char *run_dir, struct bridge_lease lease, struct error *error);
 void bridge_end_lease(const char *run_dir);
+/* False unless its lease was renewed within that time. */
+bool bridge_read_leased_table(const char *run_dir, int64_t within_ms, struct buf *table);
 
 /* A descriptor for bridge_read_joins, or -1. */
 int bridge_open_joins(const char *run_dir);

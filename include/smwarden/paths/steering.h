@@ -8,7 +8,7 @@ enum steer {
     STEER_NOTHING,
     STEER_TO_US,      /* take the SM's LID if that is traded, and point whoever holds another */
     STEER_BACK,       /* point them at the master that came instead of us */
-    STEER_REREGISTER, /* what the bridge spared hosts in our first sweep */
+    STEER_REREGISTER, /* what the bridge spared hosts in the master's first sweep */
 };
 
 struct steering {
@@ -26,7 +26,8 @@ struct steering_facts {
     int64_t now;
     bool ready;  /* our bridge would answer the hosts, and our OpenSM has not set them itself */
     bool astray; /* our own port is pointed at itself */
-    bool owed;   /* hosts have yet to register again, and the fabric has been walked for it */
+    /* Hosts have yet to register again: with us, or with a master that has lost its supervisor. */
+    bool owed;
 };
 
 /* Call at every step of the core. Returns the job to start now, if any. */

@@ -84,7 +84,7 @@ struct node {
     json_t *switch_names, *aggregators; /* by node GUID */
     uint64_t epoch_seen;                /* elsewhere, such as in a host's document */
     struct bridged bridged;
-    bool spared_hosts; /* our latest first sweep made no host drop its groups unanswered */
+    bool spared_hosts; /* in our latest takeover, no host's join was left unanswered */
     bool may_move_sm_lid;
 
     struct timer *tick;

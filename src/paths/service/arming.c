@@ -19,12 +19,12 @@ static void end_lease(struct paths *paths)
 static struct bridge_lease terms(const struct paths *paths)
 {
     const struct node *node = paths->node;
-    const struct blob *groups = node->carried.groups;
+    const struct blob *groups = node->stopping ? NULL : node->carried.groups;
     bool has_members = groups && groups->size > sizeof(struct group_table);
     return (struct bridge_lease){
         .table_id = paths->trust.held.table.header->id,
         .groups_id = has_members ? ((const struct group_table *)groups->data)->id : 0,
-        .spares_hosts = node->carried.restores_groups && !node->is->paused};
+        .spares_hosts = node->carried.restores_groups && !node->is->paused && !node->stopping};
 }
 
 static bool keep_lease(struct paths *paths, struct error *error)
@@ -101,7 +101,9 @@ void arming_step(struct paths *paths)
     bool was_armed = bridge->armed;
     bridge->obstacle = (struct error){""};
     if (!paths_enabled(node) || node->stopping) {
-        end_lease(paths);
+        /* The last lease bridges a restart of the supervisor. */
+        if (!paths->trust.held.blob || !keep_lease(paths, NULL))
+            end_lease(paths);
         bridge->armed = bridge->needs_operator = bridge->waits_for_start = false;
         paths->node->spared_hosts = false;
         return;
@@ -122,6 +124,7 @@ void arming_step(struct paths *paths)
     bool due = runs && bridge->preloaded && node->is->subnet_up && !node->is->failing_over;
     bridge->unarmed_since = due && !bridge->armed ? bridge->unarmed_since ?: clock_ms() : 0;
     if (node->is->reigning && !node->is->subnet_up)
-        paths->node->spared_hosts = bridge->armed && arming_answers_joins(paths);
+        paths->node->spared_hosts = bridge->armed && arming_answers_joins(paths) &&
+                                    (node->carried.trade || !paths->pointing.owed_by_peer);
     journal_change(paths, was_armed);
 }

@@ -2,11 +2,16 @@
 #include "state.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/fabric/sa.h"
 
 #include <unistd.h>
 
 /* In run_dir while steering is unsettled. */
 #define UNSETTLED_FILE "hosts.unsettled"
+
+enum {
+    SA_WAIT_MS = 300
+};
 
 struct job {
     struct paths *paths;
@@ -19,6 +24,7 @@ struct job {
     struct blob *trade; /* may be NULL */
     uint64_t master_guid;
     uint16_t sm_lid;
+    int sm_sl;
     bool reregister;
 
     int64_t started;
@@ -61,6 +67,23 @@ static void steer_back(struct job *job)
         set_own_membership(&job->pointer, false, &(struct amended){0});
 }
 
+/* Nobody tells us whether a master without a supervisor has ended its first sweep. */
+static void reregister_for_master(struct job *job)
+{
+    struct mad_port *port = job->pointer.port;
+    uint16_t lid = read_lid(&job->pointer, job->master_guid);
+    bool serves = lid && sa_probe_wait(port, sa_probe_start(port, lid, job->sm_sl, lid, SA_WAIT_MS),
+                                       SA_WAIT_MS) == MAD_ANSWERED;
+    job->sm_lid = serves ? lid : 0;
+    if (serves)
+        reregister_hosts(&job->pointer, job->sm_lid, &job->ports);
+}
+
+static bool is_for_us(const struct job *job)
+{
+    return job->member == job->paths->pointing.steering.self;
+}
+
 static void run_job(void *context)
 {
     struct job *job = context;
@@ -68,8 +91,10 @@ static void run_job(void *context)
         steer_to_us(job);
     else if (job->kind == STEER_BACK)
         steer_back(job);
-    else
+    else if (is_for_us(job))
         reregister_hosts(&job->pointer, job->sm_lid, &job->ports);
+    else
+        reregister_for_master(job);
 }
 
 static void journal_job(const struct job *job, bool whole)
@@ -115,7 +140,7 @@ static void job_done(void *context)
     journal_job(job, whole);
     if (job->kind == STEER_REREGISTER && whole) {
         bridge_debt_paid(node->config->run_dir);
-        pointing->owed = false;
+        pointing->owed = pointing->owed_by_peer = false;
     } else if (job->kind != STEER_REREGISTER && whole) {
         note_hosts_reach(pointing, job);
     }
@@ -168,6 +193,7 @@ static void start_job(struct paths *paths, enum steer kind)
                         .pointer = {node->port, &job->permit, node->map},
                         .master_guid = node->config->members.items[member].port_guid,
                         .sm_lid = node->own->lid,
+                        .sm_sl = node->own->sm_sl,
                         .started = clock_ms()};
     if (kind == STEER_TO_US)
         prepare_to_us(paths, job);
@@ -205,7 +231,7 @@ static void tend_permit(struct paths *paths)
     if (node->stopping || !steering_permits(&paths->pointing.steering, node->is) ||
         (job->kind == STEER_TO_US && is_too_late(node)))
         job->permit.revoked = true;
-    else if (job->kind == STEER_REREGISTER && sa_keeps_waiting(node))
+    else if (job->kind == STEER_REREGISTER && is_for_us(job) && sa_keeps_waiting(node))
         job->permit.until = 0;
     else
         permit_renew(&job->permit);
@@ -222,6 +248,24 @@ static void follow_hosts(struct paths *paths)
         pointing->hosts_lid = node->own->sm_lid;
 }
 
+static void hear_of_debts(struct paths *paths)
+{
+    const struct node *node = paths->node;
+    if (node->is->subnet_up && node_heartbeat(node, node->is->master))
+        paths->pointing.owed_by_peer = false;
+    for (int i = 0; i < (int)node->config->members.count; i++)
+        if (i != node->self && node_heartbeat(node, i))
+            paths->pointing.owed_by_peer |= node_heartbeat(node, i)->owes_hosts;
+}
+
+static bool is_ours_to_pay(const struct paths *paths)
+{
+    const struct node *node = paths->node;
+    if (node->is->reigning)
+        return paths->pointing.owed && node->map->started > node->is->master_since;
+    return paths->pointing.owed_by_peer && !node_heartbeat(node, node->is->master);
+}
+
 static void step(struct paths *paths)
 {
     const struct node *node = paths->node;
@@ -229,13 +273,14 @@ static void step(struct paths *paths)
     const struct own_port *own = node->own;
     if (pointing->job)
         tend_permit(paths);
+    hear_of_debts(paths);
     if (!node->map || node->stopping)
         return;
-    struct steering_facts facts = {
-        .now = clock_ms(),
-        .ready = is_ready(paths),
-        .astray = paths_enabled(node) && own->active && own->sm_lid == own->lid,
-        .owed = pointing->owed && node->map->started > node->is->master_since};
+    struct steering_facts facts = {.now = clock_ms(),
+                                   .ready = is_ready(paths),
+                                   .astray = paths_enabled(node) && own->active &&
+                                             own->sm_lid == own->lid,
+                                   .owed = is_ours_to_pay(paths)};
     enum steer job = steering_step(&pointing->steering, node->is, &facts);
     record_unsettled(paths);
     if (job)
@@ -256,7 +301,7 @@ void pointing_event(struct paths *paths, enum node_event event)
     const struct node *node = paths->node;
     if (event == NODE_STARTED)
         recall_unsettled(paths);
-    if (event == NODE_SECOND || event == NODE_MAPPED)
+    if (event == NODE_SECOND || event == NODE_MAPPED || !node->is->subnet_up)
         paths->pointing.owed = node->is->reigning && bridge_is_in_debt(node->config->run_dir);
     if (event == NODE_STEPPED || event == NODE_STOPPING)
         step(paths);

@@ -22,6 +22,15 @@ static void add_problem(const struct paths *paths, json_t *status)
                                          : "the path bridge waits");
 }
 
+static void name_members_without(const struct node *node, json_t *status)
+{
+    for (int i = 0; i < (int)node->config->members.count; i++)
+        if (node_heartbeat(node, i) && node_heartbeat(node, i)->lacks_bridge)
+            status_problem(status, SEVERITY_WARNING, "give opensm.path_bridge one value everywhere",
+                           "%s runs without the path bridge, so a failover to it makes hosts wait",
+                           node_name(node, i));
+}
+
 void paths_status(void *state, json_t *status)
 {
     const struct paths *paths = state;
@@ -50,6 +59,8 @@ void paths_status(void *state, json_t *status)
         status_line(status, "Bridge", "not armed: %s", why);
     sm_lid_status(paths, status);
     add_problem(paths, status);
+    if (enabled)
+        name_members_without(paths->node, status);
 }
 
 void paths_metrics(void *state, struct metrics *metrics)

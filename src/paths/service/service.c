@@ -40,6 +40,8 @@ static void on_event(void *state, enum node_event event)
                    event == NODE_WANTS_OPTIONS;
     if (changes)
         review_settings(paths, event == NODE_STARTED);
+    if (event == NODE_STARTED)
+        trust_recall(paths);
     leader_event(paths, event);
     if (changes || event == NODE_STEPPED || event == NODE_STOPPING) {
         trust_step(paths);
@@ -52,8 +54,11 @@ static void on_event(void *state, enum node_event event)
         witness_step(paths);
 }
 
-static void add_heartbeat(void *paths, struct heartbeat *heartbeat)
+static void add_heartbeat(void *state, struct heartbeat *heartbeat)
 {
+    const struct paths *paths = state;
+    heartbeat->lacks_bridge = !paths->node->config->opensm.path_bridge;
+    heartbeat->owes_hosts = paths->pointing.steering.unsettled || paths->pointing.owed;
     trust_heartbeat(paths, heartbeat);
     sm_lid_heartbeat(paths, heartbeat);
 }

@@ -31,9 +31,10 @@ void sm_lid_heartbeat(const struct paths *paths, struct heartbeat *heartbeat)
 {
     enum config_toggle wanted = paths->node->config->opensm.move_sm_lid;
     heartbeat->port.told = wanted != TOGGLE_AUTO || paths->sm_lid.looked_at;
-    TEXT_COPY(heartbeat->port.keeps_lid, wanted == TOGGLE_FALSE  ? "opensm.move_sm_lid is false"
-                                         : wanted == TOGGLE_AUTO ? paths->sm_lid.user.text
-                                                                 : "");
+    TEXT_COPY(heartbeat->port.keeps_lid, wanted == TOGGLE_FALSE    ? "opensm.move_sm_lid is false"
+                                         : heartbeat->lacks_bridge ? "opensm.path_bridge is false"
+                                         : wanted == TOGGLE_AUTO   ? paths->sm_lid.user.text
+                                                                   : "");
 }
 
 static bool members_allow(const struct paths *paths, struct error *why)

@@ -56,6 +56,7 @@ struct paths {
         struct job *job; /* under way */
         bool recorded;   /* in run_dir: that steering is unsettled */
         bool owed;
+        bool owed_by_peer;    /* by its last word, and no master has settled that since */
         uint16_t hosts_lid;   /* at which Linux hosts ask; zero while they get no answer there */
         int64_t hosts_lid_at; /* since when, if we have just brought them there */
     } pointing;
@@ -86,6 +87,8 @@ bool leader_is_kept_waiting(const struct paths *paths);
 /* Whether our master's SA has let its latest queries wait. */
 bool sa_keeps_waiting(const struct node *node);
 
+/* Takes up the table on which the supervisor before us had armed the bridge, if it was just now. */
+void trust_recall(struct paths *paths);
 void trust_step(struct paths *paths);
 void trust_agree(struct paths *paths, struct blob *table);
 void trust_doubt(struct paths *paths, const char *why, bool disproved);

@@ -18,6 +18,16 @@ void trust_agree(struct paths *paths, struct blob *table)
     trust->agreed_at = trust->current_at = clock_ms();
 }
 
+void trust_recall(struct paths *paths)
+{
+    AUTO_BUF struct buf table = {0};
+    if (!bridge_read_leased_table(paths->node->config->run_dir, LAPSES_AFTER_MS, &table))
+        return;
+    struct blob *blob = blob_new(&table);
+    trust_agree(paths, blob);
+    blob_unref(blob);
+}
+
 void trust_doubt(struct paths *paths, const char *why, bool disproved)
 {
     struct trust *trust = &paths->trust;
