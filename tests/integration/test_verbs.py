@@ -1,11 +1,10 @@
 """libsmwarden-sl.so: against libibverbs with a made-up device, and on Soft-RoCE in qemu."""
 
 import re
-import shutil
-from pathlib import Path
 
 from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest
 from rig import BUILD
+from rig.linux.qemu import boot
 
 
 class Interposing(HostTest):
@@ -32,24 +31,11 @@ class Interposing(HostTest):
                          ["dlvsym", "ibv_create_ah", "ibv_modify_qp"])
 
 
-MODULES = ["virtio_pci", "9pnet_virtio", "9p", "veth", "crc32_generic", "rdma_rxe", "rdma_ucm",
-           "bonding"]
-
-INIT = """#!/busybox sh
-for module in $(/busybox cat /modules); do /busybox insmod $module; done
-/busybox mkdir /host
-/busybox mount -t 9p -o trans=virtio,ro,cache=loose,msize=512000 host /host
-/busybox mount -t 9p -o trans=virtio scratch /host{scratch}
-/busybox mount -t proc proc /host/proc
-/busybox mount -t sysfs sys /host/sys
-/busybox mount -t configfs config /host/sys/kernel/config
-/busybox mount -t devtmpfs dev /host/dev
-/busybox chroot /host /bin/sh -c 'cd {scratch} && PATH=/usr/sbin:/usr/bin:/sbin:/bin sh guest.sh'
-/busybox poweroff -f
-"""
+MODULES = ["veth", "crc32_generic", "rdma_rxe", "rdma_ucm", "bonding"]
 
 # The two ends are two Soft-RoCE devices, on a veth pair.
 GUEST = """
+mount -t configfs config /sys/kernel/config
 ip link add left type veth peer name right
 sysctl() { echo $2 >/proc/sys/net/ipv4/conf/$1; }
 end() {
@@ -79,33 +65,9 @@ measure() {
 
 
 class SoftRoce(HostTest):
-    def boot(self, script):
-        """Runs a script as root under Debian's kernel, with this machine's files read-only."""
-        kernel = max(Path("/boot").glob("vmlinuz-*"), key=lambda path: path.stat().st_mtime)
-        needed = self.scratch.run(["modprobe", "-aD", "-S", kernel.name.removeprefix("vmlinuz-"),
-                                   *MODULES]).stdout
-        modules = dict.fromkeys(map(Path, re.findall(r"^insmod (\S+)", needed, re.MULTILINE)))
-        image = self.scratch.path / "image"
-        image.mkdir()
-        for file in *modules, shutil.which("busybox"):
-            shutil.copy(file, image)
-        (image / "modules").write_text(" ".join(module.name for module in modules))
-        (image / "init").write_text(INIT.format(scratch=self.scratch.path))
-        (image / "init").chmod(0o755)
-        (self.scratch.path / "guest.sh").write_text(script)
-        self.scratch.run(["sh", "-c", "cd image && find . | cpio -o -H newc >../initrd"])
-        share = "local,security_model=none,multidevs=remap"
-        self.scratch.spawn(
-            ["qemu-system-x86_64", "-accel", "tcg", "-m", "512", "-nodefaults", "-display", "none",
-             "-no-reboot", "-serial", "stdio", "-kernel", kernel, "-initrd", "initrd",
-             "-append", "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check",
-             "-virtfs", f"{share},mount_tag=host,path=/,readonly=on",
-             "-virtfs", f"{share},mount_tag=scratch,path={self.scratch.path}"],
-            self.scratch.path / "console.log").wait(300)
-
     def test_the_jobs_dscp_is_on_the_wire(self):
         state = self.agent.hold(self.document(classes=ROCE_CLASSES)).state
-        self.boot(GUEST + f"""
+        boot(self.scratch, "guest", MODULES, GUEST + f"""
             port=18500
             measure plain
             measure big {AGENT} run big --state-dir {state} --
@@ -117,7 +79,7 @@ class SoftRoce(HostTest):
             for end in one two; do ip link set $end master both; done
             ip link set both up
             rdma link add rxe_both type rxe netdev both
-            {AGENT} roce check --device rxe_both --state-dir {state} >bond.log""")
+            {AGENT} roce check --device rxe_both --state-dir {state} >bond.log""").wait(300)
 
         def seen(name):
             capture = (self.scratch.path / f"{name}.capture").read_text()
