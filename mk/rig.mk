@@ -18,7 +18,7 @@ $(BUILD)/rig/preload.so: $(wildcard $(RIG)/*.h $(RIG)/preload/*.c)
 RIG_PYTHON = SMWARDEN_BUILD=$(BUILD) PYTHONPATH=tests/fabric python3
 
 # make test-fabric TESTS="fencing handover"
-test-fabric: all
+test-fabric: all rig-linux
 	$(RIG_PYTHON) tests/run.py $(TESTS)
 
 # make chaos CHAOS="--minutes 60 --seed 7"
