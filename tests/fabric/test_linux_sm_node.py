@@ -9,15 +9,12 @@ from rig.linux.guest import PATIENCE, Guest
 from rig.linux.members import move_into
 from rig.paths import await_armed
 
-# Emulated, a program takes seconds to start, and holds up the others meanwhile.
-OPTIONS = {"health": {"freeze_timeout": "4s", "hang_timeout": "60s"}}
-
 
 class SmNode(GuestTest):
     def test_members_on_the_real_kernel(self):
         """One scenario, since a boot takes as long as a step."""
-        fabric = self.build(options=OPTIONS)
-        self.guest = Guest(self.relay, "sm1", "sm2", "node001")
+        fabric = self.build()
+        self.guest = Guest(self.relay, "sm1", "sm2", "node001", own_time=True)
         sm1, sm2 = move_into(self.guest, fabric)
         sm1.start().await_state(MASTER, timeout=PATIENCE)
         sm2.start()
@@ -35,7 +32,7 @@ class SmNode(GuestTest):
         self.check_taken_over(sm1)
         self.assertEqual(fabric.links.ever_disabled, [])
         self.check_fence(sm1, sm2)
-        # A supervisor that has just stalled moves no LID, and in a guest any may have.
+        # Not each time: an OpenSM that is quick on so small a fabric may get ahead of the move.
         self.assertTrue(any(map(operator.eq, self.sm_lids, self.sm_lids[1:])),
                         f"the SM's LID never followed the role: {self.sm_lids}")
         self.check_ipoib_pins_the_lid(sm1)

@@ -42,10 +42,10 @@ class Guest:
     """Creating one starts it, and the first command waits for it. It ends with the fabric.
 
     IPoIB flushes all of a kernel's ports on one queue, so hosts that use it at the same time need
-    a guest each.
+    a guest each. See boot() for `own_time`.
     """
 
-    def __init__(self, relay: Relay, *hosts: str) -> None:
+    def __init__(self, relay: Relay, *hosts: str, own_time: bool = False) -> None:
         require_module()
         fabric = relay.fabric
         self.name = f"guest-{hosts[0]}"
@@ -55,7 +55,7 @@ class Guest:
         (wire, self._shell, self._reports), far_ends = zip(*(socket.socketpair() for _ in range(3)))
         guids = ",".join(hex(fabric.cabling.nodes[host].guid) for host in hosts)
         boot(fabric.scratch, self.name, _MODULES, _SCRIPT.format(programs=PROGRAMS, guids=guids),
-             (PROGRAMS / "release").read_text().strip(), far_ends)
+             (PROGRAMS / "release").read_text().strip(), far_ends, own_time)
         for end in far_ends:
             end.close()
         self.adapters = relay.attach(wire, hosts)

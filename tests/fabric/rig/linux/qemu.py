@@ -64,11 +64,12 @@ def _make_initramfs(scratch: Scratch, directory: Path, release: str, modules: Se
 
 
 def boot(scratch: Scratch, name: str, modules: Sequence[str], script: str,
-         release: Optional[str] = None,
-         ports: Sequence[socket.socket] = ()) -> "subprocess.Popen[str]":
+         release: Optional[str] = None, ports: Sequence[socket.socket] = (),
+         own_time: bool = False) -> "subprocess.Popen[str]":
     """Starts a guest that runs `script` as root in the scratch directory, and then powers off.
 
     It can write only there and in /run. Each of `ports` becomes a /dev/vport*pN, from 1 on.
+    With `own_time`, its clock counts instructions while it is busy, so it never finds itself slow.
     """
     release = release or _newest_release()
     directory = scratch.path / name
@@ -83,6 +84,8 @@ def boot(scratch: Scratch, name: str, modules: Sequence[str], script: str,
                "-virtfs", f"{share},mount_tag=host,path=/,readonly=on",
                "-virtfs", f"{share},mount_tag=scratch,path={scratch.path}",
                "-device", "virtio-serial-pci"]
+    if own_time:
+        command += ["-icount", "shift=2,sleep=on"]
     for number, port in enumerate(ports, 1):
         command += ["-chardev", f"socket,id=port{number},fd={port.fileno()}",
                     "-device", f"virtserialport,chardev=port{number},nr={number}"]
