@@ -182,9 +182,11 @@ class Trust(bridging.BridgeTest):
         with self.undisturbed(master, may_sweep=True):
             for member in standby, master:
                 member.stop_supervisor()
-                self.await_text(member.start().check, "^0 ")
+                member.start()
                 for what in "the path bridge", "opensm.keep_routes":
                     self.await_text(member.status, f"{what} waits for the next start")
+            for member in members:
+                self.await_text(member.check, "^0 ")
         self.assertEqual([member.opensm_pid() for member in members], pids)
         standby.kill_opensm()
         wait_until(lambda: self.bridge_answers(standby), "the bridge answers")

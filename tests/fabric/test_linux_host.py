@@ -35,7 +35,7 @@ class Failovers(GuestTest):
     # How long the kernel takes to notice an event or an answer.
     EDGE = 0.15
 
-    def test_with_the_sms_lid_moving_no_attempt_fails_or_is_slow(self):
+    def test_with_the_sms_lid_moving_no_attempt_waits_for_opensm(self):
         self.go_through_faults("auto", self.check_nothing_lost)
 
     def test_without_that_a_host_loses_three_seconds_at_most(self):
