@@ -195,7 +195,7 @@ class Packages(MachineTest):
             sm1, sm2 = self.boot(install=False)
             for package in *scratch.path.glob("*.deb"), *scratch.path.glob("rpm/RPMS/*/*.rpm"):
                 shutil.copy(package, self.fabric.path)
-            sm2.install(source, source / "build")
+            sm2.install(source, source / "build", "install-plugin")
         self.check_rpms(sm2)
 
         # A container's dpkg may be told to leave documents out.

@@ -94,9 +94,9 @@ class Machine(SmHost):
     def unit(self, setting: str, unit: str = UNIT) -> str:
         return self.sh(f"systemctl show --value -p {setting} {unit}")
 
-    def install(self, source: Path = ROOT, build: Path = BUILD) -> None:
+    def install(self, source: Path = ROOT, build: Path = BUILD, *more_targets: str) -> None:
         """`make install`, of what has been built already."""
-        self.fabric.scratch.run(["make", "-C", source, "-o", "programs", "install",
+        self.fabric.scratch.run(["make", "-C", source, "-o", "programs", "install", *more_targets,
                                  f"BUILD={build}", f"DESTDIR={self.directory}/stage"],
                                 {"MAKEFLAGS": ""})
         self.sh(f"cp -r /sim/{self.name}/stage/* / && systemd-sysusers smwarden-agent.conf")
