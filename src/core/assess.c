@@ -45,7 +45,10 @@ static enum standing judge(const struct step *step, int member)
         return announced || (word_is_newer(evidence, member) && word != STANDING_UNKNOWN) ? word
                                                                                           : shown;
     }
-    if (memory->fence_holds)
+    /* A fence from before our start or a stall may have lapsed, so we look first. */
+    bool has_looked = peer->seen.at >= step->core->awake_since ||
+                      step->now - step->core->awake_since >= SIGHTING_STALE_MS;
+    if (memory->fence_holds && has_looked)
         return STANDING_NOT_MASTER;
     /* A supervisor that only observes knows nothing of an SM that does not answer it. */
     if (heard && !(peer->report.unready & UNREADY_UNSUPERVISED && presence == SEEN_SILENT))
@@ -73,7 +76,8 @@ static void track_fence(struct step *step, int member)
     /* A host that an agent powered off may have been powered on while we were not looking. */
     bool predates_us =
         !fence->manual && memory->fence_learned_at - step->core->awake_since < CATCH_UP_MS;
-    if (seen->at > memory->fence_learned_at &&
+    /* It may be long since such a fence was set, so an earlier sighting counts against it too. */
+    if ((seen->at > memory->fence_learned_at || predates_us) &&
         (seen->presence == SEEN_SM || ((fence->switch_guid || predates_us) && link_up)))
         memory->fence_holds = false;
     else if (seen->presence == SEEN_DISABLED)
