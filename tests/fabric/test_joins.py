@@ -125,13 +125,17 @@ class Takeovers(JoinTest):
         wait_until(lambda: self.fabric.observer.group_reaches("node002", freed) == {"node016"},
                    "the switches carry the group")
 
-    def test_a_join_that_no_member_heard_of_is_made_again(self):
+    def start_with_an_unheard_join(self):
         master, standby = self.start_armed(opensm_conf=NO_DUMPS)
         hosts = self.asking_hosts(hosts=bridging.ASKERS)
         self.await_quiet(master)
         (master.run_dir / "bridge.joins").unlink()
         hosts.start("node002")
         hosts.await_joined()
+        return master, standby, hosts
+
+    def test_a_join_that_no_member_heard_of_is_made_again(self):
+        master, standby, hosts = self.start_with_an_unheard_join()
         self.assertEqual(standby.status()["memberships"], 6)
         master.power_off()
         self.await_text(standby.journal, "reregistered")
@@ -139,12 +143,7 @@ class Takeovers(JoinTest):
         wait_until(lambda: not hosts.deaf(), "it hears broadcasts")
 
     def test_a_standby_has_hosts_register_again_for_a_master_without_a_supervisor(self):
-        master, standby = self.start_armed(opensm_conf=NO_DUMPS)
-        hosts = self.asking_hosts(hosts=bridging.ASKERS)
-        self.await_quiet(master)
-        (master.run_dir / "bridge.joins").unlink()
-        hosts.start("node002")
-        hosts.await_joined()
+        master, standby, hosts = self.start_with_an_unheard_join()
         stall = standby.stall_next_routing(2, busy=True)
         master.kill_opensm()
         wait_until(lambda: not stall.exists(), "the successor is routing")

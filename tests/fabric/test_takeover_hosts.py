@@ -71,25 +71,24 @@ class BothWays:
             self.assertEqual((moved["lids"], moved["routes"], moved["multicast_groups"]), (0, 0, 0))
         self.assertFalse(hosts.answers_differ())
 
-    def test_hosts_follow_when_the_successor_dies_in_its_first_sweep(self):
+    def start_with_a_successor_that_routes(self):
         master, second, third = self.start_armed(members=3)
         stall = second.stall_next_routing(FOR_EVER, busy=True)
         self.asking_hosts()
         master.power_off()
         wait_until(lambda: not stall.exists(), "the successor is routing")
         self.await_served_by_bridge(second)
+        return second, third
+
+    def test_hosts_follow_when_the_successor_dies_in_its_first_sweep(self):
+        second, third = self.start_with_a_successor_that_routes()
         stall = third.stall_next_routing(FOR_EVER, busy=True)
         second.power_off()
         wait_until(lambda: not stall.exists(), "the next is routing")
         self.await_served_by_bridge(third)
 
     def test_a_gap_is_not_whole_if_joins_may_have_gone_to_a_dead_lid(self):
-        master, second, third = self.start_armed(members=3)
-        stall = second.stall_next_routing(FOR_EVER, busy=True)
-        self.asking_hosts()
-        master.power_off()
-        wait_until(lambda: not stall.exists(), "the successor is routing")
-        self.await_served_by_bridge(second)
+        second, third = self.start_with_a_successor_that_routes()
         second.power_off()
         timeline = wait_until(lambda: "moved" in (first := third.status()["timelines"][0])
                               and first["master"] == "sm3" and first, "the failover is told")
