@@ -60,15 +60,21 @@ void bridge_launch_free(struct bridge_launch *launch)
     free(launch->directory);
 }
 
+/* `record` must be zeroed. The file may be shorter, if an earlier release wrote it. */
+static bool read_record(const char *run_dir, const char *name, void *record, size_t size)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", run_dir, name);
+    AUTO_BUF struct buf bytes = {0};
+    if (!file_read(path, size, &bytes, NULL) || !bytes.size)
+        return false;
+    memcpy(record, bytes.data, bytes.size);
+    return true;
+}
+
 bool bridge_read_report(const char *run_dir, struct bridge_report *report)
 {
-    AUTO_FREE char *path = xasprintf("%s/" BRIDGE_REPORT_FILE, run_dir);
-    AUTO_BUF struct buf bytes = {0};
     *report = (struct bridge_report){0};
-    if (!file_read(path, sizeof *report, &bytes, NULL) || !bytes.size)
-        return false;
-    memcpy(report, bytes.data, bytes.size);
-    return true;
+    return read_record(run_dir, BRIDGE_REPORT_FILE, report, sizeof *report);
 }
 
 bool bridge_renew_lease(const char *run_dir, struct bridge_lease lease, struct error *error)
@@ -84,13 +90,10 @@ void bridge_end_lease(const char *run_dir)
 
 bool bridge_read_leased_table(const char *run_dir, int64_t within_ms, struct buf *table)
 {
-    AUTO_FREE char *lease_path = xasprintf("%s/" BRIDGE_LEASE_FILE, run_dir),
-                   *table_path = xasprintf("%s/" BRIDGE_TABLE_FILE, run_dir);
-    AUTO_BUF struct buf bytes = {0};
+    AUTO_FREE char *table_path = xasprintf("%s/" BRIDGE_TABLE_FILE, run_dir);
     struct bridge_lease lease = {0};
-    if (!file_read(lease_path, sizeof lease, &bytes, NULL) || !bytes.size)
+    if (!read_record(run_dir, BRIDGE_LEASE_FILE, &lease, sizeof lease))
         return false;
-    memcpy(&lease, bytes.data, bytes.size);
     int64_t age = bridge_clock_ms() - (lease.until - BRIDGE_LEASE_MS);
     return age >= 0 && age < within_ms && file_read(table_path, PATH_TABLE_LIMIT, table, NULL);
 }

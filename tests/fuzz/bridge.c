@@ -59,6 +59,13 @@ static struct path_mad query_between(uint16_t from, uint16_t to)
         .record = {.slid = htobe16(from), .dlid = htobe16(to), .class_and_sl = htobe16(5 << 4)}};
 }
 
+static void open_table_sample(struct buf *bytes, struct path_table *table)
+{
+    table_sample(bytes);
+    bool opens = path_table_open(bytes->data, bytes->size, table);
+    assert(opens);
+}
+
 static void query_sample(struct buf *out)
 {
     struct path_mad query = query_between(4, 3);
@@ -70,9 +77,7 @@ static void fuzz_path_query(char *data, size_t size)
     AUTO_BUF struct buf bytes = {0};
     struct path_table table;
     struct path_mad query = {0}, answer;
-    table_sample(&bytes);
-    bool opens = path_table_open(bytes.data, bytes.size, &table);
-    assert(opens);
+    open_table_sample(&bytes, &table);
     memcpy(&query, data, MIN(size, sizeof query));
     for (uint16_t lid = 0; lid <= LIDS && path_classify(&query) == PATH_QUERY; lid++) {
         if (!path_answer(&table, &query, lid, &answer))
@@ -127,9 +132,7 @@ static void fuzz_join(char *data, size_t size)
     AUTO_BUF struct buf bytes = {0};
     struct path_table table;
     struct path_mad join = {0}, answer;
-    table_sample(&bytes);
-    bool opens = path_table_open(bytes.data, bytes.size, &table);
-    assert(opens);
+    open_table_sample(&bytes, &table);
     memcpy(&join, data, MIN(size, sizeof join));
     for (uint16_t lid = 0; lid <= LIDS && !membership_compare(&join.member, &known); lid++)
         if (path_classify(&join) == PATH_JOIN && join_answer(&table, &known, &join, lid, &answer))

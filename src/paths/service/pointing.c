@@ -253,8 +253,8 @@ static void hear_of_debts(struct paths *paths)
     const struct node *node = paths->node;
     if (node->is->subnet_up && node_heartbeat(node, node->is->master))
         paths->pointing.owed_by_peer = false;
-    for (int i = 0; i < (int)node->config->members.count; i++)
-        if (i != node->self && node_heartbeat(node, i))
+    EACH_PEER(i, node)
+        if (node_heartbeat(node, i))
             paths->pointing.owed_by_peer |= node_heartbeat(node, i)->owes_hosts;
 }
 

@@ -1,5 +1,4 @@
-/* The gap: the time in which OpenSM gave none, less what a bridge was seen to cover.
- */
+/* The gap: the time in which OpenSM gave no answer, less what a bridge was seen to cover. */
 #pragma once
 
 #include "smwarden/supervisor/node.h"
