@@ -18,9 +18,16 @@ struct question {
     bool answered;
 };
 
+static bool has_lost_its_link(struct mad_port *port, struct route route)
+{
+    int exit = route.hops ? route.ports[--route.hops] : 0;
+    struct smp info = smp_get(route, IB_ATTR_PORT_INFO, exit);
+    return smp_try(port, &info, 1, PATIENCE_MS) && smp_field(&info, IB_PORT_STATE_F) == PORT_DOWN;
+}
+
 /* Where a switch or cable has just failed, the question may not get there, and that is just when
- * OpenSM's SMPs time out. It then has the benefit of the doubt. Members trade LIDs, so the one in
- * our map may be another's by now. */
+ * OpenSM's SMPs time out. It then has the benefit of the doubt. Members trade LIDs, so that of a
+ * port without a link may be its successor's by now, whose SA would answer for it. */
 static void ask(void *context)
 {
     struct question *question = context;
@@ -28,6 +35,8 @@ static void ask(void *context)
     bool adapter_answers = smp_try(port, &question->direct, 1, PATIENCE_MS);
     if (adapter_answers)
         question->routed.routed.lid = smp_field(&question->direct, IB_PORT_LID_F);
+    else if (has_lost_its_link(port, question->direct.route))
+        return;
     smp_start(port, &question->routed, PATIENCE_MS);
     enum mad_outcome outcome =
         sa_ping(port, question->routed.routed.lid, question->sl, PATIENCE_MS);
