@@ -113,6 +113,19 @@ static const char *offer_objection(const struct step *step)
     return wanted || accepted ? NULL : "the order has ended";
 }
 
+/* The successor's trap should start the sweep that hands over, but a trap can be lost, and a sweep
+ * can miss a successor that is silent for a moment. */
+static void nudge(struct step *step)
+{
+    struct core *core = step->core;
+    int64_t nudged_at = core->phase.nudged_at;
+    int64_t idle = step->now - later(later(core->phase.since, nudged_at), step->local->busy_at);
+    bool due = nudged_at ? idle > OFFER_REPEAT_MS && can_receive(step, core->report.offers_to)
+                         : idle > NUDGE_AFTER_MS;
+    if (due && act(step, ACTION_SWEEP, NULL, "to find the successor"))
+        core->phase.nudged_at = step->now;
+}
+
 void decide_handing_over(struct step *step)
 {
     struct core *core = step->core;
@@ -131,8 +144,5 @@ void decide_handing_over(struct step *step)
     }
     if (step->sm->priority >= core->config.master_priority)
         act_priority(step, core->config.master_priority - 1, "for the handover");
-    /* The successor's trap should start the sweep that hands over, but a trap can be lost. */
-    if (!core->phase.nudged &&
-        step->now - later(core->phase.since, step->local->busy_at) > NUDGE_AFTER_MS)
-        core->phase.nudged = act(step, ACTION_SWEEP, NULL, "to find the successor");
+    nudge(step);
 }

@@ -63,12 +63,14 @@ void track_own_sm(struct step *step)
         core->report.stopped_by = CAUSE_EXITED;
     /* It polls the last SM that it yielded to, which may be a higher standby. */
     uint64_t stranger = step->evidence->stranger_standby.guid;
-    bool looked_away = core->woke_at && step->now - core->woke_at < core->config.hold_timeout;
+    core->stranger_at = stranger ? step->now : core->stranger_at;
+    int64_t unsure_at = later(core->woke_at, core->stranger_at);
+    bool unsure = unsure_at && step->now - unsure_at < core->config.hold_timeout;
     if (state == SM_STANDBY && last != SM_STANDBY && last != SM_NOTACTIVE)
-        core->polling =
-            core->config.count > 2 || stranger || looked_away ? NOBODY : core->is.master;
-    /* Another member released it, and chose whom it polls. */
-    if (state == SM_STANDBY && last == SM_NOTACTIVE && core->process.self_held)
+        core->polling = core->config.count > 2 || unsure ? NOBODY : core->is.master;
+    /* Another member released it, and chose whom it polls; any new master may have done so. */
+    if ((state == SM_STANDBY && last == SM_NOTACTIVE && core->process.self_held) ||
+        (core->is.master != NOBODY && core->is.master != core->polling))
         core->polling = NOBODY;
     if (step->local->dropped_at != core->dropped_at || stranger != core->stranger)
         core->polling = NOBODY;

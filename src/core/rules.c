@@ -153,7 +153,7 @@ bool rule_best_ranked(struct step *step)
     return false;
 }
 
-/* A standby that has stopped answering its supervisor may have become master first, and a fence
+/* A standby that has stopped answering may have become master first, and a fence
  * that we have neither just set nor just seen may have lapsed. */
 static bool is_out_of_the_way(const struct step *step, int member)
 {
@@ -163,7 +163,9 @@ static bool is_out_of_the_way(const struct step *step, int member)
     bool unseen = presence == SEEN_NOTHING || (presence == SEEN_SILENT && !memory->cleared);
     bool just_fenced = memory->fence_holds && memory->fenced_at > step->core->woke_at &&
                        step->now - memory->fenced_at < SIGHTING_STALE_MS;
-    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING : unseen && !just_fenced;
+    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING ||
+                             (presence == SEEN_SILENT && word->state != SM_STOPPED)
+                       : unseen && !just_fenced;
     return !silent &&
            (memory->standing == STANDING_NOT_MASTER || memory->standing == STANDING_OUT_OF_REACH);
 }

@@ -24,7 +24,7 @@ struct phase_timers {
     int64_t rival_since[MAX_MEMBERS]; /* contested */
     int64_t withdrawn_at;             /* claiming: when the master's offer was seen to end */
     int64_t mute_hold_at; /* standing by: when we last held for a master that was mute */
-    bool nudged;          /* handing over: OpenSM has been told to sweep */
+    int64_t nudged_at;    /* handing over: when OpenSM was last told to sweep */
 };
 
 /* Cleared when our OpenSM becomes master. */
@@ -122,8 +122,9 @@ struct core {
     enum sm_state last_state; /* SM_STATES until first known */
     int start_failures;
     int64_t start_after, dropped_at;
-    int polling;       /* the member that it polls as standby */
-    uint64_t stranger; /* that it might poll instead */
+    int polling;         /* the member that it polls as standby */
+    uint64_t stranger;   /* that it might poll instead */
+    int64_t stranger_at; /* when there last was one */
 
     /* Saying each thing once. */
     const char *situation_key, *withheld_event;

@@ -66,9 +66,6 @@ static bool take_effect(struct world *world, struct host *host, const struct act
     case ACTION_PRIORITY:
         opensm_set_priority(world, host, action->priority);
         return opensm_answers(host);
-    case ACTION_PREPARE:
-        lids_prepare(world, host, action->may_trade_lids);
-        return true;
     case ACTION_REASSERT:
         lids_forget_routes(host);
         host->opensm.resweep = true;
@@ -90,6 +87,8 @@ static bool take_effect(struct world *world, struct host *host, const struct act
 static void perform(void *context, const struct action *action)
 {
     struct host *host = context;
+    if (action->kind == ACTION_PREPARE) /* the trade is planned at once; only its files take time */
+        lids_prepare(host->world, host, action->may_trade_lids);
     host->supervisor.action = action;
     host->supervisor.acts_at = host->world->now + (chance(host->world, 30) ? TICK_MS : 0);
 }
