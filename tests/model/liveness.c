@@ -50,6 +50,13 @@ static void check_lapsed_fence(struct world *world, struct host *host)
                 host->index + 1);
 }
 
+void note_serving(struct world *world)
+{
+    if (world->now - world->served_at > TICK_MS)
+        world->served_since = world->now;
+    world->served_at = world->now;
+}
+
 void check_progress(struct world *world)
 {
     bool well = !world->split && network_is_calm(world) && !world->hosts[STRANGER].powered;
@@ -66,9 +73,7 @@ void check_progress(struct world *world)
         if (!host->opensm.serving || host->opensm.deaf)
             continue;
         check_outage(world, host);
-        if (world->now - world->served_at > TICK_MS)
-            world->served_since = world->now;
-        world->served_at = world->now;
+        note_serving(world);
     }
     check_failover(world);
 }

@@ -145,6 +145,8 @@ void opensm_tick(struct world *world, struct host *host)
     } else if (sm->state == SM_MASTER && world->now >= sm->serves_at) {
         if (!sm->serving)
             lids_sweep(world, host, true);
+        if (!sm->serving && !sm->deaf && host->index != STRANGER)
+            note_serving(world); /* it may be killed before this tick ends */
         sm->serving = true;
         if (sm->resweep)
             begin_sweep(world, host);

@@ -237,6 +237,7 @@ void check_new_master(struct world *world, struct host *host);
 void check_harm(struct world *world, const struct host *host, const char *how);
 void check_fence(struct world *world, const struct host *fencer, const struct host *target,
                  bool begins);
+void note_serving(struct world *world);
 void check_progress(struct world *world);
 void trace_hosts(struct world *world);
 /* One raised master that serves, standbys everywhere else, and no fence. */
