@@ -35,8 +35,9 @@ static struct {
     } items[WAITING_LIMIT];
 } waiting;
 
-static _Atomic uint64_t opensm_answers = 1;
-static uint64_t stalled_at_answers; /* equal to that while OpenSM is stalled */
+static _Atomic uint64_t opensm_answers;
+/* Equal to that while OpenSM is stalled, as one that has never served is. */
+static uint64_t stalled_at_answers;
 static struct bridge_report report = {.knows_joins = 1};
 static int64_t report_due;
 static _Thread_local bool is_receiver;

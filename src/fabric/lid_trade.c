@@ -64,6 +64,38 @@ struct member_lids lid_trade_lids(const struct lid_trade *trade, int master)
     return lids;
 }
 
+static int compare_switches(const void *guid, const void *node)
+{
+    uint64_t a = *(const uint64_t *)guid, b = ((const struct traded_switch *)node)->guid;
+    return (a > b) - (a < b);
+}
+
+const struct traded_switch *lid_trade_switch(const struct lid_trade *trade, uint64_t guid)
+{
+    return bsearch(&guid, trade->switches, trade->switch_count, sizeof *trade->switches,
+                   compare_switches);
+}
+
+size_t lid_trade_detour(const struct lid_trade *trade, const struct fabric_map *map, int successor,
+                        int switches[ROUTE_MAX_HOPS])
+{
+    const struct map_port *holder =
+        map_find_port(map, trade->guids[holder_of(trade->saved, trade->sm_lid)]);
+    int at = holder ? holder->at_switch : -1;
+    for (size_t count = 0; at >= 0 && count < ROUTE_MAX_HOPS;) {
+        const struct map_switch *seen = &map->switches.items[at];
+        const struct traded_switch *node = lid_trade_switch(trade, seen->guid);
+        if (!node || node->exits[successor][0] > seen->port_count)
+            break;
+        const struct map_link *link = &seen->links[node->exits[successor][0]];
+        switches[count++] = at;
+        if (link->to_port == 0)
+            return count;
+        at = link->to_switch;
+    }
+    return 0;
+}
+
 void lid_trade_apply(const struct lid_trade *trade, struct member_lids lids,
                      struct fabric_tables *tables)
 {

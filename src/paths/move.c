@@ -55,22 +55,17 @@ static bool set_routes(const void *context, size_t index, const struct smp *bloc
                            block->modifier, set->data);
 }
 
-static int compare_switches(const void *guid, const void *node)
-{
-    uint64_t a = *(const uint64_t *)guid, b = ((const struct traded_switch *)node)->guid;
-    return (a > b) - (a < b);
-}
-
-/* Writes the blocks that hold the LIDs from `lid` on. The nearest switches come first, so that what
- * a far one sends our way finds us. */
-static void move_routes(struct moving moving, uint16_t lid, struct amended *result)
+/* Writes the blocks that hold the LIDs from `lid` on, in those switches of the map; in all if
+ * `chosen` is NULL. Then the nearest come first, so that what a far one sends our way finds us. */
+static void move_routes(struct moving moving, uint16_t lid, const int *chosen, size_t count,
+                        struct amended *result)
 {
     const struct pointer *pointer = moving.pointer;
     const struct lid_trade *trade = moving.trade;
     LIST(struct smp) gets = {0};
-    LIST_EACH(seen, &pointer->map->switches) {
-        const struct traded_switch *node = bsearch(
-            &seen->guid, trade->switches, trade->switch_count, sizeof *node, compare_switches);
+    for (size_t i = 0; i < (chosen ? count : pointer->map->switches.count); i++) {
+        const struct map_switch *seen = &pointer->map->switches.items[chosen ? chosen[i] : (int)i];
+        const struct traded_switch *node = lid_trade_switch(trade, seen->guid);
         for (unsigned at = lid; node && at < lid + trade->lids_per_port; at += LFT_BLOCK) {
             *LIST_ADD(&gets) = smp_get(seen->route, IB_ATTR_LINEARFORWTBL, at / LFT_BLOCK);
             *LIST_ADD(&moving.switches) = node;
@@ -84,17 +79,23 @@ static void move_routes(struct moving moving, uint16_t lid, struct amended *resu
 
 /* Hosts need only the successor's port and the routes to the SM's LID, so those come first. */
 bool move_sm_lid(const struct pointer *pointer, const struct lid_trade *trade, int successor,
-                 struct amended *result)
+                 struct moved *result)
 {
     struct moving moving = {pointer, trade, lid_trade_lids(trade, successor)};
     move_port(moving, successor);
     if (read_lid(pointer, trade->guids[successor]) != trade->sm_lid)
         return false;
-    move_routes(moving, trade->sm_lid, result);
+    int detour[ROUTE_MAX_HOPS];
+    size_t hops = lid_trade_detour(trade, pointer->map, successor, detour);
+    move_routes(moving, trade->sm_lid, detour, hops, &result->routes);
+    int64_t detoured_at = result->routes.silent ? 0 : result->routes.last_at;
+    result->routes.silent = 0;
+    move_routes(moving, trade->sm_lid, NULL, 0, &result->routes);
+    result->reachable_at = detoured_at ?: result->routes.last_at;
     for (int member = 0; member < MAX_MEMBERS; member++) {
         uint16_t lid = moving.lids.of[member];
         if (lid && lid / LFT_BLOCK != trade->sm_lid / LFT_BLOCK)
-            move_routes(moving, lid, &(struct amended){0});
+            move_routes(moving, lid, NULL, 0, &(struct amended){0});
         if (member != successor)
             move_port(moving, member);
     }

@@ -2,6 +2,7 @@
 moving, and with hosts pointed at the successor."""
 
 import argparse
+import re
 import subprocess
 import sys
 import time
@@ -39,6 +40,12 @@ FAULTS: dict[str, Callable[[Member], object]] = {
     "handover": lambda master: master.cli("handover", timeout=TIMEOUT)}
 
 
+def far_apart(count: int) -> str:
+    """A tree with the members on its first and last leaves."""
+    return re.sub("sm2|observer", lambda name: "sm2" if name[0] == "observer" else "observer",
+                  fat_tree(count))
+
+
 def asking_hosts(fabric: Fabric, count: int) -> LinuxHosts:
     """Every host runs IPoIB. The last of those that ask is also the last to be pointed."""
     numbers = sorted({1, *range(count, 0, -max(1, count // ASKERS))})
@@ -62,7 +69,7 @@ def describe(gaps: list[float]) -> str:
 
 def measure_plain(report: Report, count: int, with_reboot: bool) -> float:
     """Returns the floor."""
-    with Fabric(fat_tree(count)) as fabric:
+    with Fabric(far_apart(count)) as fabric:
         pair = PlainPair(fabric)
         hosts = asking_hosts(fabric, count)
         await_idle([pair.master], 1, BUSY_WITH_ASKERS)
@@ -152,7 +159,7 @@ def measure_supervised(report: Report, count: int, faults: list[str], way: str,
                        floor: float) -> None:
     moves = way == "moving"
     report.line(f"smwarden, {way}", "")
-    with Fabric(fat_tree(count), options=None if moves else POINTING) as fabric:
+    with Fabric(far_apart(count), options=None if moves else POINTING) as fabric:
         fabric.start(TIMEOUT)
         hosts = asking_hosts(fabric, count)
         await_calm(fabric, hosts)

@@ -110,6 +110,34 @@ TEST(a_move_writes_what_the_replay_will_and_can_be_repeated)
 }
 END_TEST
 
+/* The successor is at switch 10, the old master at 13, and 11 and 12 each join the two. */
+TEST(the_detour_follows_the_saved_route_from_the_old_masters_switch)
+{
+    const struct map_link none = {-1, -1};
+    struct map_link ours[] = {none, {-1, 0}, {1, -1}, {2, -1}}, spine[] = {none, {0, -1}, {3, -1}},
+                    theirs[] = {none, {-1, 1}, {1, -1}, {2, -1}};
+    struct map_switch switches[] = {{10, .port_count = 3, .links = ours},
+                                    {11, .port_count = 2, .links = spine},
+                                    {12, .port_count = 2, .links = spine},
+                                    {13, .port_count = 3, .links = theirs}};
+    struct map_port ports[] = {{0xb, .at_switch = 0}, {0xa, .at_switch = 3}};
+    struct fabric_map map = {.switches = {switches, 4}, .ports = {ports, 2}};
+    AUTO_FREE struct lid_trade *trade = xcalloc(1, sizeof *trade + 4 * sizeof *trade->switches);
+    *trade = (struct lid_trade){{0xa, 0xb}, {{1, 2}}, .sm_lid = 1, .switch_count = 4};
+    for (int i = 0; i < 4; i++)
+        trade->switches[i] = (struct traded_switch){10 + i, .exits[1] = {i == 3 ? 3 : 1}};
+    int detour[ROUTE_MAX_HOPS];
+    ck_assert_uint_eq(lid_trade_detour(trade, &map, 1, detour), 3);
+    ck_assert_mem_eq(detour, ((int[]){3, 2, 0}), 3 * sizeof *detour);
+
+    trade->switches[2].exits[1][0] = 2; /* a loop */
+    ck_assert_uint_eq(lid_trade_detour(trade, &map, 1, detour), 0);
+    trade->switches[2].exits[1][0] = 1;
+    theirs[3] = none;
+    ck_assert_uint_eq(lid_trade_detour(trade, &map, 1, detour), 0);
+}
+END_TEST
+
 TEST(no_lid_is_traded_but_a_members)
 {
     CLEANUP(tables_free) struct fabric_tables tables;

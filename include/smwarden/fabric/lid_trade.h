@@ -41,6 +41,14 @@ struct member_lids lid_trade_lids(const struct lid_trade *trade, int master);
 void lid_trade_apply(const struct lid_trade *trade, struct member_lids lids,
                      struct fabric_tables *tables);
 
+/* NULL if the saved tables lack it. */
+const struct traded_switch *lid_trade_switch(const struct lid_trade *trade, uint64_t guid);
+/* Whatever is sent to the SM's LID comes to its old holder's switch. So hosts reach `successor`,
+ * whose map this is, once the switches on the way from there are rewritten. Returns how many those
+ * are, with their indexes in `map`, or zero if that way is not whole. */
+size_t lid_trade_detour(const struct lid_trade *trade, const struct fabric_map *map, int successor,
+                        int switches[ROUTE_MAX_HOPS]);
+
 /* Each edits what was read from the fabric so that the members have `lids`, and returns whether it
  * must be written. */
 bool lid_trade_port(struct member_lids lids, int member, uint16_t *lid);

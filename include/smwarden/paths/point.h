@@ -22,11 +22,15 @@ void reregister_hosts(const struct pointer *pointer, uint16_t sm_lid, struct ame
  * that faces it. */
 void set_own_membership(const struct pointer *pointer, bool full, struct amended *result);
 
-/* Gives `successor` the SM's LID, and adds what it takes for hosts to reach it to `result`. Does
- * nothing and returns false if its port cannot have that LID, or if an OpenSM has already given
- * the port another SM LID. */
+struct moved {
+    struct amended routes; /* to the SM's LID */
+    int64_t reachable_at;  /* since when those lead every host to the successor */
+};
+
+/* Gives `successor` the SM's LID. Does nothing and returns false if its port cannot have that LID,
+ * or if an OpenSM has already given the port another SM LID. */
 bool move_sm_lid(const struct pointer *pointer, const struct lid_trade *trade, int successor,
-                 struct amended *result);
+                 struct moved *result);
 /* The LID that the port has now; zero if it does not answer. */
 uint16_t read_lid(const struct pointer *pointer, uint64_t guid);
 

@@ -28,7 +28,8 @@ struct job {
     bool reregister;
 
     int64_t started;
-    struct amended routes, ports;
+    struct moved moved;
+    struct amended ports;
 };
 
 static const struct lid_trade *trade_of(const struct job *job)
@@ -53,7 +54,7 @@ static void steer_to_us(struct job *job)
     if (is_limited_as_standby(job))
         set_own_membership(&job->pointer, true, &keys);
     if (!keys.silent &&
-        (!trade_of(job) || move_sm_lid(&job->pointer, trade_of(job), job->member, &job->routes)))
+        (!trade_of(job) || move_sm_lid(&job->pointer, trade_of(job), job->member, &job->moved)))
         point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, job->reregister, &job->ports);
 }
 
@@ -100,7 +101,7 @@ static void run_job(void *context)
 static void journal_job(const struct job *job, bool whole)
 {
     const struct node *node = job->paths->node;
-    const struct amended *ports = &job->ports, *routes = &job->routes;
+    const struct amended *ports = &job->ports, *routes = &job->moved.routes;
     const char *why = job->kind == STEER_BACK ? ", since our takeover came to nothing" : "";
     struct short_text took = text_duration(MAX(ports->last_at - job->started, 1));
     if (routes->changed)
@@ -126,7 +127,7 @@ static void note_hosts_reach(struct pointing *pointing, const struct job *job)
         return;
     pointing->hosts_lid = job->sm_lid;
     pointing->hosts_lid_at =
-        job->trade && !job->ports.changed ? job->routes.last_at : job->ports.last_at;
+        job->trade && !job->ports.changed ? job->moved.reachable_at : job->ports.last_at;
 }
 
 static void job_done(void *context)
