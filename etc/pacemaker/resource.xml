@@ -1,4 +1,4 @@
-<!-- One subnet as a promotable clone. See pacemaker.md for how to load it. -->
+<!-- One subnet as a promotable clone. See docs/guide/pacemaker.md for how to load it. -->
 <clone id="sm-rail0-clone">
   <meta_attributes id="sm-rail0-clone-meta">
     <nvpair id="sm-rail0-promotable" name="promotable" value="true"/>

@@ -1,4 +1,4 @@
-# See docs/kubernetes.md. A part that is off gets no permissions.
+# See docs/guide/kubernetes.md. A part that is off gets no permissions.
 
 # Required: an image built from etc/kubernetes/Containerfile, with its tag.
 image: ""
