@@ -1,4 +1,4 @@
-# make install [DESTDIR=...] [prefix=...]; see docs/install.md.
+# make install [DESTDIR=...] [prefix=...]; see docs/guide/install.md.
 
 PREFIX ?= /usr/local
 prefix ?= $(PREFIX)
@@ -16,6 +16,8 @@ sysusersdir ?= $(prefix)/lib/sysusers.d
 # logrotate and Pacemaker look in one place only. Under a private prefix, nothing leaves it.
 system_wide := $(filter /usr /usr/local,$(prefix))
 sysconfdir ?= $(if $(system_wide),,$(prefix))/etc
+# OpenSM loads its plugin by name, and RHEL's loader does not look in /usr/local/lib.
+libdir ?= $(if $(system_wide),$(shell pkg-config --variable=libdir libibumad),$(prefix)/lib)
 ocfdir ?= $(if $(system_wide),/usr,$(prefix))/lib/ocf/resource.d
 
 FIRST_RUN_CHECK := $(BUILD)/share/smwarden-first-run-check
@@ -24,9 +26,10 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,smwardend smwarden smwarden-agent smwarden
 GENERATED := $(addprefix $(BUILD)/share/,smwarden.1 smwarden.yaml.5 smwarden.bash)
 EXAMPLES := etc/smwarden.yaml \
 	$(wildcard $(addprefix etc/,keepalived/* pacemaker/* prometheus/* grafana/* kubernetes/*))
-DOCUMENTS := README.md CHANGELOG.md COPYING $(wildcard docs/*.md)
+DOCUMENTS := README.md CHANGELOG.md COPYING $(wildcard docs/*.md docs/*/*.md)
 
-.PHONY: programs install install-supervisor install-daemon install-cli install-agent uninstall
+.PHONY: programs install install-supervisor install-daemon install-cli install-agent uninstall \
+	install-plugin install-spank install-kube
 all programs: $(PROGRAMS) $(GENERATED) $(FIRST_RUN_CHECK)
 
 $(FIRST_RUN_CHECK): scripts/first-run-check
@@ -44,9 +47,9 @@ ifeq ($(filter uninstall,$(MAKECMDGOALS)),)
 put = install -D -m $(1) -t '$(DESTDIR)$(3)' $(2)
 put_filled = $(put) && cd '$(DESTDIR)$(3)' && sed -i -e 's|@bindir@|$(bindir)|g' \
 	-e 's|@sbindir@|$(sbindir)|g' -e 's|@sysconfdir@|$(sysconfdir)|g' $(notdir $(2))
-# Installed, the documents are all in one directory, and etc is examples.
-put_documents = $(put) && cd '$(DESTDIR)$(3)' && sed -i -E \
-	-e 's,\]\((\.\./)?etc/,](examples/,g' -e 's,\]\((\.\.|docs)/,](,g' $(notdir $(2))
+# Installed, the documents lie as they do here, and etc is examples.
+put_documents = $(put) && cd '$(DESTDIR)$(3)' && \
+	sed -i -E 's,(\]\((\.\./)*)etc/,\1examples/,g' $(notdir $(2))
 put_setting = $(foreach file,$(2),{ test -e '$(DESTDIR)$(3)/$(notdir $(file))' || \
 	$(call put,$(1),$(file),$(3)); } &&) true
 install-daemon install-cli install-agent: programs
@@ -75,7 +78,9 @@ install-daemon:
 	$(call put_filled,755,etc/ocf/smwarden,$(ocfdir)/smwarden)
 	$(call put_setting,644,etc/logrotate/smwarden,$(sysconfdir)/logrotate.d)
 	$(call put,755,$(wildcard etc/hooks/*),$(datadir)/smwarden/hooks)
-	$(call put_documents,644,$(DOCUMENTS),$(docdir))
+	$(foreach folder,$(sort $(dir $(DOCUMENTS))),$(call put_documents,644,$(foreach file, \
+		$(DOCUMENTS),$(if $(filter $(folder),$(dir $(file))),$(file))),$(docdir)/$(folder)) && \
+		cd '$(CURDIR)' &&) true
 	$(foreach file,$(EXAMPLES), \
 		$(call put,644,$(file),$(docdir)/examples/$(patsubst etc/%,%,$(dir $(file)))) &&) true
 	$(if $(filter uninstall,$(MAKECMDGOALS)),,install -d '$(DESTDIR)$(sysconfdir)/smwarden')
@@ -91,6 +96,18 @@ install-agent:
 	$(call put_setting,644,systemd/agent.env,$(sysconfdir)/smwarden)
 	$(call put_setting,644,etc/slurm/hooks.conf,$(sysconfdir)/smwarden/slurm)
 	$(call put,755,$(filter-out %.conf,$(wildcard etc/slurm/*)),$(sysconfdir)/smwarden/slurm)
+
+install-plugin: $(PLUGIN)
+	$(call put,644,$<,$(libdir))
+
+install-spank: $(SPANK)
+	$(call put,644,$<,$(pkglibdir))
+
+# smwarden-kube reaches a cluster in an image (etc/kubernetes/Containerfile), so no package has it and
+# `make install` leaves it out.
+install-kube: kube
+	$(call put,755,$(KUBE),$(bindir))
+	$(call put,644,$(BUILD)/lib/libsmwarden-sl.so,$(pkglibdir))
 
 # Settings and state stay.
 uninstall: install

@@ -1,4 +1,4 @@
-# See docs/install.md. Without systemd's macros, as on Debian, these stand in.
+# See docs/guide/install.md. Without systemd's macros, as on Debian, these stand in.
 %{!?_unitdir:%global _unitdir /usr/lib/systemd/system}
 %{!?_sysusersdir:%global _sysusersdir /usr/lib/sysusers.d}
 %bcond_without plugin
@@ -15,7 +15,7 @@
     printf '%%d.%%02d' $((number / 65536)) $((number / 256 %% 256)))
 
 Name:           smwarden
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Supervisor that fails OpenSM over between InfiniBand SM nodes
 License:        BSD-2-Clause

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs tests/fabric/test_*.py and tests/integration/test_*.py, several at a time.
+"""Runs tests/fabric/*/test_*.py and tests/integration/test_*.py, several at a time.
 
 Each test runs in a process of its own, so setUpClass would gain nothing: the tests of a class
 that defines it, or of a module with setUpModule, run together instead. A class with `alone = True`
@@ -27,7 +27,7 @@ from types import ModuleType
 from typing import Any, Iterator, NamedTuple, Optional, TextIO
 
 TESTS = Path(__file__).resolve().parent
-SUITES = ("integration", "fabric")
+SUITES = ("integration/test_*.py", "fabric/*/test_*.py")
 JOB_TIMEOUT = int(os.environ.get("RIG_TEST_LIMIT", 600))
 LAST_WORDS_TIMEOUT = 30
 
@@ -38,7 +38,7 @@ class Job(NamedTuple):
     alone: bool = False
 
     def label(self, test: str) -> str:
-        return f"{self.file.parent.name}/{self.file.stem}.{test}"
+        return f"{self.file.parent.relative_to(TESTS)}/{self.file.stem}.{test}"
 
 
 class Outcome(NamedTuple):
@@ -243,7 +243,7 @@ def main() -> int:
     if arguments.opensm:
         os.environ["RIG_OPENSM"] = os.path.abspath(arguments.opensm)
     names = [name.removeprefix("tests/").removesuffix(".py") for name in arguments.names]
-    jobs = [job for suite in SUITES for file in sorted((TESTS / suite).glob("test_*.py"))
+    jobs = [job for suite in SUITES for file in sorted(TESTS.glob(suite))
             for job in find_jobs(file, names)] * arguments.repeat
     if not jobs:
         parser.error("no test has such a name")

@@ -1,5 +1,5 @@
 # smwarden-agent on every node. NOT RUN ON A KUBERNETES CLUSTER: the tests run only its commands.
-# docs/maintenance.md says how to make the image and the ConfigMap.
+# docs/reference/smwarden-kube.md says how to make the image and the ConfigMap.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,7 +20,7 @@ spec:
         - operator: Exists
       containers:
         - name: agent
-          image: registry.example/smwarden-agent:0.1.0
+          image: registry.example/smwarden-agent:0.2.0
           command: ["smwarden-agent", "serve", "--listen", "0.0.0.0:9471",
                     "--state-dir", "/var/lib/smwarden-agent",
                     "--public-key", "/etc/smwarden/cluster.key.pub",

@@ -10,7 +10,7 @@ spec:
   # Leaves the library and the job's variables for the workload, whose image needs only a shell.
   initContainers:
     - name: qos
-      image: registry.example/smwarden-agent:0.1.0
+      image: registry.example/smwarden-agent:0.2.0
       command: ["sh", "-c",
                 "cp /usr/lib/smwarden/libsmwarden-sl.so /smwarden/ && smwarden-agent env \"$JOB\" --state-dir /var/lib/smwarden-agent --library /smwarden/libsmwarden-sl.so >/smwarden/env"]
       env:

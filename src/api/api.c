@@ -1,5 +1,5 @@
 /* Listening. */
-#include "doors.h"
+#include "listener.h"
 
 #include "smwarden/base/file.h"
 #include "smwarden/net/address.h"
@@ -15,8 +15,8 @@ enum {
 };
 
 struct api {
-    const struct backend *backend;
-    struct entrance entrances[DOORS];
+    const struct node *node;
+    struct listener listeners[LISTENERS];
     char *socket_path;
     struct buf certificate, key;
 };
@@ -29,47 +29,46 @@ static unsigned plain_connections(void)
     return MIN(files.rlim_cur / 3, CONNECTIONS);
 }
 
-static bool open_door(struct api *api, enum door door, int fd, struct error *error)
+static bool open_listener(struct api *api, enum listener_kind kind, int fd, struct error *error)
 {
-    struct entrance *entrance = &api->entrances[door];
-    *entrance = (struct entrance){api->backend, door, NULL};
+    struct listener *listener = &api->listeners[kind];
+    *listener = (struct listener){api->node, kind, NULL};
     struct http_server_options options = {
         .listen_fd = fd,
         .body_limit = BODY_LIMIT,
-        .connection_limit = door == DOOR_PLAIN ? plain_connections() : OTHER_CONNECTIONS,
-        .tls_certificate = door == DOOR_TLS ? api->certificate.data : NULL,
+        .connection_limit = kind == LISTEN_PLAIN ? plain_connections() : OTHER_CONNECTIONS,
+        .tls_certificate = kind == LISTEN_TLS ? api->certificate.data : NULL,
         .tls_key = api->key.data,
         .handle = routes_dispatch,
-        .context = entrance,
-        .lanes = routes_lane_count(),
-        .lane_of = routes_lane_of,
+        .context = listener,
+        .queues = routes_queue_count(),
+        .queue_of = routes_queue_of,
         .paced = true,
     };
-    return fd >= 0 &&
-           (entrance->server = http_server_new(api->backend->node->loop, &options, error));
+    return fd >= 0 && (listener->server = http_server_new(api->node->loop, &options, error));
 }
 
 static bool open_tls(struct api *api, struct error *error)
 {
-    const struct config *config = api->backend->node->config;
+    const struct config *config = api->node->config;
     AUTO_FREE char *permitted = secret_load(config->api.tls_key, error);
     return permitted &&
            file_read_text(config->api.tls_certificate, PEM_LIMIT, &api->certificate, error) &&
            file_read_text(config->api.tls_key, PEM_LIMIT, &api->key, error) &&
-           open_door(api, DOOR_TLS, address_bind(config->api.tls_listen, SOCK_STREAM, error),
-                     error);
+           open_listener(api, LISTEN_TLS, address_bind(config->api.tls_listen, SOCK_STREAM, error),
+                         error);
 }
 
-struct api *api_start(const struct backend *backend, struct error *error)
+struct api *api_start(const struct node *node, struct error *error)
 {
-    const struct config *config = backend->node->config;
+    const struct config *config = node->config;
     struct api *api = xcalloc(1, sizeof *api);
-    api->backend = backend;
+    api->node = node;
     api->socket_path = xasprintf("%s/control.sock", config->run_dir);
-    if (open_door(api, DOOR_PLAIN, address_bind(config_listen_address(config), SOCK_STREAM, error),
-                  error) &&
+    if (open_listener(api, LISTEN_PLAIN,
+                      address_bind(config_listen_address(config), SOCK_STREAM, error), error) &&
         (!config->api.tls_listen || open_tls(api, error)) &&
-        open_door(api, DOOR_CONTROL, address_listen_unix(api->socket_path, error), error))
+        open_listener(api, LISTEN_CONTROL, address_listen_unix(api->socket_path, error), error))
         return api;
     api_stop(api);
     return NULL;
@@ -77,10 +76,10 @@ struct api *api_start(const struct backend *backend, struct error *error)
 
 void api_stop(struct api *api)
 {
-    if (api->entrances[DOOR_CONTROL].server)
+    if (api->listeners[LISTEN_CONTROL].server)
         unlink(api->socket_path);
-    for (int door = 0; door < DOORS; door++)
-        http_server_free(api->entrances[door].server);
+    for (int kind = 0; kind < LISTENERS; kind++)
+        http_server_free(api->listeners[kind].server);
     buf_free(&api->certificate);
     buf_free(&api->key);
     free(api->socket_path);

@@ -1,5 +1,5 @@
 /* The status page. It is the same for everybody: its script fetches all data from the API. */
-#include "smwarden/api/api.h"
+#include "smwarden/supervisor/request.h"
 
 #include "smwarden/net/key.h"
 
@@ -18,7 +18,7 @@ EMBED(page_links, "links.js");
 EMBED(page_status, "status.js");
 
 /* The nonce lets the browser run this script and no other, should markup ever slip in. */
-static void get_page(const struct backend *backend, struct http_request *request)
+static void get_page(void *state, struct request *request)
 {
     AUTO_FREE char *nonce = xasprintf("%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
     AUTO_FREE char *script =
@@ -26,7 +26,7 @@ static void get_page(const struct backend *backend, struct http_request *request
     AUTO_FREE char *marked = text_replace(page_html, "{nonce}", nonce);
     AUTO_FREE char *styled = text_replace(marked, "{style}", page_style);
     AUTO_FREE char *page = text_replace(styled, "{script}", script);
-    http_reply(request, 200, "text/html; charset=utf-8", page, strlen(page));
+    reply(request, 200, "text/html; charset=utf-8", page, strlen(page));
 }
 
-ROUTE(page_route, "GET", "/", ACCESS_OPEN, get_page, "The status page.");
+ROUTES(NULL, {"GET", "/", ACCESS_OPEN, get_page, "The status page."});

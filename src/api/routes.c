@@ -1,65 +1,73 @@
-/* Finds the route for a request. */
-#include "doors.h"
+/* From an HTTP request to its route; and the routes of the API itself. */
+#include "listener.h"
 
-REGISTRY(routes, struct api_route);
-
-static bool serves(const struct api_route *route, const char *path)
+static const char *method_of(const struct http_request *http)
 {
-    size_t length = strlen(route->path);
-    return length > 1 && route->path[length - 1] == '/' ? text_after(path, route->path) != NULL
-                                                        : text_equal(path, route->path);
-}
-
-/* The route for the request's path and method; failing that one for its path, or NULL. */
-static const struct api_route *const *find_route(const struct http_request *request, bool *exact)
-{
-    const char *method = text_equal(http_method(request), "HEAD") ? "GET" : http_method(request);
-    const struct api_route *const *found = NULL;
-    *exact = false;
-    REGISTRY_EACH(entry, routes) {
-        if (*exact || !serves(*entry, http_path(request)))
-            continue;
-        found = entry;
-        *exact = text_equal((*entry)->method, method);
-    }
-    return found;
+    return text_equal(http_method(http), "HEAD") ? "GET" : http_method(http);
 }
 
 /* The last is for requests that match no route. */
-size_t routes_lane_count(void)
+size_t routes_queue_count(void)
 {
-    return __stop_registry_routes - __start_registry_routes + 1;
+    return route_count() + 1;
 }
 
-size_t routes_lane_of(const struct http_request *request)
+size_t routes_queue_of(const struct http_request *http)
 {
-    bool exact;
-    const struct api_route *const *found = find_route(request, &exact);
-    return exact ? (size_t)(found - __start_registry_routes) : routes_lane_count() - 1;
+    size_t index = route_find(method_of(http), http_path(http), false);
+    const struct api_route *route = route_at(index, NULL);
+    return route && text_equal(route->method, method_of(http)) ? index : route_count();
 }
 
-void routes_dispatch(struct http_request *request, void *context)
+static void answer_client(struct answer *answer, void *http)
 {
-    const struct entrance *entrance = context;
-    bool exact;
-    const struct api_route *const *found = find_route(request, &exact);
-    if (!found)
-        http_reply_error(request, 404, "no such path; /v1/routes lists them");
-    else if (!exact)
-        http_reply_error(request, 405, "this path takes %s", (*found)->method);
-    else if (api_admit(request, (*found)->access))
-        (*found)->handle(entrance->backend, request);
+    http_reply(http, answer->status, answer->type.text, buf_text(&answer->body), answer->body.size);
 }
 
-static void list_routes(const struct backend *backend, struct http_request *request)
+void routes_dispatch(struct http_request *http, void *context)
+{
+    struct listener *listener = context;
+    size_t index = route_find(method_of(http), http_path(http), false);
+    const struct api_route *route = route_at(index, NULL);
+    if (!route) {
+        http_reply_error(http, 404, "no such path; /v1/routes lists them");
+    } else if (!text_equal(route->method, method_of(http))) {
+        http_reply_error(http, 405, "this path takes %s", route->method);
+    } else if (text_equal(route->path, PEER_CALL_PATH)) {
+        peers_serve(listener->node->peers, http);
+    } else {
+        struct request *request =
+            request_new(listener->node, index, http_path(http), http_query(http), http_body(http),
+                        answer_client, http);
+        request->http = http;
+        access_check(listener, request, route);
+    }
+}
+
+json_t *api_routes(void)
 {
     static const char *const names[] = {"open", "jobs", "admin", "peer", "host"};
     json_t *list = json_array();
-    REGISTRY_EACH(entry, routes)
-        json_array_append_new(list, json_pack("{ss ss ss ss?}", "method", (*entry)->method, "path",
-                                              (*entry)->path, "access", names[(*entry)->access],
-                                              "summary", (*entry)->summary));
-    http_reply_json(request, 200, json_pack("{so}", "routes", list));
+    const struct api_route *route;
+    for (size_t i = 0; (route = route_at(i, NULL)); i++)
+        if (route->access != ACCESS_MEMBER)
+            json_array_append_new(list,
+                                  json_pack("{ss ss ss ss sb}", "method", route->method, "path",
+                                            route->path, "access", names[route->access], "summary",
+                                            route->summary, "on_leader", route->on_leader_ms != 0));
+    return list;
 }
 
-ROUTE(routes_route, "GET", "/v1/routes", ACCESS_OPEN, list_routes, "This list.");
+static void get_routes(void *state, struct request *request)
+{
+    reply_json(request, json_pack("{so}", "routes", api_routes()));
+}
+
+static void get_health(void *state, struct request *request)
+{
+    reply(request, 200, "text/plain", "ok\n", strlen("ok\n"));
+}
+
+ROUTES(NULL, {"GET", "/healthz", ACCESS_OPEN, get_health, "200 while the supervisor's loop runs."},
+       {"GET", "/v1/routes", ACCESS_OPEN, get_routes, "This list."},
+       {"POST", PEER_CALL_PATH, ACCESS_PEER, NULL, "Sealed calls between members."});

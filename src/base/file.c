@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -72,10 +74,9 @@ static const char *advice(int cause)
 }
 
 static bool replace(const char *path, const void *data, size_t size, mode_t mode, bool durable,
-                    struct error *error)
+                    const char *suffix, struct error *error)
 {
-    /* One fixed name, so that crashes cannot pile up leftovers. */
-    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    AUTO_FREE char *draft = xasprintf("%s.%s", path, suffix);
     unlink(draft);
     AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0 || fchmod(fd, mode) != 0 || !fd_write_all(fd, data, size) ||
@@ -88,15 +89,26 @@ static bool replace(const char *path, const void *data, size_t size, mode_t mode
     return !durable || sync_parent(path) || FAIL(error, "cannot write %s: %m", path);
 }
 
+/* The draft has one fixed name, so that crashes cannot pile up leftovers. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, struct error *error)
 {
-    return replace(path, data, size, mode, true, error);
+    return replace(path, data, size, mode, true, "new", error);
+}
+
+bool file_write_shared(const char *path, const void *data, size_t size, mode_t mode,
+                       struct error *error)
+{
+    uint64_t number = 0;
+    AUTO_FREE char *suffix =
+        getrandom(&number, sizeof number, 0) > 0 ? xasprintf("%" PRIx64 ".new", number) : NULL;
+    return suffix ? replace(path, data, size, mode, true, suffix, error)
+                  : FAIL(error, "cannot write %s: %m", path);
 }
 
 bool file_write_volatile(const char *path, const void *data, size_t size, mode_t mode,
                          struct error *error)
 {
-    return replace(path, data, size, mode, false, error);
+    return replace(path, data, size, mode, false, "new", error);
 }
 
 bool file_exists(const char *path)

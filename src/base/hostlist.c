@@ -254,3 +254,32 @@ void hostlist_free(struct hostlist *list)
     free(list->items);
     *list = (struct hostlist){0};
 }
+
+/* An address has no domain. */
+static size_t short_length(const char *name)
+{
+    return name[strspn(name, "0123456789.")] ? strcspn(name, ".") : strlen(name);
+}
+
+bool host_is_same(const char *a, const char *b)
+{
+    size_t length = MIN(strlen(a), strlen(b));
+    return length > 0 && short_length(a) == short_length(b) && strncasecmp(a, b, length) == 0 &&
+           (!a[length] || a[length] == '.') && (!b[length] || b[length] == '.');
+}
+
+char *host_key(const char *name)
+{
+    char *key = text_lower(name);
+    key[short_length(name)] = '\0';
+    return key;
+}
+
+void hostlist_to_keys(struct hostlist *list)
+{
+    LIST_EACH(name, list) {
+        AUTO_FREE char *whole = *name;
+        *name = host_key(whole);
+    }
+    hostlist_sort(list);
+}

@@ -206,3 +206,12 @@ json_t *journal_merge(const json_t *lists)
             json_array_append(merged, next);
     }
 }
+
+const struct field journal_query_fields[] = {
+    FIELD("since", INT, struct journal_query, since_ms),
+    FIELD("until", INT, struct journal_query, until_ms),
+    FIELD("limit", INT, struct journal_query, limit),
+    FIELD("kinds", TEXT, struct journal_query, kinds),
+    FIELD("id", TEXT, struct journal_query, id),
+    {0},
+};

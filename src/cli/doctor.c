@@ -19,6 +19,7 @@ static json_t *examine_file(struct cli *cli, struct error *error)
     json_t *findings = json_array();
     doctor_check_oversubscription(topology, findings);
     doctor_check_cabling(topology, findings);
+    doctor_check_slow_links(topology, findings);
     doctor_add(findings, DOCTOR_NOTE, "fabric", "run the doctor on a member, without --from",
                "a file shows no firmware, routes, members or options, so they were not checked");
     return findings;
@@ -35,8 +36,9 @@ static json_t *examine_here(const struct config *config, struct error *error)
     json_auto_t *request = doctor_site_request(config, &options, "", findings);
     doctor_site_add_facts(request, config->self, doctor_host_facts(config->opensm.binary));
     AUTO_KEY_FILES struct key_files keys = key_files_of_member(config, &options);
-    struct discovery discovery = {.port = key_files_open_port(&keys, error)};
-    doctor_site_examine(request, &discovery, error->text, findings);
+    struct discovery discovery = {key_files_open_port(&keys, error),
+                                  .abort = &(atomic_bool){false}};
+    doctor_site_examine(request, &discovery, NULL, error->text, findings);
     mad_port_close(discovery.port);
     return findings;
 }

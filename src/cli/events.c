@@ -93,10 +93,6 @@ static json_t *fetch(struct cli *cli, const char *query, uint64_t limit, json_t 
     json_object_foreach(cursors, name, last)
         if (text_is_name(name, SIZE_MAX))
             buf_printf(&url, "&after.%s=%lld", name, json_integer_value(last));
-    /* Release 0.1.0 knows only its own events, and only this parameter. */
-    if (json_object_size(cursors) == 1 && !strstr(query, "all=1"))
-        buf_printf(&url, "&after=%lld",
-                   json_integer_value(json_object_iter_value(json_object_iter(cursors))));
     return cli_call_json(cli, (struct http_call){.url = url.data, .timeout_ms = TIMEOUT_MS}, NULL,
                          NULL, error);
 }
@@ -151,17 +147,12 @@ static int run(struct cli *cli)
         return cli_fail(cli, "--limit takes a whole number above 0");
     if (!read_filters(cli, &query, &error))
         return cli_fail(cli, "%s", error.text);
-    size_t filters = query.size;
+
     buf_puts(&query, cli_flag(cli, "local") ? "" : "&all=1");
     json_auto_t *first =
         fetch(cli, buf_text(&query), MIN(limit, JOURNAL_MOST_FOUND), cursors, &error);
     if (!first)
         return cli_fail(cli, "%s", error.text);
-    if (!json_object_get(first, "members")) {
-        if (filters)
-            return cli_fail(cli, "this member runs a release that cannot select events");
-        buf_truncate(&query, 0);
-    }
     explain(cli, first);
     if (cli->json && !cli_flag(cli, "follow"))
         cli_print_json(first);

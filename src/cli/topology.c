@@ -173,7 +173,8 @@ COMMAND(accept_command) = {
     .summary = "Take the fabric as it is now for how it should be.",
     .details =
         "On every member, `topology diff` then compares with it, and each link's present "
-        "width and speed count as its full ones. With items, only those are accepted. An item "
+        "width and speed count as its full ones, unless it has always been slower than its "
+        "neighbours. With items, only those are accepted. An item "
         "is the name or GUID of a host or switch, or SWITCH/PORT for one cable. A replaced "
         "switch is still expected to have the old one's cables. What is accepted as gone leaves "
         "the exports."};

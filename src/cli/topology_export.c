@@ -77,29 +77,15 @@ static bool export_file(struct export *export, const char *path)
                                  &export->notes, &export->error);
 }
 
-/* Release 0.1.0 knows only the fabric as it is now. */
-static bool export_from_old_daemon(struct export *export)
-{
-    struct cli *cli = export->cli;
-    const struct config *config = cli->url ? NULL : cli_config(cli, NULL);
-    const char *path = config && !export->options.domains ? config->topology.domains_file : NULL;
-    if (!cli_flag(cli, "live"))
-        topo_note(&export->notes, "this member runs an older release, and gives only what is up");
-    return (!path || (export->options.domains = topo_domains_load(path, &export->error))) &&
-           export_topology(export, cli_topology(cli, NULL, CURRENT_URL, NULL, &export->error));
-}
-
 /* Gives what the daemon itself would write. */
 static bool export_from_daemon(struct export *export)
 {
     struct topo_export_options *options = &export->options;
     struct cli *cli = export->cli;
     bool live = cli_flag(cli, "live"), own_map = options->domains;
-    long status;
-    json_auto_t *domains =
-        cli_call_json(cli, (struct http_call){.url = DOMAINS_PATH}, NULL, &status, &export->error);
+    json_auto_t *domains = cli_request(cli, "GET", DOMAINS_PATH, NULL, &export->error);
     if (!domains)
-        return status == 404 && export_from_old_daemon(export);
+        return false;
     if (!own_map && *json_get_text(domains, "map_error"))
         return FAIL(&export->error, "%s", json_get_text(domains, "map_error"));
     options->reported = json_incref(json_object_get(domains, "hosts"));

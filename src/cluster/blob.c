@@ -36,6 +36,18 @@ json_t *blob_json(const struct blob *blob)
     return blob ? json_read(blob->data, blob->size, NULL) : NULL;
 }
 
+static void free_json(void *value)
+{
+    json_decref(value);
+}
+
+bool blob_decode_json(struct blob *blob, struct error *error)
+{
+    blob->free_value = free_json;
+    blob->value = json_read(blob->data, blob->size, error);
+    return blob->value != NULL;
+}
+
 bool blob_equal(const struct blob *a, const struct blob *b)
 {
     return b && memcmp(&a->digest, &b->digest, sizeof a->digest) == 0;
@@ -52,8 +64,16 @@ void blob_unref(struct blob *blob)
 {
     if (!blob || --blob->references > 0)
         return;
+    if (blob->value)
+        blob->free_value(blob->value);
     free(blob->data);
     free(blob);
+}
+
+void blob_replace(struct blob **held, struct blob *blob)
+{
+    blob_unref(*held);
+    *held = blob;
 }
 
 int64_t blob_tag(const struct blob *blob)

@@ -130,6 +130,8 @@ void peers_serve(struct peers *peers, struct http_request *request)
             return;
         }
     }
-    peer_fail(&incoming->call, "%s runs a version of smwarden that lacks this call",
+    peer_fail(&incoming->call,
+              "%s runs smwarden " SMWARDEN_VERSION
+              ", and takes this only from that release; ask it directly",
               peers->members[peers->self].name);
 }

@@ -1,4 +1,5 @@
 #include "smwarden/cluster/heartbeat.h"
+#include "smwarden/base/fields.h"
 
 #include "smwarden/core/view.h"
 
@@ -25,11 +26,6 @@ static uint64_t counter(const json_t *json, const char *key)
 static json_t *unless_zero(int64_t value)
 {
     return value ? json_integer(value) : NULL;
-}
-
-static json_t *unless_empty(const char *text)
-{
-    return *text ? json_text(text) : NULL;
 }
 
 static json_t *setting_to_json(struct setting setting)
@@ -219,132 +215,87 @@ static void manifest_from_json(json_t *json, struct manifest *manifest)
     }
 }
 
-static const char *const sweep_names[] = {"none", "ok", "failed"};
-static const char *const own_names[] = {"same", "behind", "edited"};
+static const char *const sweep_names[] = {"none", "ok", "failed", NULL};
+static const char *const own_names[] = {"same", "behind", "edited", NULL};
 
-static json_t *site_word_to_json(const struct site_word *site)
-{
-    const struct site_hashes *hashes = &site->hashes;
-    return json_pack(
-        "{sI sI sI sI sI sI ss sb so* sI so* so* ss sb}", "all", (json_int_t)hashes->all, "keys",
-        (json_int_t)hashes->keys, "routing", (json_int_t)hashes->routing, "built_keys",
-        (json_int_t)hashes->built_keys, "built_routing", (json_int_t)hashes->built_routing,
-        "partitions", (json_int_t)hashes->partitions, "sweep", sweep_names[site->sweep], "writing",
-        site->writing, "unwritten", unless_empty(site->unwritten), "named",
-        (json_int_t)hashes->named, "complaints", unless_zero(site->complaints), "complaint",
-        unless_empty(site->complaint), "own", own_names[site->own], "applying", site->applying);
-}
+#define BEAT(name, type, member, ...) FIELD(name, type, struct heartbeat, member, __VA_ARGS__)
+#define FIELDS(...)        \
+    (const struct field[]) \
+    {                      \
+        __VA_ARGS__,       \
+        {                  \
+            0              \
+        }                  \
+    }
+#define ALWAYS SIZE_MAX
+#define IF(part) offsetof(struct heartbeat, part.told)
 
-static void site_word_from_json(const json_t *json, struct site_word *site)
-{
-    site->told = json;
-    site->has_built_hashes = json_object_get(json, "built_keys");
-    site->hashes =
-        (struct site_hashes){json_get_int(json, "all"),           json_get_int(json, "keys"),
-                             json_get_int(json, "routing"),       json_get_int(json, "built_keys"),
-                             json_get_int(json, "built_routing"), json_get_int(json, "partitions"),
-                             json_get_int(json, "named")};
-    for (size_t i = 0; i < ARRAY_LEN(sweep_names); i++)
-        if (text_equal(json_get_text(json, "sweep"), sweep_names[i]))
-            site->sweep = i;
-    for (size_t i = 0; i < ARRAY_LEN(own_names); i++)
-        if (text_equal(json_get_text(json, "own"), own_names[i]))
-            site->own = i;
-    site->complaints = json_get_int(json, "complaints");
-    TEXT_COPY(site->complaint, json_get_text(json, "complaint"));
-    site->applying = json_get_bool(json, "applying");
-    site->writing = json_get_bool(json, "writing");
-    TEXT_COPY(site->unwritten, json_get_text(json, "unwritten"));
-}
-
-static json_t *paths_word_to_json(const struct paths_word *paths)
-{
-    return json_pack("{sI so* sb}", "table", (json_int_t)paths->table, "objection",
-                     unless_empty(paths->objection), "disproved", paths->disproved);
-}
-
-static void paths_word_from_json(const json_t *json, struct paths_word *paths)
-{
-    paths->told = json;
-    paths->table = json_get_int(json, "table");
-    paths->disproved = json_get_bool(json, "disproved");
-    TEXT_COPY(paths->objection, json_get_text(json, "objection"));
-}
+static const struct part {
+    const char
+        *name; /* NULL for fields of the heartbeat itself; its first then shows that it is told */
+    size_t told;
+    const struct field *fields;
+} parts[] = {
+    {NULL, ALWAYS,
+     FIELDS(BEAT("version", TEXT, version.text), BEAT("opensm", TEXT, opensm_version.text),
+            BEAT("guid", GUID, guid), BEAT("outline", INT, outline), BEAT("engine", TEXT, engine),
+            BEAT("failure", TEXT, failure), BEAT("keeps_routes", BOOL, keeps_routes),
+            BEAT("lacks_plugin", BOOL, lacks_plugin), BEAT("lacks_bridge", BOOL, lacks_bridge),
+            BEAT("owes_hosts", BOOL, owes_hosts))},
+    {"site", IF(site),
+     FIELDS(BEAT("all", INT, site.hashes.all), BEAT("built_keys", INT, site.hashes.keys),
+            BEAT("built_routing", INT, site.hashes.routing),
+            BEAT("partitions", INT, site.hashes.partitions), BEAT("named", INT, site.hashes.named),
+            BEAT("sweep", CHOICE, site.sweep, sweep_names), BEAT("writing", BOOL, site.writing),
+            BEAT("unwritten", TEXT, site.unwritten), BEAT("complaints", INT, site.complaints),
+            BEAT("complaint", TEXT, site.complaint), BEAT("own", CHOICE, site.own, own_names),
+            BEAT("applying", BOOL, site.applying))},
+    {NULL, IF(snapshot),
+     FIELDS(BEAT("tables", INT, snapshot.tables), BEAT("caches", BOOL, snapshot.has_caches),
+            BEAT("routed_with", INT, snapshot.routed_with), BEAT("kept", INT, snapshot.kept),
+            BEAT("kept_before", INT, snapshot.kept_before),
+            BEAT("spread", INT, snapshot.spread_percent),
+            BEAT("uneven", INT, snapshot.uneven_switches))},
+    {"paths", IF(paths),
+     FIELDS(BEAT("table", INT, paths.table), BEAT("objection", TEXT, paths.objection),
+            BEAT("disproved", BOOL, paths.disproved))},
+    {NULL, IF(port), FIELDS(BEAT("keeps_lid", TEXT, port.keeps_lid))},
+    {"qos", IF(qos),
+     FIELDS(BEAT("tables", INT, qos.tables), BEAT("minute", INT, qos.minute),
+            BEAT("summary", TEXT, qos.summary))},
+    {"inventory", IF(inventory),
+     FIELDS(BEAT("tag", INT, inventory.tag), BEAT("at", INT, inventory.discovered_wall_ms),
+            BEAT("current", BOOL, inventory.is_current))},
+    {"links", IF(links), FIELDS(BEAT("stale", BOOL, links.stale))},
+};
 
 json_t *heartbeat_to_json(const struct config *config, const struct heartbeat *heartbeat)
 {
-    const struct snapshot_word *snapshot = &heartbeat->snapshot;
-    const struct qos_word *qos = &heartbeat->qos;
-    const struct topology_word *topology = &heartbeat->topology;
-    json_t *json = json_pack(
-        "{so so so so so* so sI so so* so*}", "version", json_text(heartbeat->version.text),
-        "opensm", json_text(heartbeat->opensm_version.text), "report",
-        report_to_json(config, &heartbeat->report), "guid", json_guid(heartbeat->guid), "at",
-        location_to_json(heartbeat->at), "replicas", manifest_to_json(&heartbeat->replicas),
-        "outline", (json_int_t)heartbeat->outline, "engine", json_text(heartbeat->engine),
-        "failure", unless_empty(heartbeat->failure), "site",
-        heartbeat->site.told ? site_word_to_json(&heartbeat->site) : NULL);
-    if (snapshot->told) {
-        json_object_set_new(json, "tables", json_integer(snapshot->tables));
-        json_object_set_new(json, "caches", json_boolean(!snapshot->caches_behind));
-        json_object_set_new(json, "routed_with", json_integer(snapshot->routed_with));
-        json_object_set_new(json, "built_routed_with", unless_zero(snapshot->built_routed_with));
-        json_object_set_new(json, "kept", unless_zero(snapshot->kept));
-        json_object_set_new(json, "kept_before", unless_zero(snapshot->kept_before));
-        json_object_set_new(json, "spread", unless_zero(snapshot->spread_percent));
-        json_object_set_new(json, "uneven", unless_zero(snapshot->uneven_switches));
+    json_t *json = json_pack("{so so* so}", "report", report_to_json(config, &heartbeat->report),
+                             "at", location_to_json(heartbeat->at), "replicas",
+                             manifest_to_json(&heartbeat->replicas));
+    for (const struct part *part = parts; part < parts + ARRAY_LEN(parts); part++) {
+        if (part->told != ALWAYS && !*(const bool *)((const char *)heartbeat + part->told))
+            continue;
+        if (part->name)
+            json_object_set_new(json, part->name, fields_to_json(part->fields, heartbeat));
+        else
+            json_object_update_new(json, fields_to_json(part->fields, heartbeat));
     }
-    if (heartbeat->keeps_routes)
-        json_object_set_new(json, "keeps_routes", json_true());
-    if (heartbeat->lacks_plugin)
-        json_object_set_new(json, "lacks_plugin", json_true());
-    if (heartbeat->lacks_bridge)
-        json_object_set_new(json, "lacks_bridge", json_true());
-    if (heartbeat->owes_hosts)
-        json_object_set_new(json, "owes_hosts", json_true());
-    if (heartbeat->paths.told)
-        json_object_set_new(json, "paths", paths_word_to_json(&heartbeat->paths));
-    if (heartbeat->port.told)
-        json_object_set_new(json, "keeps_lid", json_text(heartbeat->port.keeps_lid));
-    if (qos->told)
-        json_object_set_new(json, "qos",
-                            json_pack("{sI sI so}", "tables", (json_int_t)qos->tables, "minute",
-                                      (json_int_t)qos->minute, "summary", json_text(qos->summary)));
-    if (topology->told)
-        json_object_set_new(json, "topology",
-                            json_pack("{sI sI}", "tag", (json_int_t)topology->tag, "at",
-                                      (json_int_t)topology->discovered_wall_ms));
     return json;
 }
 
 void heartbeat_from_json(const struct config *config, const json_t *json,
                          struct heartbeat *heartbeat)
 {
-    const json_t *qos = json_object_get(json, "qos"), *topology = json_object_get(json, "topology");
-    *heartbeat = (struct heartbeat){
-        .guid = json_get_guid(json, "guid"),
-        .at = location_from_json(json_object_get(json, "at")),
-        .outline = json_get_int(json, "outline"),
-        .snapshot = {json_object_get(json, "tables"), json_get_int(json, "tables"),
-                     json_is_false(json_object_get(json, "caches")),
-                     json_get_int(json, "routed_with"), json_get_int(json, "kept"),
-                     json_get_int(json, "kept_before"), json_get_int(json, "spread"),
-                     json_get_int(json, "uneven"), json_get_int(json, "built_routed_with")},
-        .keeps_routes = json_get_bool(json, "keeps_routes"),
-        .lacks_plugin = json_get_bool(json, "lacks_plugin"),
-        .lacks_bridge = json_get_bool(json, "lacks_bridge"),
-        .owes_hosts = json_get_bool(json, "owes_hosts"),
-        .port.told = json_object_get(json, "keeps_lid"),
-        .qos = {qos, json_get_int(qos, "tables"), json_get_int(qos, "minute"), ""},
-        .topology = {topology, json_get_int(topology, "tag"), json_get_int(topology, "at")}};
-    TEXT_COPY(heartbeat->version.text, json_get_text(json, "version"));
-    TEXT_COPY(heartbeat->opensm_version.text, json_get_text(json, "opensm"));
-    TEXT_COPY(heartbeat->engine, json_get_text(json, "engine"));
-    TEXT_COPY(heartbeat->failure, json_get_text(json, "failure"));
-    TEXT_COPY(heartbeat->port.keeps_lid, json_get_text(json, "keeps_lid"));
-    TEXT_COPY(heartbeat->qos.summary, json_get_text(qos, "summary"));
+    *heartbeat = (struct heartbeat){.at = location_from_json(json_object_get(json, "at"))};
     report_from_json(config, json_object_get(json, "report"), &heartbeat->report);
     manifest_from_json(json_object_get(json, "replicas"), &heartbeat->replicas);
-    site_word_from_json(json_object_get(json, "site"), &heartbeat->site);
-    paths_word_from_json(json_object_get(json, "paths"), &heartbeat->paths);
+    for (const struct part *part = parts; part < parts + ARRAY_LEN(parts); part++) {
+        fields_from_json(part->fields, part->name ? json_object_get(json, part->name) : json,
+                         heartbeat);
+        if (part->told != ALWAYS)
+            *(bool *)((char *)heartbeat + part->told) =
+                json_object_get(json, part->name ?: part->fields->name);
+    }
 }

@@ -37,7 +37,7 @@ static struct blob *load(void *ground, const struct replica_spec *spec, struct v
     AUTO_FREE char *path = path_of(ground, spec);
     struct error error = {""};
     struct blob *blob = blob_load(path, version, &error);
-    if (blob && spec->validate && !spec->validate(blob, &error)) {
+    if (blob && spec->decode && !spec->decode(blob, &error)) {
         blob_unref(blob);
         blob = NULL;
     }

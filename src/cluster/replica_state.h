@@ -20,6 +20,7 @@ struct waiter {
 struct replica {
     struct replicas *all;
     struct replica_spec spec;
+    size_t index;
     struct blob *blob, *base;
     struct version version;
     unsigned holders; /* a bit per member whose latest word was that it has this version */
@@ -39,18 +40,12 @@ struct replicas {
     int members;
     int64_t heard_at[MAX_MEMBERS];
     LIST(struct replica *) list;
+    struct copies copies; /* beside `list` */
 };
 
 static inline int64_t replicas_now(const struct replicas *replicas)
 {
     return replicas->io->now(replicas->context);
-}
-
-static inline int compare_versions(struct version a, struct version b)
-{
-    if (a.epoch != b.epoch)
-        return a.epoch > b.epoch ? 1 : -1;
-    return (a.generation > b.generation) - (a.generation < b.generation);
 }
 
 /* replica_writes.c */

@@ -75,7 +75,9 @@ static void install(struct replica *replica, struct blob *blob, struct version v
 {
     blob_unref(replica->base);
     replica->base = replica->blob;
-    replica->blob = blob;
+    replica->all->copies.blobs[replica->index] = replica->blob = blob;
+    if (replica->spec.sent_whole)
+        blob_release(&replica->base);
     set_version(replica, version);
 }
 
@@ -90,9 +92,16 @@ void replica_publish(struct replica *replica, uint64_t epoch, struct blob *blob)
             (struct version){MAX(epoch, replica->version.epoch), replica->version.generation + 1});
 }
 
+void replica_publish_json(struct replica *replica, uint64_t epoch, json_t *value)
+{
+    struct blob *blob = blob_from_json(value);
+    blob_decode_json(blob, NULL);
+    replica_publish(replica, epoch, blob);
+}
+
 void replica_judge(struct replica_job *job, bool descends)
 {
-    if (job->spec.validate && !job->spec.validate(job->theirs, &job->error)) {
+    if (job->spec.decode && !job->spec.decode(job->theirs, &job->error)) {
         blob_unref(job->theirs);
         job->theirs = NULL;
     } else if (blob_equal(job->theirs, job->ours) || (job->spec.merge && descends)) {
@@ -198,11 +207,26 @@ struct replica *replicas_add(struct replicas *replicas, const struct replica_spe
     assert(replicas->list.count < REPLICA_LIMIT);
     struct replica *replica = *LIST_ADD(&replicas->list) = xcalloc(1, sizeof *replica);
     struct version version = {0};
-    *replica = (struct replica){replicas, *spec,
+    *replica = (struct replica){replicas, *spec, replicas->copies.count++,
                                 .blob = replicas->io->load(replicas->context, spec, &version)};
     if (replica->blob)
         replica->saved = replica->attempted = replica->version = version;
+    replicas->copies.names[replica->index] = spec->name;
+    replicas->copies.blobs[replica->index] = replica->blob;
     return replica;
+}
+
+const struct copies *replicas_copies(const struct replicas *replicas)
+{
+    return &replicas->copies;
+}
+
+struct blob *copies_find(const struct copies *copies, const char *name)
+{
+    for (size_t i = 0; i < copies->count; i++)
+        if (text_equal(copies->names[i], name))
+            return copies->blobs[i];
+    return NULL;
 }
 
 struct replica *replicas_find(const struct replicas *replicas, const char *name)

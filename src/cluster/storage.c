@@ -33,8 +33,8 @@ struct storage {
     bool saving;
 };
 
-/* One visit to the disk. */
-struct visit {
+/* One job on the disk. */
+struct job {
     struct storage *storage;
     struct config *config;
     struct buf ledger; /* empty if it need not be written */
@@ -68,7 +68,7 @@ static void write_if_missing(const char *path, const char *text)
         file_write(path, text, strlen(text), 0600, NULL);
 }
 
-/* Two clusters may have one name, and release 0.1.0 wrote none, so the members' ports count too. */
+/* Two clusters may have one name, so the members' ports count too. */
 static bool check_owner(const struct config *config, const char *path, struct error *error)
 {
     AUTO_BUF struct buf text = {0};
@@ -113,30 +113,30 @@ static int64_t free_mb(const char *directory)
 
 static void visit_disk(void *context)
 {
-    struct visit *visit = context;
-    AUTO_FREE char *path = ledger_path(visit->config);
-    if (visit->ledger.size && dir_create_for(path, 0700, &visit->error))
-        file_write(path, visit->ledger.data, visit->ledger.size, 0600, &visit->error);
-    visit->free_mb = free_mb(visit->config->state_dir);
+    struct job *job = context;
+    AUTO_FREE char *path = ledger_path(job->config);
+    if (job->ledger.size && dir_create_for(path, 0700, &job->error))
+        file_write(path, job->ledger.data, job->ledger.size, 0600, &job->error);
+    job->free_mb = free_mb(job->config->state_dir);
 }
 
 static void visited(void *context)
 {
-    AUTO_FREE struct visit *visit = context;
-    struct storage *storage = visit->storage;
+    AUTO_FREE struct job *job = context;
+    struct storage *storage = job->storage;
     storage->busy_since = 0;
-    storage->free_mb = visit->free_mb;
+    storage->free_mb = job->free_mb;
     if (!storage->saving) {
         storage_tend(storage);
         return;
     }
-    if (*visit->error.text && !*storage->failure.text)
+    if (*job->error.text && !*storage->failure.text)
         journal_add(storage->journal, LOG_WARNING, "disk", NULL, "%s; going on from memory",
-                    visit->error.text);
+                    job->error.text);
     storage->saving = false;
-    storage->failure = visit->error;
-    storage->retry_at = *visit->error.text ? clock_ms() + SAVE_RETRY_MS : 0;
-    buf_free(&visit->ledger);
+    storage->failure = job->error;
+    storage->retry_at = *job->error.text ? clock_ms() + SAVE_RETRY_MS : 0;
+    buf_free(&job->ledger);
     storage->written(storage->context);
 }
 
@@ -153,15 +153,15 @@ void storage_tend(struct storage *storage)
     bool save = has_changed(storage) || (storage->retry_at && now >= storage->retry_at);
     if (storage->busy_since || (!save && now - storage->visited_at < SPACE_CHECK_MS))
         return;
-    struct visit *visit = xcalloc(1, sizeof *visit);
-    *visit = (struct visit){.storage = storage, .config = storage->config};
+    struct job *job = xcalloc(1, sizeof *job);
+    *job = (struct job){.storage = storage, .config = storage->config};
     if (save) {
-        ledger_render(storage->config, storage->ledger, &visit->ledger);
+        ledger_render(storage->config, storage->ledger, &job->ledger);
         memcpy(&storage->saved, storage->ledger, sizeof storage->saved);
     }
     storage->saving = save;
     storage->busy_since = storage->visited_at = now;
-    loop_offload(storage->loop, visit_disk, visited, visit);
+    loop_offload(storage->loop, visit_disk, visited, job);
 }
 
 struct storage *storage_new(sd_event *loop, struct config *config, const struct ledger *ledger,

@@ -7,7 +7,8 @@ static const char *const quarantine_names[] = {"advise", "auto", NULL};
 const struct option_spec link_options[] = {
     {"links.poll_interval", OPTION_DURATION, LINKS(poll_interval), "60s", .min = 100,
      .max = DURATION_NEVER,
-     .help = "How often the leader reads the counters at both ends of every link. With never, "
+     .help = "How often the leader reads the counters at both ends of every link; or "
+             "topology.refresh, if that is shorter. With never, "
              "only lost and slow links are noticed."},
     {"links.suspect_errors", OPTION_INT, LINKS(suspect_errors), "10", .min = 1, .max = INT32_MAX,
      .help = "A link with this many new errors within two hours is suspect."},

@@ -132,7 +132,7 @@ static const struct option_spec main_options[] = {
      .help = "A bearer token that allows every write over HTTP. If unset, only the control socket "
              "does."},
     {"api.job_token_file", OPTION_PATH, AT(api.job_token_file),
-     .help = "A bearer token that allows adding and removing jobs, and nothing else."},
+     .help = "A bearer token that allows only reports of jobs and of NVLink domains."},
     {"api.tls_listen", OPTION_ADDRESS, AT(api.tls_listen),
      .help = "Where to serve HTTPS as well, such as 0.0.0.0:9472. Tokens are then refused over "
              "plain HTTP."},

@@ -1,5 +1,4 @@
 #include "smwarden/config/config.h"
-#include "smwarden/topology/tracker.h"
 
 #define HOUR_MS 3600000
 #define EXPORT(field) offsetof(struct topology_export_config, field)
@@ -45,7 +44,7 @@ const struct option_spec topology_options[] = {
              "four times as long."},
     {"topology.refresh", OPTION_DURATION, TOPOLOGY(refresh), "10m", .min = 1000,
      .max = DURATION_NEVER, .help = "Discover this often even without a sweep."},
-    {"topology.flap_count", OPTION_INT, TOPOLOGY(flap_count), "4", .min = 2, .max = TOPO_MOST_FLAPS,
+    {"topology.flap_count", OPTION_INT, TOPOLOGY(flap_count), "4", .min = 2, .max = 16,
      .help = "A link flaps once it has gone down this often within flap_window."},
     {"topology.flap_window", OPTION_DURATION, TOPOLOGY(flap_window), "10m", .min = 1000,
      .max = 24 * HOUR_MS, .help = "The time within which flap_count applies."},

@@ -32,8 +32,8 @@ void explain(struct step *step, const char *key, int member, const char *format,
         return;
     core->situation_key = key;
     core->situation_member = member;
-    PRINT_INTO(core->is.situation, format);
-    note(step, "waiting", "%s", core->is.situation);
+    PRINT_INTO(core->state.situation, format);
+    note(step, "waiting", "%s", core->state.situation);
 }
 
 /* What a pause lets through: an operator's own order; a release, since no hold may last for ever;
@@ -43,8 +43,8 @@ static bool passes_pause(const struct core *core, enum action_kind kind)
     if (kind == ACTION_FENCE || kind == ACTION_UNFENCE)
         return false;
     bool tidies = kind == ACTION_PRIORITY &&
-                  (core->is.reigning ? core->reign.offer_ended_at == core->phase.since
-                                     : core->is.sm.priority >= core->config.master_priority);
+                  (core->state.reigning ? core->reign.offer_ended_at == core->phase.since
+                                        : core->state.sm.priority >= core->config.master_priority);
     return kind == ACTION_RELEASE || tidies || is_leaving(core) ||
            running_order(core, ORDER_TAKEOVER);
 }
@@ -85,7 +85,7 @@ static void hold_or_release(struct step *step, enum action_kind kind, int member
     if (!action)
         return;
     action->member = member;
-    action->master = core->is.vacant ? core->is.vacancy.last_master : core->is.master;
+    action->master = core->state.vacant ? core->state.vacancy.last_master : core->state.master;
     if (member == step->self) {
         core->process.self_held = kind == ACTION_HOLD;
         core->polling = action->master;

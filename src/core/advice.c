@@ -60,11 +60,11 @@ struct advice core_advise_on_stranger(const struct core *core, uint64_t guid, bo
 
 struct advice core_disagreement(const struct core *core, int member)
 {
-    const struct report *word = word_of(core, member);
-    if (!word || !word->ranking.master_priority)
+    const struct report *report = report_of(core, member);
+    if (!report || !report->ranking.master_priority)
         return (struct advice){""};
-    const struct ranking *ours = &core->report.ranking, *theirs = &word->ranking;
-    bool one_observes = (core->report.unready | word->unready) & UNREADY_UNSUPERVISED;
+    const struct ranking *ours = &core->report.ranking, *theirs = &report->ranking;
+    bool one_observes = (core->report.unready | report->unready) & UNREADY_UNSUPERVISED;
     if (theirs->by_pacemaker != ours->by_pacemaker && !one_observes)
         return advise("mode is %s; only a member in manage mode takes over by itself",
                       theirs->by_pacemaker ? "pacemaker there and manage here"

@@ -4,7 +4,7 @@ enum {
     CATCH_UP_MS = 2000 /* in which a supervisor that starts learns of the fences set before */
 };
 
-bool word_is_newer(const struct evidence *evidence, int member)
+bool report_is_newer(const struct evidence *evidence, int member)
 {
     const struct peer_evidence *peer = &evidence->peers[member];
     return is_heard(evidence, member) && peer->state_heard_at >= peer->seen.at;
@@ -17,7 +17,7 @@ static enum standing standing_in(enum sm_state state)
     return state == SM_MASTER ? STANDING_MASTER : STANDING_NOT_MASTER;
 }
 
-static enum standing standing_by_word(const struct report *report)
+static enum standing standing_by_report(const struct report *report)
 {
     enum standing standing = standing_in(report->state);
     if (standing != STANDING_NOT_MASTER && report->unready & UNREADY_LINK)
@@ -32,7 +32,7 @@ static enum standing judge(const struct step *step, int member)
     const struct member_memory *memory = &step->core->members[member];
     enum presence presence = presence_of(evidence, member);
     bool heard = is_heard(evidence, member);
-    enum standing word = standing_by_word(&peer->report);
+    enum standing report = standing_by_report(&peer->report);
 
     if (presence == SEEN_LINK_DOWN || presence == SEEN_DISABLED)
         return STANDING_NOT_MASTER;
@@ -41,9 +41,10 @@ static enum standing judge(const struct step *step, int member)
     if (presence == SEEN_SM || presence == SEEN_NO_SM) {
         enum standing shown = standing_in(presence == SEEN_SM ? peer->seen.state : SM_STOPPED);
         /* Only its supervisor knows of a takeover that has not reached the fabric yet. */
-        bool announced = heard && word == STANDING_CONTENDING && shown == STANDING_NOT_MASTER;
-        return announced || (word_is_newer(evidence, member) && word != STANDING_UNKNOWN) ? word
-                                                                                          : shown;
+        bool announced = heard && report == STANDING_CONTENDING && shown == STANDING_NOT_MASTER;
+        return announced || (report_is_newer(evidence, member) && report != STANDING_UNKNOWN)
+                   ? report
+                   : shown;
     }
     /* A fence from before our start or a stall may have lapsed, so we look first. */
     bool has_looked = peer->seen.at >= step->core->awake_since ||
@@ -52,7 +53,7 @@ static enum standing judge(const struct step *step, int member)
         return STANDING_NOT_MASTER;
     /* A supervisor that only observes knows nothing of an SM that does not answer it. */
     if (heard && !(peer->report.unready & UNREADY_UNSUPERVISED && presence == SEEN_SILENT))
-        return word;
+        return report;
     if (presence == SEEN_SILENT)
         return memory->cleared ? STANDING_NOT_MASTER : STANDING_SUSPECT;
     return STANDING_UNKNOWN;
@@ -96,11 +97,11 @@ static void remember(struct step *step, int member)
         memory->was_master = memory->standing == STANDING_MASTER;
         memory->was_passive = memory->standing == STANDING_NOT_MASTER &&
                               (seen->presence == SEEN_SM || seen->presence == SEEN_NO_SM);
-    } else if (memory->standing == STANDING_SUSPECT && memory->was_passive && !core->is.vacant) {
-        int64_t master_seen_at = core->is.master == step->self ? step->local->answered_at
-                                 : core->is.master == NOBODY
+    } else if (memory->standing == STANDING_SUSPECT && memory->was_passive && !core->state.vacant) {
+        int64_t master_seen_at = core->state.master == step->self ? step->local->answered_at
+                                 : core->state.master == NOBODY
                                      ? 0
-                                     : step->evidence->peers[core->is.master].seen.at;
+                                     : step->evidence->peers[core->state.master].seen.at;
         memory->cleared = core->master_seen_since < seen->since - RANK_SLOT_MS &&
                           master_seen_at > seen->since + RANK_SLOT_MS;
     }
@@ -111,8 +112,9 @@ static int find_master(const struct step *step)
     const struct core *core = step->core;
     if (step->sm->state == SM_MASTER)
         return step->self;
-    if (core->is.master != NOBODY && core->members[core->is.master].standing == STANDING_MASTER)
-        return core->is.master;
+    if (core->state.master != NOBODY &&
+        core->members[core->state.master].standing == STANDING_MASTER)
+        return core->state.master;
     EACH_PEER(i, core) {
         if (core->members[i].standing == STANDING_MASTER)
             return i;
@@ -156,8 +158,8 @@ static const char *diagnose(const struct step *step, int member, enum cause *cau
 static void note_vacancy(struct step *step, int master)
 {
     struct core *core = step->core;
-    struct vacancy *vacancy = &core->is.vacancy;
-    int last = core->is.master;
+    struct vacancy *vacancy = &core->state.vacancy;
+    int last = core->state.master;
     *vacancy = (struct vacancy){.last_master = last,
                                 .began_at = step->now,
                                 .detected_at = step->now,
@@ -174,24 +176,24 @@ static void note_vacancy(struct step *step, int master)
 static void track_vacancy(struct step *step, int master)
 {
     struct core *core = step->core;
-    struct outlook *is = &core->is;
+    struct cluster_state *state = &core->state;
     bool vacant = master == NOBODY && !step->evidence->stranger_master.guid;
-    if (master != is->master || vacant != is->vacant) {
-        if (!is->vacant)
+    if (master != state->master || vacant != state->vacant) {
+        if (!state->vacant)
             note_vacancy(step, master);
         core->master_seen_since = step->now;
     }
-    if (vacant && !is->vacant)
+    if (vacant && !state->vacant)
         core->race = (struct race){.vacant_since = step->now};
     /* What a supervisor says of its own OpenSM is more exact than what the fabric showed. */
-    int last = is->vacancy.last_master;
-    const struct report *word = last == step->self ? NULL : word_of(core, last);
-    if (vacant && is->vacancy.cause == CAUSE_EXITED && word && word->state == SM_STOPPED)
-        is->vacancy.cause = word->stopped_by;
+    int last = state->vacancy.last_master;
+    const struct report *report = last == step->self ? NULL : report_of(core, last);
+    if (vacant && state->vacancy.cause == CAUSE_EXITED && report && report->state == SM_STOPPED)
+        state->vacancy.cause = report->stopped_by;
     if (master != NOBODY && master != step->self && is_seen_in(step->evidence, master, SM_MASTER))
         core->master_seen_at = step->evidence->peers[master].seen.at;
-    is->master = master;
-    is->vacant = vacant;
+    state->master = master;
+    state->vacant = vacant;
 }
 
 static unsigned own_unready(const struct step *step)
@@ -206,9 +208,9 @@ static unsigned own_unready(const struct step *step)
            (is_electing(state) ? UNREADY_STARTING : 0) | (mute ? UNREADY_NOT_ANSWERING : 0) |
            (stopped && step->now < core->start_after ? UNREADY_BACKING_OFF : 0) |
            (local->link != LINK_UP ? UNREADY_LINK : 0) |
-           (is_other_fabric(core)   ? UNREADY_OTHER_FABRIC
-            : core->is.smaller_side ? UNREADY_SMALLER_SIDE
-                                    : 0) |
+           (is_other_fabric(core)      ? UNREADY_OTHER_FABRIC
+            : core->state.smaller_side ? UNREADY_SMALLER_SIDE
+                                       : 0) |
            (core->report.agreement.drained[step->self].value ? UNREADY_DRAINED : 0) |
            (core->report.agreement.fences[step->self].active ? UNREADY_FENCED : 0) |
            (is_leaving(core) ? UNREADY_LEAVING : 0) |

@@ -24,7 +24,8 @@ void explain_blindness(struct step *step)
     const struct core *core = step->core;
     if (!core->blind_since || step->now - core->blind_since < BLIND_AFTER_MS)
         return;
-    bool unaided = core->is.reigning || (core->is.phase == PHASE_UNAIDED && may_run_unaided(step));
+    bool unaided =
+        core->state.reigning || (core->state.phase == PHASE_UNAIDED && may_run_unaided(step));
     explain(step, unaided ? "plain" : "blind", NOBODY,
             "this member cannot read the fabric: %s. Check its cable, and m_key and guid2mkey. %s",
             step->local->link == LINK_UNKNOWN ? "its own port does not answer"

@@ -17,13 +17,13 @@ struct core *core_new(const struct core_config *config, const struct evidence *e
         abort();
     *core = (struct core){
         .evidence = evidence,
-        .is = {.master = NOBODY,
-               .leader = NOBODY,
-               .hosts_belong_to = NOBODY,
-               .vacant = true,
-               .vacancy = {.last_master = NOBODY, .cause = CAUSE_START},
-               .epoch = saved->epoch,
-               .paused = saved->paused.value},
+        .state = {.master = NOBODY,
+                  .leader = NOBODY,
+                  .hosts_belong_to = NOBODY,
+                  .vacant = true,
+                  .vacancy = {.last_master = NOBODY, .cause = CAUSE_START},
+                  .epoch = saved->epoch,
+                  .paused = saved->paused.value},
         .report = {.term = term,
                    .replaced = NOBODY,
                    .offers_to = NOBODY,
@@ -56,7 +56,7 @@ static void track_time(struct step *step)
     struct core *core = step->core;
     if (!core->stepped_at) {
         core->awake_since = core->race.vacant_since = step->now;
-        core->is.vacancy.began_at = core->is.vacancy.detected_at = step->now;
+        core->state.vacancy.began_at = core->state.vacancy.detected_at = step->now;
     } else if (step->now - core->stepped_at > STALL_MS) {
         note(step, "stall", "this supervisor did not run for %.1f s",
              (double)(step->now - core->stepped_at) / 1000)
@@ -80,7 +80,7 @@ static void track_time(struct step *step)
 static enum trigger sight(struct step *step)
 {
     const struct core *core = step->core;
-    bool could_read = core->is.phase >= PHASE_ELSEWHERE;
+    bool could_read = core->state.phase >= PHASE_ELSEWHERE;
     if (step->local->link == LINK_DOWN)
         return ON_LINK_DOWN;
     if (core->blind_since && (!could_read || step->now - core->blind_since >= BLIND_AFTER_MS))
@@ -99,7 +99,7 @@ static bool attempt_is_over(const struct step *step)
         return false;
     if (state == SM_STOPPED)
         return !core->process.starting;
-    return core->is.phase == PHASE_TAKING_OVER &&
+    return core->state.phase == PHASE_TAKING_OVER &&
            ((state == SM_STANDBY && step->sm->state_since > core->phase.since &&
              is_electing(core->last_state)) ||
             step->local->answered_at - core->phase.since > ORDER_SHOWS_WITHIN_MS);
@@ -109,19 +109,19 @@ static void follow_evidence(struct step *step)
 {
     struct core *core = step->core;
     bool master = step->sm->state == SM_MASTER;
-    if (master && !core->is.reigning)
+    if (master && !core->state.reigning)
         begin_reign(step);
-    else if (!master && core->is.reigning)
+    else if (!master && core->state.reigning)
         fire(step, ON_DEPOSED);
-    if (core->is.seeks_role && attempt_is_over(step))
+    if (core->state.seeks_role && attempt_is_over(step))
         fire(step, ON_ATTEMPT_OVER);
     if (!master)
         fire(step, sight(step));
     else if (has_rival(step))
         fire(step, ON_RIVAL);
-    else if (core->is.phase == PHASE_CONTESTED)
+    else if (core->state.phase == PHASE_CONTESTED)
         fire(step, ON_RIVAL_GONE);
-    if (core->is.phase == PHASE_REIGNING && core->is.smaller_side)
+    if (core->state.phase == PHASE_REIGNING && core->state.smaller_side)
         fire(step, ON_SPLIT);
     track_reign(step);
 }
@@ -141,7 +141,7 @@ static bool end_if_unwanted(struct step *step)
     else if (step->local->link == LINK_DOWN)
         act_kill(step, CAUSE_LINK_LOST, "our link is down");
     else if (state == SM_DISCOVERING && step->sm->priority >= core->config.master_priority &&
-             !core->is.seeks_role && !step->local->acting)
+             !core->state.seeks_role && !step->local->acting)
         act_kill(step, CAUSE_LINK_LOST,
                  "OpenSM has lost the role, and is still raised, so it would take it back");
     else if (is_leaving(core) && state != SM_MASTER)
@@ -173,7 +173,7 @@ static void decide(struct step *step)
         [PHASE_HANDING_OVER] = {decide_handing_over, true},
         [PHASE_CONTESTED] = {decide_contested, true},
     };
-    const struct outlook *is = &step->core->is;
+    const struct cluster_state *state = &step->core->state;
     if (step->sm->foreign && step->core->config.mode != MODE_OBSERVE) {
         explain(step, "foreign", NOBODY,
                 "an SM that smwarden did not start runs on our port; it is left alone. To move in, "
@@ -187,11 +187,11 @@ static void decide(struct step *step)
         return;
     }
     explain_blindness(step);
-    if (step->local->link == LINK_DOWN || (phases[is->phase].needs_survey && !is->surveyed))
+    if (step->local->link == LINK_DOWN || (phases[state->phase].needs_survey && !state->surveyed))
         return;
-    if (is->surveyed)
+    if (state->surveyed)
         review_fences(step);
-    phases[is->phase].decide(step);
+    phases[state->phase].decide(step);
 }
 
 /* Our standby may have become master during a stall, and then hung. */
@@ -205,7 +205,7 @@ static bool is_unconfirmed_standby(const struct step *step)
 static enum sm_state announced_state(const struct step *step)
 {
     const struct core *core = step->core;
-    bool taking_over = core->is.vacant && core->is.seeks_role &&
+    bool taking_over = core->state.vacant && core->state.seeks_role &&
                        (step->local->acting || core->race.attempt_at == step->now);
     if (taking_over || is_unconfirmed_standby(step))
         return SM_DISCOVERING;
@@ -222,32 +222,32 @@ static bool is_in_first_sweep(const struct report *report, bool vacant)
 static void publish(struct step *step)
 {
     struct core *core = step->core;
-    struct outlook *is = &core->is;
+    struct cluster_state *state = &core->state;
     core->report.state = announced_state(step);
     core->report.priority = step->sm->priority;
     if (is_own_sm_known(step))
         core->last_state = step->sm->state;
     if (!step->explained) {
         core->situation_key = NULL;
-        is->situation[0] = '\0';
+        state->situation[0] = '\0';
     }
-    is->epoch = is->reigning ? core->report.term : core->report.agreement.epoch;
-    is->paused = core->report.agreement.paused.value;
-    is->yielding = is->vacant && core->race.attempts > 1 &&
-                   core->race.attempt_at > step->evidence->walk.finished;
+    state->epoch = state->reigning ? core->report.term : core->report.agreement.epoch;
+    state->paused = core->report.agreement.paused.value;
+    state->yielding = state->vacant && core->race.attempts > 1 &&
+                      core->race.attempt_at > step->evidence->walk.finished;
     /* Of a master without a supervisor, all that we know is that it has brought our port up. */
     const struct report *master = core_masters_report(core);
-    is->subnet_up =
-        master ? master->serving && !master->silent_ms : !is->vacant && step->local->active;
-    is->hosts_belong_to = rule_hosts_belong_to(step);
-    is->leader = core->report.leader ? step->self : NOBODY;
-    is->failing_over = false;
+    state->subnet_up =
+        master ? master->serving && !master->silent_ms : !state->vacant && step->local->active;
+    state->hosts_belong_to = rule_hosts_belong_to(step);
+    state->leader = core->report.leader ? step->self : NOBODY;
+    state->failing_over = false;
     EACH_MEMBER(i, core) {
-        const struct report *word = word_of(core, i);
-        is->failing_over |= word && is_in_first_sweep(word, is->vacant);
-        if (word && word->leader &&
-            (is->leader == NOBODY || word->term > word_of(core, is->leader)->term))
-            is->leader = i;
+        const struct report *report = report_of(core, i);
+        state->failing_over |= report && is_in_first_sweep(report, state->vacant);
+        if (report && report->leader &&
+            (state->leader == NOBODY || report->term > report_of(core, state->leader)->term))
+            state->leader = i;
     }
 }
 
@@ -257,7 +257,7 @@ void core_step(struct core *core, struct actions *actions)
     struct step step = {.core = core,
                         .evidence = evidence,
                         .local = &evidence->local,
-                        .sm = &core->is.sm,
+                        .sm = &core->state.sm,
                         .actions = actions,
                         .now = evidence->now,
                         .self = core->config.self};

@@ -139,8 +139,8 @@ static void close_run(struct step *step, int member)
         memory->fence_retry_at = 0;
     if (fenced && run->began_at > core->woke_at)
         memory->fenced_at = step->now;
-    if (fenced && core->is.vacant)
-        core->is.vacancy.fenced_at = step->now;
+    if (fenced && core->state.vacant)
+        core->state.vacancy.fenced_at = step->now;
     if (run->order) {
         run->order->state = run->worked ? ORDER_DONE : ORDER_FAILED;
         say(run->order, "%s", outcome->reason);
@@ -222,7 +222,7 @@ struct fence_view core_fence_view(const struct core *core, int member)
         .succeeded = memory->fences_succeeded,
         .failed = memory->fences_failed};
     EACH_MEMBER(i, core) {
-        if (word_of(core, i) && word_of(core, i)->fencing & 1u << member)
+        if (report_of(core, i) && report_of(core, i)->fencing & 1u << member)
             view.fencer = i;
     }
     return view;

@@ -36,7 +36,7 @@ static int64_t fence_delay(const struct core *core, int target)
 void fence_suspects(struct step *step)
 {
     const struct core *core = step->core;
-    if (core->is.smaller_side)
+    if (core->state.smaller_side)
         return;
     EACH_PEER(i, core) {
         int64_t spared_at = core->members[i].spared_at;
@@ -55,12 +55,12 @@ static bool is_due_to_lift(const struct step *step, int member)
 {
     const struct core *core = step->core;
     const struct fence_record *fence = &core->report.agreement.fences[member];
-    const struct report *word = word_of(core, member);
+    const struct report *report = report_of(core, member);
     int64_t turn = later(step->evidence->peers[member].state_heard_at,
                          core->members[member].fence_learned_at) +
-                   (core->is.reigning ? 0 : 2 * RANK_SLOT_MS);
-    return !fence->manual && word && word->state == SM_STOPPED &&
-           word->agreement.fences[member].version == fence->version && step->now >= turn;
+                   (core->state.reigning ? 0 : 2 * RANK_SLOT_MS);
+    return !fence->manual && report && report->state == SM_STOPPED &&
+           report->agreement.fences[member].version == fence->version && step->now >= turn;
 }
 
 /* A switch that restarts enables every port. An automatic fence matters for as long as the member
@@ -69,10 +69,10 @@ static bool must_be_set_again(const struct step *step, int member)
 {
     const struct core *core = step->core;
     const struct fence_record *fence = &core->report.agreement.fences[member];
-    bool frozen = presence_of(step->evidence, member) == SEEN_SILENT && !word_of(core, member);
+    bool frozen = presence_of(step->evidence, member) == SEEN_SILENT && !report_of(core, member);
     /* If an operator has lifted it, word of that is on its way. */
     bool lasted = step->now - step->evidence->peers[member].seen.since > SIGHTING_STALE_MS;
-    return core->is.reigning && !core->is.smaller_side && fence->switch_guid &&
+    return core->state.reigning && !core->state.smaller_side && fence->switch_guid &&
            !core->members[member].fence_holds &&
            (fence->manual ? lasted : frozen && overdue_for(step, member) >= 0);
 }
@@ -93,7 +93,7 @@ static const char *objection_to_rival_fence(const struct step *step, int member)
 {
     const struct core *core = step->core;
     enum presence presence = presence_of(step->evidence, member);
-    if (!core->is.reigning)
+    if (!core->state.reigning)
         return "we are master no longer";
     bool yielded = presence == SEEN_NO_SM ||
                    (presence == SEEN_SM && !is_seen_in(step->evidence, member, SM_MASTER));

@@ -19,10 +19,10 @@ static bool can_receive(const struct step *step, int member)
 static int asked_for(const struct core *core)
 {
     EACH_MEMBER(i, core) {
-        const struct report *word = word_of(core, i);
-        if (word && word->asks_in == core->report.term && word->asks_for != NOBODY &&
-            word->asks_for != core->config.self)
-            return word->asks_for;
+        const struct report *report = report_of(core, i);
+        if (report && report->asks_in == core->report.term && report->asks_for != NOBODY &&
+            report->asks_for != core->config.self)
+            return report->asks_for;
     }
     return NOBODY;
 }
@@ -96,17 +96,17 @@ bool consider_handover(struct step *step)
         offer(step, target, why);
     else if (must_give_up(core) && !has_just_woken(step)) /* or no standby has been heard yet */
         give_up(step);
-    return core->is.phase == PHASE_HANDING_OVER || must_give_up(core);
+    return core->state.phase == PHASE_HANDING_OVER || must_give_up(core);
 }
 
 /* Why the offer is to end, or NULL. Once the successor has risen, OpenSM cannot be called back. */
 static const char *offer_objection(const struct step *step)
 {
     const struct core *core = step->core;
-    const struct report *theirs = word_of(core, core->report.offers_to);
+    const struct report *theirs = report_of(core, core->report.offers_to);
     int64_t age = step->now - core->phase.since;
     bool accepted = theirs && (theirs->claiming || theirs->state == SM_MASTER);
-    if (age > (accepted ? HANDOVER_LIMIT_MS : ACCEPT_WITHIN_MS))
+    if (age > (accepted ? handover_limit_ms(step->evidence) : ACCEPT_WITHIN_MS))
         return "it did not take the role";
     bool wanted = asked_for(core) != NOBODY ||
                   core->report.unready & (UNREADY_DRAINED | UNREADY_LEAVING | UNREADY_RESTART);

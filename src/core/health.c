@@ -19,7 +19,7 @@ static void strike(struct step *step, const char *symptom, int64_t lasted)
 {
     struct setting *strikes = &step->core->report.agreement.strikes;
     if (act_kill(step, CAUSE_HUNG, "OpenSM %s for %.1f s", symptom, (double)lasted / 1000) &&
-        step->core->is.reigning)
+        step->core->state.reigning)
         setting_set(strikes, strikes->value + 1);
 }
 
@@ -42,7 +42,7 @@ static struct silence sm_silence(const struct step *step)
     int64_t patience = core->config.hang_timeout;
     if (step->sm->state == SM_STARTING)
         patience *= FIRST_SWEEP_FACTOR;
-    else if (core->is.reigning && excess > 0)
+    else if (core->state.reigning && excess > 0)
         patience <<= 2 * earlier(excess, LONGEST_DOUBLING);
     return measure(step, step->local->answered_at, patience);
 }
@@ -62,7 +62,7 @@ void report_silence(struct step *step)
     bool mute = step->now - sm.idle_since > NOT_ANSWERING_MS;
     bool deaf = report->serving && step->now - sa.idle_since > SA_SILENT_MS;
     report->silent_ms = report->kill_in_ms = 0;
-    if (!core->is.reigning || !(mute || deaf))
+    if (!core->state.reigning || !(mute || deaf))
         return;
     /* It fell silent between the last SA query that it answered and the next, unless SMInfo, which
      * is asked less often, stopped well before. */

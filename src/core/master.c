@@ -10,32 +10,33 @@ static void take_epoch(struct core *core)
 
 static enum cause cause_of_reign(const struct core *core)
 {
-    enum cause cause = core->is.vacancy.cause;
-    if (core->is.phase == PHASE_CLAIMING && cause != CAUSE_EXITED)
+    enum cause cause = core->state.vacancy.cause;
+    if (core->state.phase == PHASE_CLAIMING && cause != CAUSE_EXITED)
         return CAUSE_HANDOVER;
-    if (core->is.forced)
+    if (core->state.forced)
         return CAUSE_FORCED;
-    return core->is.seeks_role || core->is.adopted || cause == CAUSE_HANDOVER ? cause
-                                                                              : CAUSE_ELECTION;
+    return core->state.seeks_role || core->state.adopted || cause == CAUSE_HANDOVER
+               ? cause
+               : CAUSE_ELECTION;
 }
 
 void begin_reign(struct step *step)
 {
     struct core *core = step->core;
-    struct outlook *is = &core->is;
+    struct cluster_state *state = &core->state;
     core->reign = (struct reign){.healthy_since = step->now};
-    is->forced = running_order(core, ORDER_TAKEOVER);
+    state->forced = running_order(core, ORDER_TAKEOVER);
     core->process.proved = false;
-    is->adopted = core->last_state == SM_STATES;
-    is->master_since = step->now;
-    is->vacancy.cause = cause_of_reign(core);
+    state->adopted = core->last_state == SM_STATES;
+    state->master_since = step->now;
+    state->vacancy.cause = cause_of_reign(core);
     /* A decision from before a stall may concern an earlier reign of that member. */
-    bool decided = is->phase == PHASE_TAKING_OVER && core->race.attempt_at > core->woke_at;
-    core->report.replaced = decided ? is->vacancy.last_master : NOBODY;
-    if (!is->adopted || !core->report.term)
+    bool decided = state->phase == PHASE_TAKING_OVER && core->race.attempt_at > core->woke_at;
+    core->report.replaced = decided ? state->vacancy.last_master : NOBODY;
+    if (!state->adopted || !core->report.term)
         take_epoch(core);
     note(step, "master", "%s is master in epoch %llu%s", name_of(core, step->self),
-         (unsigned long long)core->report.term, is->adopted ? ", as found at start" : "");
+         (unsigned long long)core->report.term, state->adopted ? ", as found at start" : "");
     fire(step, ON_ELECTED);
     if (step->sm->priority == core->config.master_priority)
         fire(step, ON_RAISED);
@@ -54,11 +55,11 @@ void track_reign(struct step *step)
 {
     struct core *core = step->core;
     const struct agreement *agreement = &core->report.agreement;
-    bool master = core->is.reigning;
+    bool master = core->state.reigning;
     if (!core->report.serving)
         core->reign.serving_since = step->now;
-    core->report.serving = master && step->local->sa_answered_at >= core->is.master_since;
-    core->report.leader = master && !core->is.smaller_side &&
+    core->report.serving = master && step->local->sa_answered_at >= core->state.master_since;
+    core->report.leader = master && !core->state.smaller_side &&
                           !(core->report.unready & (UNREADY_UNSUPERVISED | UNREADY_FENCED)) &&
                           step->local->link != LINK_DOWN;
     if (!master) {
@@ -66,7 +67,7 @@ void track_reign(struct step *step)
             core->report.term = 0;
         return;
     }
-    if (core->is.smaller_side)
+    if (core->state.smaller_side)
         core->report.replaced = NOBODY;
     /* Two leaders must not outbid each other for ever; one of them is about to go. */
     if (core->report.leader &&
@@ -131,11 +132,11 @@ static void void_stale_fence(struct step *step)
 static void keep_priority(struct step *step)
 {
     struct core *core = step->core;
-    bool provisional = core->is.phase == PHASE_PROVISIONAL;
-    int doubtful = provisional && !core->is.forced ? doubtful_member(step) : NOBODY;
-    if (core->is.smaller_side) {
+    bool provisional = core->state.phase == PHASE_PROVISIONAL;
+    int doubtful = provisional && !core->state.forced ? doubtful_member(step) : NOBODY;
+    if (core->state.smaller_side) {
         core->reign.island_at = step->now;
-        core->is.forced = false;
+        core->state.forced = false;
         explain(
             step, "island", NOBODY,
             "the fabric has split; serving the smaller side at standby priority until it merges");
@@ -163,7 +164,8 @@ static void keep_priority(struct step *step)
 static void uncross_routes(struct step *step)
 {
     struct core *core = step->core;
-    if (step->evidence->walk.crossed_at > later(core->is.master_since, core->reign.uncrossed_at) &&
+    if (step->evidence->walk.crossed_at >
+            later(core->state.master_since, core->reign.uncrossed_at) &&
         act(step, ACTION_REASSERT, "sweep",
             "the switches lead one member's LID to another, so somebody else has written to them"))
         core->reign.uncrossed_at = step->now;

@@ -52,7 +52,7 @@ static bool refuse_for_no_standby(const struct core *core, struct order *order)
 {
     int nearest = core_successor(core, true);
     EACH_MEMBER(i, core)
-        if (nearest == NOBODY && i != core->is.master)
+        if (nearest == NOBODY && i != core->state.master)
             nearest = i;
     return nearest == NOBODY ? say(order, "the cluster has no other member")
                              : refuse_as_unready(core, order, "no standby is ready", nearest);
@@ -60,14 +60,14 @@ static bool refuse_for_no_standby(const struct core *core, struct order *order)
 
 static bool is_supervised_master(const struct core *core)
 {
-    struct member_view view = core_view(core, core->is.master);
+    struct member_view view = core_view(core, core->state.master);
     return view.heard && !(view.unready & UNREADY_UNSUPERVISED);
 }
 
 /* With no supervisor to lower the master, only priority and GUID can move it, and only here. */
 static bool order_claim(const struct core *core, struct order *order)
 {
-    int self = core->config.self, master = core->is.master;
+    int self = core->config.self, master = core->state.master;
     const struct sighting *seen = &core->evidence->peers[master].seen;
     if (master == self || (order->member != NOBODY && order->member != self))
         return say(
@@ -90,9 +90,9 @@ static bool order_claim(const struct core *core, struct order *order)
 
 static bool order_handover(const struct core *core, struct order *order)
 {
-    if (core->is.master == NOBODY)
+    if (core->state.master == NOBODY)
         return say(order, "no member is master, so there is nothing to hand over");
-    if (order->member == core->is.master)
+    if (order->member == core->state.master)
         return true;
     if (!is_supervised_master(core))
         return order_claim(core, order);
@@ -108,14 +108,15 @@ static bool order_handover(const struct core *core, struct order *order)
 
 static bool order_drain(const struct core *core, struct order *order)
 {
-    if (!order->force && core->is.master == NOBODY)
+    if (!order->force && core->state.master == NOBODY)
         return say(
             order,
             "no member is master, and %s may be the last that could be; see why: smwarden status",
             name_of(core, order->member));
-    if (!order->force && order->member == core->is.master && core_successor(core, false) == NOBODY)
+    if (!order->force && order->member == core->state.master &&
+        core_successor(core, false) == NOBODY)
         return refuse_for_no_standby(core, order);
-    if (order->member == core->is.master && !is_supervised_master(core))
+    if (order->member == core->state.master && !is_supervised_master(core))
         return say(order,
                    "%s is master, and has no supervisor that could hand over; on the member "
                    "that is to take over, run: smwarden handover",
@@ -128,14 +129,14 @@ static bool order_takeover(const struct core *core, struct order *order)
     unsigned obstacle =
         core->report.unready & (BARRING | UNREADY_LINK | UNREADY_FENCED | UNREADY_UNSUPERVISED);
     order->member = core->config.self;
-    if (core->is.reigning)
+    if (core->state.reigning)
         return true;
-    if (!core->is.surveyed)
+    if (!core->state.surveyed)
         return say(order,
                    "the fabric has not been walked yet, so a working master cannot be ruled out");
-    if (!core->is.vacant)
+    if (!core->state.vacant)
         return say(order, "%s is a working master; use handover, or fence it first",
-                   name_of(core, core->is.master));
+                   name_of(core, core->state.master));
     if (obstacle)
         return say(order, "this member cannot take over: %s", unready_text(obstacle));
     return true;
@@ -144,13 +145,13 @@ static bool order_takeover(const struct core *core, struct order *order)
 static bool order_fence(const struct core *core, struct order *order)
 {
     const char *name = name_of(core, order->member);
-    const struct report *word = word_of(core, order->member);
-    bool is_master = order->member == core->is.master;
+    const struct report *report = report_of(core, order->member);
+    bool is_master = order->member == core->state.master;
     if (order->member == core->config.self)
         return say(order, "a member cannot %s itself; give the order on another",
                    order_name(order->kind));
     if (order->kind == ORDER_UNFENCE)
-        return order->force || !word || word->state != SM_MASTER || is_master ||
+        return order->force || !report || report->state != SM_MASTER || is_master ||
                say(order, "%s says that it is still master; stop its OpenSM, or add --force", name);
     if (!core->config.fence_methods)
         return say(order, "%s could not be fenced: no fence method is configured", name);
@@ -203,7 +204,7 @@ bool core_order(struct core *core, struct order *order)
     else if (order->kind == ORDER_TAKEOVER)
         core->race.attempts = 0;
     else if (order->kind == ORDER_DEMOTE)
-        core->demoting = core->is.reigning || core->is.seeks_role;
+        core->demoting = core->state.reigning || core->state.seeks_role;
     order->given_at = core->evidence->now;
     order->pause_version = agreement->paused.version;
     core->orders[core->order_count++] = order;

@@ -2,7 +2,7 @@
 #include "step.h"
 
 enum {
-    ORDER_LIMIT_MS = HANDOVER_LIMIT_MS + 60000
+    AFTER_HANDOVER_MS = 60000
 };
 
 #define SAY(order, state, ...) (say(order, __VA_ARGS__), state)
@@ -23,15 +23,15 @@ static bool peers_agree(const struct core *core, int member)
 
 static bool master_serves(const struct core *core)
 {
-    const struct report *word = core_masters_report(core);
-    return core->is.master != NOBODY && (!word || word->serving);
+    const struct report *report = core_masters_report(core);
+    return core->state.master != NOBODY && (!report || report->serving);
 }
 
 static enum order_state handover_state(const struct core *core, struct order *order)
 {
     const char *target = name_of(core, order->member);
     struct member_view view = core_view(core, order->member);
-    if (core->is.master == order->member)
+    if (core->state.master == order->member)
         return master_serves(core)
                    ? SAY(order, ORDER_DONE, "%s is master, and its SA answers", target)
                    : SAY(order, ORDER_RUNNING, "%s is master, and is sweeping", target);
@@ -44,10 +44,10 @@ static enum order_state handover_state(const struct core *core, struct order *or
         !view.heard)
         return SAY(order, ORDER_FAILED, "%s did not take the role: %s", target,
                    why_not_ready(&view));
-    if (core->is.master != NOBODY && core->master_seen_since > order->given_at &&
+    if (core->state.master != NOBODY && core->master_seen_since > order->given_at &&
         core->evidence->now - core->master_seen_since > 2 * RANK_SLOT_MS)
         return SAY(order, ORDER_FAILED, "%s became master instead of %s",
-                   name_of(core, core->is.master), target);
+                   name_of(core, core->state.master), target);
     return SAY(order, ORDER_RUNNING, "waiting for %s to become master", target);
 }
 
@@ -73,12 +73,12 @@ static enum order_state drain_state(const struct core *core, struct order *order
     if (!order->force && !master_serves(core))
         return SAY(order, ORDER_RUNNING, "waiting for the master's SA to answer");
     return SAY(order, ORDER_DONE, "%s is drained; %s is master", name,
-               core->is.master == NOBODY ? "no member" : name_of(core, core->is.master));
+               core->state.master == NOBODY ? "no member" : name_of(core, core->state.master));
 }
 
 static enum order_state current_state(const struct core *core, struct order *order)
 {
-    bool ours = !core->is.sm.foreign && core->config.mode != MODE_OBSERVE;
+    bool ours = !core->state.sm.foreign && core->config.mode != MODE_OBSERVE;
     switch (order->kind) {
     case ORDER_HANDOVER:
     case ORDER_TAKEOVER:
@@ -94,9 +94,10 @@ static enum order_state current_state(const struct core *core, struct order *ord
                    order->kind == ORDER_PAUSE ? "paused: no member takes any automatic action"
                                               : "no longer paused");
     default:
-        if (is_leaving(core) && ours && (core->is.sm.state != SM_STOPPED || core->process.starting))
+        if (is_leaving(core) && ours &&
+            (core->state.sm.state != SM_STOPPED || core->process.starting))
             return SAY(order, ORDER_RUNNING, "%s",
-                       core->is.reigning ? "handing over" : "ending OpenSM");
+                       core->state.reigning ? "handing over" : "ending OpenSM");
         return SAY(order, ORDER_DONE, "%s", order->kind == ORDER_STOP ? "stopped" : "not master");
     }
 }
@@ -109,10 +110,11 @@ static void follow(struct step *step, struct order *order)
         return;
     }
     order->state = current_state(step->core, order);
-    if (order->state == ORDER_RUNNING && step->now - order->given_at > ORDER_LIMIT_MS) {
+    int64_t limit = handover_limit_ms(step->evidence) + AFTER_HANDOVER_MS;
+    if (order->state == ORDER_RUNNING && step->now - order->given_at > limit) {
         struct order waiting = *order;
         order->state =
-            SAY(order, ORDER_FAILED, "gave up after %d s of: %.200s%s", ORDER_LIMIT_MS / 1000,
+            SAY(order, ORDER_FAILED, "gave up after %d s of: %.200s%s", (int)(limit / 1000),
                 waiting.text,
                 order->kind == ORDER_DRAIN ? "; it stays drained until it is resumed" : "");
     }

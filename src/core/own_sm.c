@@ -9,7 +9,7 @@ enum {
 static void identify(struct step *step)
 {
     const struct local_evidence *local = step->local;
-    struct own_sm *sm = &step->core->is.sm;
+    struct own_sm *sm = &step->core->state.sm;
     bool fresh = local->seen.at > local->changed_at;
     bool answers = fresh && local->seen.presence == SEEN_SM;
     enum sm_state state = sm->state;
@@ -67,10 +67,10 @@ void track_own_sm(struct step *step)
     int64_t unsure_at = later(core->woke_at, core->stranger_at);
     bool unsure = unsure_at && step->now - unsure_at < core->config.hold_timeout;
     if (state == SM_STANDBY && last != SM_STANDBY && last != SM_NOTACTIVE)
-        core->polling = core->config.count > 2 || unsure ? NOBODY : core->is.master;
+        core->polling = core->config.count > 2 || unsure ? NOBODY : core->state.master;
     /* Another member released it, and chose whom it polls; any new master may have done so. */
     if ((state == SM_STANDBY && last == SM_NOTACTIVE && core->process.self_held) ||
-        (core->is.master != NOBODY && core->is.master != core->polling))
+        (core->state.master != NOBODY && core->state.master != core->polling))
         core->polling = NOBODY;
     if (step->local->dropped_at != core->dropped_at || stranger != core->stranger)
         core->polling = NOBODY;

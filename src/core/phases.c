@@ -1,4 +1,4 @@
-/* The state machine. docs/phases.md shows it, generated from these tables. */
+/* The state machine. docs/internals/phases.md shows it, generated from these tables. */
 #include "step.h"
 
 #include <assert.h>
@@ -87,14 +87,14 @@ const struct transition *transition_find(enum phase from, enum trigger trigger)
 void fire(struct step *step, enum trigger trigger)
 {
     struct core *core = step->core;
-    const struct transition *row = transition_find(core->is.phase, trigger);
+    const struct transition *row = transition_find(core->state.phase, trigger);
     assert(row);
     if (row->to == PHASE_UNCHANGED)
         return;
-    core->is.phase = row->to;
+    core->state.phase = row->to;
     core->phase = (struct phase_timers){.since = step->now};
-    core->is.reigning = MASTER & 1u << row->to;
-    core->is.seeks_role = row->to == PHASE_CLAIMING || row->to == PHASE_TAKING_OVER;
+    core->state.reigning = MASTER & 1u << row->to;
+    core->state.seeks_role = row->to == PHASE_CLAIMING || row->to == PHASE_TAKING_OVER;
     core->report.claiming = row->to == PHASE_CLAIMING;
     core->report.awaits_master = false;
     core->report.offers_to = NOBODY;

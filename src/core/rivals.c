@@ -25,8 +25,9 @@ static bool is_stale_beside(const struct step *step, int rival)
 static bool is_handing_over(const struct step *step, int rival)
 {
     const struct core *core = step->core;
-    return core->is.vacancy.cause == CAUSE_HANDOVER && core->is.vacancy.last_master == rival &&
-           step->evidence->peers[rival].seen.at - core->is.master_since < RIVAL_GRACE_MS;
+    return core->state.vacancy.cause == CAUSE_HANDOVER &&
+           core->state.vacancy.last_master == rival &&
+           step->evidence->peers[rival].seen.at - core->state.master_since < RIVAL_GRACE_MS;
 }
 
 static void face(struct step *step, int rival)
@@ -44,7 +45,8 @@ static void face(struct step *step, int rival)
                 "%s is master too, at priority %d against our %d; the lower one will be ended",
                 name_of(core, rival), seen->priority, step->sm->priority);
     }
-    if (seen->at >= later(core->is.master_since, core->awake_since) && is_stale_beside(step, rival))
+    if (seen->at >= later(core->state.master_since, core->awake_since) &&
+        is_stale_beside(step, rival))
         act_kill(step, CAUSE_SPLIT, "%s became master after us", name_of(core, rival));
     else if (outranked && lasted >= RIVAL_GRACE_MS)
         act_kill(step, CAUSE_SPLIT, "%s is master too, and outranks us", name_of(core, rival));
@@ -72,11 +74,11 @@ static void face_stranger(struct step *step)
 static bool has_overlooked_master(const struct step *step)
 {
     const struct core *core = step->core;
-    const struct vacancy *vacancy = &core->is.vacancy;
+    const struct vacancy *vacancy = &core->state.vacancy;
     int master = vacancy->last_master;
     return master != NOBODY && vacancy->cause == CAUSE_ELECTION &&
-           vacancy->detected_at == core->is.master_since && !has_just_woken(step) &&
-           step->now - core->is.master_since < RIVAL_GRACE_MS &&
+           vacancy->detected_at == core->state.master_since && !has_just_woken(step) &&
+           step->now - core->state.master_since < RIVAL_GRACE_MS &&
            core->members[master].standing == STANDING_MASTER &&
            presence_of(step->evidence, master) == SEEN_SILENT;
 }
@@ -121,14 +123,15 @@ bool check_for_other_masters(struct step *step)
     const struct evidence *evidence = step->evidence;
     if (has_overlooked_master(step)) {
         act_kill(step, CAUSE_SPLIT, "OpenSM made itself master while %s was too busy to answer it",
-                 name_of(core, core->is.vacancy.last_master));
+                 name_of(core, core->state.vacancy.last_master));
         return true;
     }
     if (evidence->stranger_master.guid && is_other_fabric(core)) {
         act_kill(step, CAUSE_SPLIT, "this is another subnet's fabric, and it has its own master");
         return true;
     }
-    if (evidence->stranger_master.guid && evidence->stranger_master.seen.at > core->is.master_since)
+    if (evidence->stranger_master.guid &&
+        evidence->stranger_master.seen.at > core->state.master_since)
         face_stranger(step);
     else if (core->reign.must_reassert &&
              act(step, ACTION_REASSERT, "sweep",

@@ -6,7 +6,7 @@ enum {
 
 bool rule_no_working_master(struct step *step)
 {
-    return step->core->is.vacant;
+    return step->core->state.vacant;
 }
 
 bool rule_all_accounted_for(struct step *step)
@@ -34,7 +34,7 @@ bool rule_all_accounted_for(struct step *step)
             return false;
         }
     }
-    if (!core->is.smaller_side)
+    if (!core->state.smaller_side)
         return true;
     explain(step, "smaller", NOBODY,
             "the fabric has split, and this member is on the smaller side. Repair the links, or "
@@ -158,14 +158,14 @@ bool rule_best_ranked(struct step *step)
 static bool is_out_of_the_way(const struct step *step, int member)
 {
     const struct member_memory *memory = &step->core->members[member];
-    const struct report *word = word_of(step->core, member);
+    const struct report *report = report_of(step->core, member);
     enum presence presence = presence_of(step->evidence, member);
     bool unseen = presence == SEEN_NOTHING || (presence == SEEN_SILENT && !memory->cleared);
     bool just_fenced = memory->fence_holds && memory->fenced_at > step->core->woke_at &&
                        step->now - memory->fenced_at < SIGHTING_STALE_MS;
-    bool silent = word ? word->unready & UNREADY_NOT_ANSWERING ||
-                             (presence == SEEN_SILENT && word->state != SM_STOPPED)
-                       : unseen && !just_fenced;
+    bool silent = report ? report->unready & UNREADY_NOT_ANSWERING ||
+                               (presence == SEEN_SILENT && report->state != SM_STOPPED)
+                         : unseen && !just_fenced;
     return !silent &&
            (memory->standing == STANDING_NOT_MASTER || memory->standing == STANDING_OUT_OF_REACH);
 }
@@ -176,9 +176,9 @@ static bool is_about_to_be_master(const struct step *step)
 {
     const struct core *core = step->core;
     bool settled = step->now - core->awake_since >= SIGHTING_STALE_MS;
-    if (core->is.phase == PHASE_TAKING_OVER)
+    if (core->state.phase == PHASE_TAKING_OVER)
         return settled || core->race.attempt_at > core->woke_at;
-    return settled && core->is.phase == PHASE_WAITING && step->sm->state == SM_DISCOVERING;
+    return settled && core->state.phase == PHASE_WAITING && step->sm->state == SM_DISCOVERING;
 }
 
 /* Ahead of our election, only the proven end of the last master counts: a hold that has run out or
@@ -186,15 +186,15 @@ static bool is_about_to_be_master(const struct step *step)
 int rule_hosts_belong_to(const struct step *step)
 {
     const struct core *core = step->core;
-    const struct outlook *is = &core->is;
-    if (is->smaller_side || !is->surveyed || core->config.mode == MODE_OBSERVE)
+    const struct cluster_state *state = &core->state;
+    if (state->smaller_side || !state->surveyed || core->config.mode == MODE_OBSERVE)
         return NOBODY;
-    if (is->phase == PHASE_STANDING_BY)
-        return core_masters_seen(core) == 1 ? is->master : NOBODY;
-    if (is->phase == PHASE_PROVISIONAL || is->phase == PHASE_REIGNING)
+    if (state->phase == PHASE_STANDING_BY)
+        return core_masters_seen(core) == 1 ? state->master : NOBODY;
+    if (state->phase == PHASE_PROVISIONAL || state->phase == PHASE_REIGNING)
         return step->self;
-    int last = is->vacancy.last_master;
-    bool proven = is_about_to_be_master(step) && is->vacant && last != NOBODY &&
+    int last = state->vacancy.last_master;
+    bool proven = is_about_to_be_master(step) && state->vacant && last != NOBODY &&
                   (last == step->self || core->members[last].standing == STANDING_NOT_MASTER);
     EACH_PEER(i, core) {
         proven &= is_out_of_the_way(step, i);

@@ -29,13 +29,14 @@ static struct master_view view_master(const struct step *step)
 {
     const struct core *core = step->core;
     const struct evidence *evidence = step->evidence;
-    if (core->is.master == NOBODY)
+    if (core->state.master == NOBODY)
         return (struct master_view){&evidence->stranger_master.seen, evidence->stranger_master.guid,
                                     "a stranger"};
-    return (struct master_view){
-        is_seen_in(evidence, core->is.master, SM_MASTER) ? &evidence->peers[core->is.master].seen
-                                                         : NULL,
-        core->config.members[core->is.master].guid, name_of(core, core->is.master)};
+    return (struct master_view){is_seen_in(evidence, core->state.master, SM_MASTER)
+                                    ? &evidence->peers[core->state.master].seen
+                                    : NULL,
+                                core->config.members[core->state.master].guid,
+                                name_of(core, core->state.master)};
 }
 
 static bool would_unseat(const struct step *step, const struct master_view *master, int priority)
@@ -55,9 +56,9 @@ void release_abandoned_holds(struct step *step)
         bool barred =
             core->report.agreement.drained[i].value || peer->report.unready & UNREADY_ISOLATION;
         bool safe =
-            core->is.vacant
+            core->state.vacant
                 ? step->now - core->race.vacant_since >= core->config.hold_timeout
-                : core->is.phase == PHASE_REIGNING && peer->seen.priority < step->sm->priority;
+                : core->state.phase == PHASE_REIGNING && peer->seen.priority < step->sm->priority;
         if (attended || barred || !safe || !is_seen_in(evidence, i, SM_NOTACTIVE) ||
             step->now - core->members[i].released_at < RELEASE_REPEAT_MS)
             continue;
@@ -73,19 +74,19 @@ static void start_as_standby(struct step *step, const struct master_view *master
     if (core->report.unready &
         (UNREADY_BACKING_OFF | UNREADY_LINK | UNREADY_FENCED | UNREADY_LEAVING | UNREADY_ISOLATION))
         return;
-    if (core->is.master != NOBODY) {
-        const struct report *report = &step->evidence->peers[core->is.master].report;
-        bool sweeping = is_heard(step->evidence, core->is.master) && !report->serving;
+    if (core->state.master != NOBODY) {
+        const struct report *report = &step->evidence->peers[core->state.master].report;
+        bool sweeping = is_heard(step->evidence, core->state.master) && !report->serving;
         if (step->now - core->master_seen_since < (sweeping ? FIRST_SWEEP_COURTESY_MS : 0))
             return;
     }
     /* Beside a master that has not been raised, start below it. */
-    bool keep_below = core->is.master != NOBODY || core->report.unready & BARRING ||
+    bool keep_below = core->state.master != NOBODY || core->report.unready & BARRING ||
                       core->config.mode == MODE_PACEMAKER;
     while (keep_below && priority >= 0 && would_unseat(step, master, priority))
         priority--;
     if (priority < 0) {
-        explain(step, "lowest", core->is.master,
+        explain(step, "lowest", core->state.master,
                 "OpenSM is not started, because at any priority it would unseat %s. To move the "
                 "role here, run: smwarden handover",
                 master->name);
@@ -98,7 +99,7 @@ static void start_as_standby(struct step *step, const struct master_view *master
 static bool must_await_election(const struct core *core)
 {
     EACH_PEER(i, core) {
-        if (core->members[i].standing == STANDING_CONTENDING && core->is.phase != PHASE_CLAIMING)
+        if (core->members[i].standing == STANDING_CONTENDING && core->state.phase != PHASE_CLAIMING)
             return true;
     }
     return false;
@@ -112,12 +113,12 @@ static bool should_claim(const struct step *step, const struct master_view *mast
         core->report.unready & (DISQUALIFYING & ~(unsigned)UNREADY_NOT_ANSWERING))
         return false;
     /* On the smaller side we would serve below the stranger, and hand straight back. */
-    if (core->is.master == NOBODY)
-        return core->config.mode == MODE_MANAGE && !core->is.smaller_side &&
+    if (core->state.master == NOBODY)
+        return core->config.mode == MODE_MANAGE && !core->state.smaller_side &&
                core_successor(core, true) == step->self && !must_await_election(core) &&
                would_unseat(step, master, core->config.master_priority);
-    const struct peer_evidence *peer = &evidence->peers[core->is.master];
-    if (is_heard(evidence, core->is.master) && !(peer->report.unready & UNREADY_UNSUPERVISED))
+    const struct peer_evidence *peer = &evidence->peers[core->state.master];
+    if (is_heard(evidence, core->state.master) && !(peer->report.unready & UNREADY_UNSUPERVISED))
         return peer->report.offers_to == step->self;
     return core->report.asks_for == step->self;
 }
@@ -144,8 +145,8 @@ static bool may_restart(const struct step *step)
         const struct report *report = &step->evidence->peers[i].report;
         bool goes_first = report->unready & UNREADY_RESTART && ranks_above(core, step->self, i);
         if (is_heard(step->evidence, i) &&
-            (i == core->is.master ? !report->serving
-                                  : goes_first || report->unready & UNREADY_STARTING))
+            (i == core->state.master ? !report->serving
+                                     : goes_first || report->unready & UNREADY_STARTING))
             return false;
     }
     return true;
@@ -157,11 +158,11 @@ static const char *reason_to_hold(const struct step *step, const struct master_v
     unsigned barring = core->report.unready & BARRING;
     if (barring)
         return unready_text(barring);
-    if (core->is.smaller_side)
+    if (core->state.smaller_side)
         return unready_text(UNREADY_SMALLER_SIDE);
     if (!master->seen->same_key)
         return "the master has another sm_key, so our OpenSM would ignore it";
-    if (core->is.master != NOBODY && would_unseat(step, master, step->sm->priority))
+    if (core->state.master != NOBODY && would_unseat(step, master, step->sm->priority))
         return "the master has not been raised, and would hand over to us";
     return NULL;
 }
@@ -185,11 +186,11 @@ static void stand_by(struct step *step, const struct master_view *master)
     } else if (step->sm->state == SM_NOTACTIVE) {
         act_on(step, ACTION_RELEASE, step->self, "%s: %s is master", name_of(core, step->self),
                master->name);
-    } else if (core->polling != core->is.master && core->is.master != NOBODY &&
+    } else if (core->polling != core->state.master && core->state.master != NOBODY &&
                act(step, ACTION_HOLD, NULL, "to poll the new master")) {
         /* Left polling the old master, OpenSM would time out, rediscover and cause a sweep. */
         act(step, ACTION_RELEASE, NULL, "to poll the new master")->master = core->polling =
-            core->is.master;
+            core->state.master;
     }
 }
 
@@ -200,9 +201,9 @@ static void stand_by(struct step *step, const struct master_view *master)
 static void wait_for_mute_master(struct step *step, const struct master_view *master)
 {
     struct core *core = step->core;
-    if (step->sm->state != SM_STANDBY || core->is.master == NOBODY ||
-        presence_of(step->evidence, core->is.master) != SEEN_SILENT ||
-        step->now - step->evidence->peers[core->is.master].seen.since < MUTE_MASTER_MS)
+    if (step->sm->state != SM_STANDBY || core->state.master == NOBODY ||
+        presence_of(step->evidence, core->state.master) != SEEN_SILENT ||
+        step->now - step->evidence->peers[core->state.master].seen.since < MUTE_MASTER_MS)
         return;
     int64_t last = core->phase.mute_hold_at;
     if (last > core->master_seen_since && step->now - last < MUTE_NEWS_MS)
@@ -236,7 +237,7 @@ static void end_claim_if_still_standby(struct step *step)
 void decide_claiming(struct step *step)
 {
     struct master_view master = view_master(step);
-    if (step->core->is.vacant)
+    if (step->core->state.vacant)
         end_claim_in_vacancy(step);
     else if (!master.seen || is_electing(step->sm->state))
         return;
@@ -259,14 +260,14 @@ void decide_standing_by(struct step *step)
         struct action *prepare =
             act(step, ACTION_PREPARE, "claim", "the role from %s", master.name);
         if (prepare) {
-            prepare->may_trade_lids = core->is.master != NOBODY;
+            prepare->may_trade_lids = core->state.master != NOBODY;
             fire(step, ON_CLAIM);
             rise(step, &master);
         }
         return;
     }
     if (state == SM_STOPPED && !master.seen->same_key)
-        explain(step, "key", core->is.master,
+        explain(step, "key", core->state.master,
                 "OpenSM is not started: %s is master with another sm_key, and the two would ignore "
                 "each other. Make the keys equal%s",
                 master.name, core_a_member_would_serve(core) ? ", or stop that SM" : "");

@@ -93,7 +93,7 @@ struct member_memory {
 struct core {
     const struct evidence *evidence;
     struct core_config config; /* with the priorities that count; ours are in report.ranking */
-    struct outlook is;
+    struct cluster_state state;
     struct report report; /* ours, with the agreement */
     struct member_memory members[MAX_MEMBERS];
 

@@ -80,7 +80,7 @@ static inline bool in_contact(const struct core *core, int member)
 }
 
 /* Ours, or what that member last said if it is still heard; otherwise NULL. */
-static inline const struct report *word_of(const struct core *core, int member)
+static inline const struct report *report_of(const struct core *core, int member)
 {
     if (member == core->config.self)
         return &core->report;
@@ -98,6 +98,12 @@ static inline enum presence presence_of(const struct evidence *evidence, int mem
 static inline bool is_seen_in(const struct evidence *evidence, int member, enum sm_state state)
 {
     return presence_of(evidence, member) == SEEN_SM && evidence->peers[member].seen.state == state;
+}
+
+/* OpenSM hands over only between sweeps, and a sweep with routing takes as long as many walks. */
+static inline int64_t handover_limit_ms(const struct evidence *evidence)
+{
+    return HANDOVER_LIMIT_MS + 20 * later(evidence->walk.finished - evidence->walk.started, 0);
 }
 
 static inline bool is_electing(enum sm_state state)
@@ -125,7 +131,7 @@ static inline bool could_take_over(const struct member_view *view)
 /* For a master: whether this supervisor has only just resumed from a stall. */
 static inline bool has_just_woken(const struct step *step)
 {
-    return step->core->woke_at > step->core->is.master_since &&
+    return step->core->woke_at > step->core->state.master_since &&
            step->now - step->core->woke_at < SIGHTING_STALE_MS;
 }
 
@@ -166,7 +172,7 @@ void track_outage(struct step *step);
 /* Whether our port has shown, since this supervisor started, what runs on it. */
 bool is_own_sm_known(const struct step *step);
 /* Whether the peer's heartbeat is newer than the fabric's sighting of it. */
-bool word_is_newer(const struct evidence *evidence, int member);
+bool report_is_newer(const struct evidence *evidence, int member);
 /* Whether this is not the fabric that the members agreed on, and no operator has forced a takeover
  * on it. */
 bool is_other_fabric(const struct core *core);

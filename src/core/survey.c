@@ -8,22 +8,23 @@ enum {
 
 static bool may_start_as_master(const struct core *core)
 {
-    return core->is.vacant && core->report.unready == UNREADY_NOT_RUNNING &&
+    return core->state.vacant && core->report.unready == UNREADY_NOT_RUNNING &&
            !core->report.agreement.paused.value && core->config.mode == MODE_MANAGE;
 }
 
 bool is_other_fabric(const struct core *core)
 {
-    bool forced = running_order(core, ORDER_TAKEOVER) || (core->is.reigning && core->is.forced);
+    bool forced =
+        running_order(core, ORDER_TAKEOVER) || (core->state.reigning && core->state.forced);
     return core->evidence->walk.shares_nothing && !forced;
 }
 
 void survey(struct step *step)
 {
     struct core *core = step->core;
-    struct outlook *is = &core->is;
+    struct cluster_state *state = &core->state;
     const struct walk_evidence *walk = &step->evidence->walk;
-    if (!is->surveyed)
+    if (!state->surveyed)
         core->mapped_at = walk->finished;
     bool probed = true, out_of_reach = false, absent = false;
     EACH_PEER(i, core) {
@@ -36,10 +37,11 @@ void survey(struct step *step)
     /* Only a walk can show that a member whose place is unknown has not come up since. */
     if (mapped && absent && may_start_as_master(core))
         mapped = step->now - walk->finished < FRESH_WALK_MS;
-    is->needs_walk = !mapped;
-    is->surveyed = mapped && (probed || step->now - core->mapped_at > FIRST_PROBES_MS);
-    is->smaller_side =
+    state->needs_walk = !mapped;
+    state->surveyed = mapped && (probed || step->now - core->mapped_at > FIRST_PROBES_MS);
+    state->smaller_side =
         walk->shares_nothing ? is_other_fabric(core) : walk->minority && (out_of_reach || absent);
-    bool blind = step->local->link != LINK_DOWN && (step->local->link != LINK_UP || !is->surveyed);
+    bool blind =
+        step->local->link != LINK_DOWN && (step->local->link != LINK_UP || !state->surveyed);
     core->blind_since = blind ? later(core->blind_since ?: step->now, core->awake_since) : 0;
 }

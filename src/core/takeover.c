@@ -14,9 +14,9 @@ void hold_higher_standbys(struct step *step, int priority)
     const struct evidence *evidence = step->evidence;
     EACH_PEER(i, core) {
         const struct peer_evidence *peer = &evidence->peers[i];
-        bool by_word = word_is_newer(evidence, i) && presence_of(evidence, i) == SEEN_SM;
+        bool by_report = report_is_newer(evidence, i) && presence_of(evidence, i) == SEEN_SM;
         bool standby =
-            by_word ? peer->report.state == SM_STANDBY : is_seen_in(evidence, i, SM_STANDBY);
+            by_report ? peer->report.state == SM_STANDBY : is_seen_in(evidence, i, SM_STANDBY);
         if (standby && sm_outranks(peer->seen.priority, core->config.members[i].guid, priority,
                                    core->config.members[step->self].guid))
             act_on(step, ACTION_HOLD, i, "%s, whose priority %d would beat ours", name_of(core, i),
@@ -39,7 +39,7 @@ int election_priority(const struct step *step)
 static void take_over(struct step *step, const char *why)
 {
     struct core *core = step->core;
-    const struct vacancy *vacancy = &core->is.vacancy;
+    const struct vacancy *vacancy = &core->state.vacancy;
     int priority = election_priority(step);
     int64_t pause = (int64_t)core->race.attempts * RETRY_STEP_MS;
     if (step->now - core->race.attempt_at < earlier(pause, RETRY_LIMIT_MS))
@@ -82,7 +82,7 @@ static void watch_election(struct step *step, bool expired)
 {
     struct core *core = step->core;
     enforce_bar(step);
-    if (core->report.unready & BARRING || core->is.seeks_role || expired)
+    if (core->report.unready & BARRING || core->state.seeks_role || expired)
         return;
     EACH_PEER(i, core) {
         if (core->members[i].standing == STANDING_SUSPECT && overdue_for(step, i) >= 0) {
@@ -98,8 +98,8 @@ static void watch_election(struct step *step, bool expired)
 static void prepare_for_election(struct step *step)
 {
     struct core *core = step->core;
-    if (!core->is.seeks_role && !core->race.prepared && !step->actions->count &&
-        core->is.vacancy.last_master != NOBODY && !(core->report.unready & BARRING))
+    if (!core->state.seeks_role && !core->race.prepared && !step->actions->count &&
+        core->state.vacancy.last_master != NOBODY && !(core->report.unready & BARRING))
         core->race.prepared = act(step, ACTION_PREPARE, NULL, "for an election that OpenSM began");
 }
 

@@ -1,8 +1,8 @@
 #include "step.h"
 
-const struct outlook *core_outlook(const struct core *core)
+const struct cluster_state *core_cluster_state(const struct core *core)
 {
-    return &core->is;
+    return &core->state;
 }
 
 const struct report *core_report(const struct core *core)
@@ -50,13 +50,13 @@ static struct member_view view_peer(const struct core *core, int member)
 struct member_view core_view(const struct core *core, int member)
 {
     const struct agreement *agreement = &core->report.agreement;
-    const struct own_sm *sm = &core->is.sm;
+    const struct own_sm *sm = &core->state.sm;
     struct member_view view = {.role = role_in(sm->state),
                                .state = sm->state,
                                .priority =
                                    sm->state == SM_STOPPED ? own_priority(core) : sm->priority,
                                .heard = true,
-                               .ready = !core->is.reigning || core->report.serving,
+                               .ready = !core->state.reigning || core->report.serving,
                                .unready = core->report.unready};
     if (member != core->config.self)
         view = view_peer(core, member);
@@ -65,9 +65,9 @@ struct member_view core_view(const struct core *core, int member)
     if (agreement->fences[member].active &&
         (member == core->config.self || core->members[member].fence_holds))
         view.role = ROLE_FENCED;
-    const struct report *word = word_of(core, member);
+    const struct report *report = report_of(core, member);
     /* Such a hold comes and goes with each silence, and is no obstacle to a takeover. */
-    if (view.role == ROLE_HELD && word && word->awaits_master && !(view.unready & BARRING))
+    if (view.role == ROLE_HELD && report && report->awaits_master && !(view.unready & BARRING))
         view.role = ROLE_STANDBY;
     view.eligible = view.heard && !(view.unready & DISQUALIFYING);
     view.ready &= !view.unready && (view.role == ROLE_MASTER || view.role == ROLE_STANDBY);
@@ -76,7 +76,7 @@ struct member_view core_view(const struct core *core, int member)
 
 bool core_is_cut_off(const struct core *core)
 {
-    return core->evidence->local.link != LINK_UP || core->is.smaller_side;
+    return core->evidence->local.link != LINK_UP || core->state.smaller_side;
 }
 
 bool core_cannot_see(const struct core *core, int member)
@@ -91,9 +91,9 @@ bool core_cannot_see(const struct core *core, int member)
 struct member_view core_shown_view(const struct core *core, int member)
 {
     struct member_view view = core_view(core, member);
-    const struct report *word = word_of(core, member);
-    if (word && core_cannot_see(core, member))
-        view.ready = !view.unready && (word->serving || view.role == ROLE_STANDBY);
+    const struct report *report = report_of(core, member);
+    if (report && core_cannot_see(core, member))
+        view.ready = !view.unready && (report->serving || view.role == ROLE_STANDBY);
     return view;
 }
 
@@ -114,7 +114,7 @@ int core_successor(const struct core *core, bool any)
 
 bool core_is_master(const struct core *core, int member)
 {
-    return member == core->config.self ? core->is.reigning
+    return member == core->config.self ? core->state.reigning
                                        : core->members[member].standing == STANDING_MASTER;
 }
 
@@ -129,17 +129,17 @@ int core_masters_seen(const struct core *core)
 
 const struct report *core_masters_report(const struct core *core)
 {
-    return word_of(core, core->is.master);
+    return report_of(core, core->state.master);
 }
 
 /* A standby that is held only while the master does not answer is released to take over. */
 bool core_failover_ready(const struct core *core)
 {
-    int master = core->is.master;
+    int master = core->state.master;
     if (master == NOBODY || core->report.agreement.paused.value)
         return false;
-    bool mute = core->is.reigning ? core->evidence->local.seen.presence == SEEN_SILENT
-                                  : presence_of(core->evidence, master) == SEEN_SILENT;
+    bool mute = core->state.reigning ? core->evidence->local.seen.presence == SEEN_SILENT
+                                     : presence_of(core->evidence, master) == SEEN_SILENT;
     int successor = core_successor(core, mute);
     return successor != NOBODY && !core_view(core, successor).unready;
 }

@@ -1,11 +1,6 @@
 #include "smwarden/api/api.h"
 #include "smwarden/cluster/storage.h"
-#include "smwarden/doctor/service.h"
-#include "smwarden/history/service.h"
-#include "smwarden/links/service.h"
-#include "smwarden/paths/service.h"
-#include "smwarden/qos/service.h"
-#include "smwarden/topology/service.h"
+#include "smwarden/supervisor/supervisor.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -37,7 +32,7 @@ struct arguments {
 };
 
 struct daemon {
-    struct backend backend;
+    struct supervisor *supervisor;
     struct timer *status_timer;
     bool done;
 };
@@ -82,7 +77,7 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
         daemon->done = true;
     } else if (!daemon->done) {
         sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_us());
-        supervisor_reload(daemon->backend.supervisor, reloaded, NULL);
+        supervisor_reload(daemon->supervisor, reloaded, NULL);
     }
     return 0;
 }
@@ -91,14 +86,15 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
 static void tell_systemd(void *context)
 {
     struct daemon *daemon = context;
-    const struct node *node = daemon->backend.node;
-    const struct core *core = supervisor_core(daemon->backend.supervisor);
+    const struct node *node = supervisor_node(daemon->supervisor);
+    const struct core *core = supervisor_core(daemon->supervisor);
     uint64_t watchdog_us = 0;
     sd_watchdog_enabled(0, &watchdog_us);
     int64_t period = watchdog_us ? MIN((int64_t)watchdog_us / 4000, 1000) : 1000;
-    bool healthy = supervisor_is_alive(daemon->backend.supervisor);
+    bool healthy = supervisor_is_alive(daemon->supervisor);
     sd_notifyf(0, "%sSTATUS=%s; subnet %s; %s", healthy ? "WATCHDOG=1\n" : "",
-               role_name(core_view(core, node->self).role), node->is->subnet_up ? "up" : "not up",
+               role_name(core_view(core, node->self).role),
+               node->state->subnet_up ? "up" : "not up",
                core_failover_ready(core) ? "ready to fail over" : "cannot fail over");
     timer_start(daemon->status_timer, period);
 }
@@ -115,20 +111,12 @@ static sd_event *prepare_loop(struct daemon *daemon)
     return loop;
 }
 
-/* In this order they hear of each event, and add to the status. */
-static struct backend start_services(struct supervisor *supervisor)
+static void start_services(const struct node *node)
 {
-    struct node *node = supervisor_node(supervisor);
-    struct backend backend = {supervisor, .node = node};
-    backend.qos = qos_start(node);
-    backend.topology = topology_start(node);
-    backend.exports = topology_start_exports(node, backend.topology);
-    backend.links = links_start(node);
-    backend.topograph = topograph_jobs_new(node->loop);
-    backend.doctor = doctor_start(node);
-    backend.history = history_start(node, qos_job_records(backend.qos));
-    paths_start(node);
-    return backend;
+#define SERVICE(name)                           \
+    extern const struct service name##_service; \
+    node_start(node, &name##_service);
+#include "services.h"
 }
 
 __attribute__((noreturn)) static void give_up(const struct error *error, int status)
@@ -150,8 +138,9 @@ static int serve(struct config *config)
     struct supervisor *supervisor = supervisor_open(loop, config, &error);
     if (!supervisor)
         give_up(&error, EXIT_FAILURE);
-    daemon.backend = start_services(supervisor);
-    struct api *api = api_start(&daemon.backend, &error);
+    daemon.supervisor = supervisor;
+    start_services(supervisor_node(supervisor));
+    struct api *api = api_start(supervisor_node(supervisor), &error);
     if (!api)
         give_up(&error, EXIT_FAILURE);
     supervisor_run(supervisor);
@@ -163,7 +152,7 @@ static int serve(struct config *config)
     while (!daemon.done && sd_event_run(loop, UINT64_MAX) >= 0)
         continue;
     sd_notify(0, "STOPPING=1");
-    bool idle = supervisor_stop(daemon.backend.supervisor);
+    bool idle = supervisor_stop(daemon.supervisor);
     api_stop(api);
     if (!idle)
         _exit(EXIT_SUCCESS);

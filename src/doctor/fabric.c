@@ -7,7 +7,6 @@
 
 /* A management host or two on a non-blocking tree do not make it a blocking one. */
 #define NON_BLOCKING_RATIO 1.1
-#define MOST_DETAILS 10
 
 static int compare_models(const struct topo_node *x, const struct topo_node *y)
 {
@@ -126,39 +125,6 @@ void doctor_check_oversubscription(const struct topology *topology, json_t *find
     free(tiers.items);
 }
 
-/* Whether both ends also have a link to a switch that is wider or faster. */
-static bool slower_than_its_like(const struct topo_link *link)
-{
-    for (int end = 0; end < 2; end++) {
-        bool faster = false;
-        EACH_LINK(port, link->nodes[end])
-            faster |= port->peer->kind == TOPO_SWITCH && topo_rate_below(link->rate, port->rate);
-        if (!faster)
-            return false;
-    }
-    return true;
-}
-
-static void check_slow_links(const struct topology *topology, json_t *findings)
-{
-    AUTO_LINKS struct topo_links links = topo_list_links(topology);
-    json_t *finding = NULL;
-    size_t count = 0;
-    LIST_EACH(link, &links) {
-        if (link->nodes[1]->kind != TOPO_SWITCH || !slower_than_its_like(link))
-            continue;
-        if (!finding)
-            finding = doctor_add(findings, DOCTOR_WARNING, "slow_links",
-                                 "reseat or replace the cables; routing loads them like the others",
-                                 "some links between switches are slower than others at both ends");
-        AUTO_FREE char *name = topo_link_name(link);
-        if (++count <= MOST_DETAILS)
-            doctor_add_detail(finding, "%s is %s", name, topo_rate_text(link->rate).text);
-    }
-    if (count > MOST_DETAILS)
-        doctor_add_detail(finding, "and %zu more", count - MOST_DETAILS);
-}
-
 static void add_notes(const struct topo_notes *notes, json_t *finding)
 {
     LIST_EACH(note, notes)
@@ -178,7 +144,7 @@ void doctor_check_cabling(const struct topology *topology, json_t *findings)
                   doctor_add(findings, DOCTOR_NOTE, "source",
                              "look into these; the other findings cover only what was seen",
                              "not all of the fabric may have been seen"));
-    check_slow_links(topology, findings);
+
     doctor_check_uplinks(topology, findings);
     doctor_check_rails(topology, findings);
 }

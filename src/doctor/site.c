@@ -45,22 +45,39 @@ void doctor_site_add_facts(json_t *request, int member, json_t *facts)
                         "facts", facts);
 }
 
-void doctor_site_examine(const json_t *request, struct discovery *discovery, const char *failure,
-                         json_t *findings)
+static bool examine_fabric(const json_t *request, struct discovery *discovery,
+                           const struct link_table *links, json_t *findings, struct error *error)
 {
-    const json_t *members = json_object_get(request, "members");
+    discovery->names_path = json_get_text(request, "names");
+    discovery->firmware = true;
+    AUTO_TOPOLOGY struct topology *topology = discover_fabric(discovery, error);
+    if (!topology)
+        return false;
+    doctor_check_firmware(topology, findings);
+    doctor_check_placement(topology, json_object_get(request, "members"), findings);
+    doctor_check_oversubscription(topology, findings);
+    doctor_check_cabling(topology, findings);
+    if (!links || !links->count)
+        doctor_check_slow_links(topology, findings);
+    return doctor_examine_tables(discovery, topology, json_object_get(request, "classes"),
+                                 json_get_text(request, "engine"), findings) ||
+           FAIL(error, DISCOVERY_ABORTED);
+}
+
+void doctor_site_examine(const json_t *request, struct discovery *discovery,
+                         const struct link_table *links, const char *failure, json_t *findings)
+{
     json_auto_t *found = json_array();
     struct error error;
-    doctor_check_members(members, findings);
-    discovery->names_path = json_get_text(request, "names");
-    if (discovery->port &&
-        doctor_examine_fabric(discovery, members, json_object_get(request, "classes"),
-                              json_get_text(request, "engine"), found, &error))
+    doctor_check_members(json_object_get(request, "members"), findings);
+    if (discovery->port && examine_fabric(request, discovery, links, found, &error))
         json_array_extend(findings, found);
     else
         doctor_add(findings, DOCTOR_WARNING, "fabric",
                    "put that right and run the doctor again, as root, on a member",
                    "the fabric was not examined: %s", discovery->port ? error.text : failure);
+    if (links)
+        doctor_check_links(links, findings);
     map_unref(discovery->map);
     discovery->map = NULL;
 }

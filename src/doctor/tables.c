@@ -24,7 +24,7 @@ static void read_forwarding(const struct reading *reading, struct topo_switch_ta
     AUTO_FREE bool *read = xcalloc(map->switches.count, sizeof(*read));
     for (size_t i = 0; i < map->switches.count; i++)
         rows[i] = xcalloc(tables_lid_count(&map->switches.items[i]), 1);
-    tables_read_routes(discovery->port, map, &discovery->abort, rows, read);
+    tables_read_routes(discovery->port, map, discovery->abort, rows, read);
     for (size_t i = 0; i < map->switches.count; i++) {
         const struct topo_node *node = switch_at(reading, i);
         if (node && read[i]) {
@@ -78,7 +78,7 @@ static bool read_lanes(void *context, struct topo_switch_tables *tables)
     const struct reading *reading = context;
     size_t count = reading->discovery->map->switches.count;
     for (size_t i = 0; i < count; i += SWITCHES_PER_BATCH)
-        if (reading->discovery->abort ||
+        if (*reading->discovery->abort ||
             !read_some_lanes(reading, i, MIN(i + SWITCHES_PER_BATCH, count), tables))
             return false;
     return true;
@@ -93,18 +93,9 @@ static bool is_routed(const struct topology *topology)
     return false;
 }
 
-bool doctor_examine_fabric(struct discovery *discovery, const json_t *members,
-                           const json_t *classes, const char *engine, json_t *findings,
-                           struct error *error)
+bool doctor_examine_tables(struct discovery *discovery, const struct topology *topology,
+                           const json_t *classes, const char *engine, json_t *findings)
 {
-    discovery->firmware = true;
-    AUTO_TOPOLOGY struct topology *topology = discover_fabric(discovery, error);
-    if (!topology)
-        return false;
-    doctor_check_firmware(topology, findings);
-    doctor_check_placement(topology, members, findings);
-    doctor_check_oversubscription(topology, findings);
-    doctor_check_cabling(topology, findings);
     if (topology->switches.count == 0)
         return true;
     if (!is_routed(topology)) {
@@ -116,10 +107,10 @@ bool doctor_examine_fabric(struct discovery *discovery, const json_t *members,
     struct reading reading = {discovery, topology};
     struct topo_switch_tables *tables = xcalloc(topology->nodes.count, sizeof(*tables));
     read_forwarding(&reading, tables);
-    if (!discovery->abort) {
+    if (!*discovery->abort) {
         doctor_check_loops(topology, tables, classes, engine, read_lanes, &reading, findings);
         doctor_check_spread(topology, tables, engine, findings);
     }
     topo_tables_free(tables, topology->nodes.count);
-    return !discovery->abort || FAIL(error, DISCOVERY_ABORTED);
+    return !*discovery->abort;
 }

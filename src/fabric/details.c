@@ -30,31 +30,9 @@ static uint16_t lid_of(const struct topo_node *node)
 static bool query(struct discovery *discovery, struct packet *packet, uint16_t lid, uint8_t *data)
 {
     enum mad_outcome outcome = MAD_LOST;
-    for (int tries = 0; tries < TRIES && !is_settled(outcome) && !discovery->abort; tries++)
+    for (int tries = 0; tries < TRIES && !is_settled(outcome) && !*discovery->abort; tries++)
         outcome = exchange_ask(discovery->port, packet, lid, 0, TIMEOUT_MS, data);
     return outcome == MAD_ANSWERED;
-}
-
-void read_counters(struct discovery *discovery, struct topology *topology)
-{
-    AUTO_LINKS struct topo_links links = topo_list_links(topology);
-    const struct topo_node *silent = NULL;
-    int failures = 0;
-    LIST_EACH(link, &links) {
-        const struct topo_node *node = link->nodes[0];
-        struct topo_port *port = &node->ports[link->key.ports[0]];
-        if (node == silent || !lid_of(node) || failures == MOST_FAILURES_IN_A_ROW)
-            continue;
-        struct packet packet;
-        uint8_t data[SMP_DATA_SIZE] = {0};
-        uint8_t *mad =
-            exchange_begin(&packet, IB_PERFORMANCE_CLASS, IB_MAD_METHOD_GET, IB_GSI_PORT_COUNTERS);
-        mad_set_field(mad, IB_PC_DATA_OFFS, IB_PC_PORT_SELECT_F, link->key.ports[0]);
-        port->downs_known = query(discovery, &packet, lid_of(node), data);
-        port->downs = (uint8_t)mad_get_field(data, 0, IB_PC_LINK_DOWNED_F);
-        failures = port->downs_known ? 0 : failures + 1;
-        silent = port->downs_known ? NULL : node;
-    }
 }
 
 static char *firmware_version(const uint8_t *info)

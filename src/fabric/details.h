@@ -3,5 +3,4 @@
 
 #include "smwarden/fabric/discover.h"
 
-void read_counters(struct discovery *discovery, struct topology *topology);
 void read_firmware(struct discovery *discovery, struct topology *topology);

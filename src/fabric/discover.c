@@ -19,11 +19,11 @@ static size_t count_gaps(const struct fabric_map *map)
 static void settle_map(struct discovery *discovery)
 {
     if (!discovery->map)
-        discovery->map = map_walk(discovery->port, &discovery->abort);
+        discovery->map = map_walk(discovery->port, discovery->abort);
     struct fabric_map *first = discovery->map;
     if (!first || !count_gaps(first))
         return;
-    struct fabric_map *second = map_walk(discovery->port, &discovery->abort);
+    struct fabric_map *second = map_walk(discovery->port, discovery->abort);
     bool better = second && (second->ports.count >= first->ports.count ||
                              (second->whole && count_gaps(second) <= count_gaps(first)));
     discovery->map = better ? second : first;
@@ -147,7 +147,7 @@ static bool ask_nodes(struct discovery *discovery, struct topology *topology)
     AUTO_FREE struct smp *smps = xcalloc(room, sizeof *smps);
     AUTO_FREE struct topo_node **asked = xcalloc(room, sizeof *asked);
     bool whole = true;
-    for (size_t next = 0; next < map->ports.count && !discovery->abort;) {
+    for (size_t next = 0; next < map->ports.count && !*discovery->abort;) {
         size_t count = 0;
         for (; next < map->ports.count && count < PORTS_PER_BATCH; next++) {
             const struct map_port *port = &map->ports.items[next];
@@ -198,23 +198,40 @@ static struct topology *read_graph(struct discovery *discovery)
     return topology;
 }
 
+static struct topology *read_graph_quickly(struct discovery *discovery)
+{
+    if (discovery->map->ports.count < 2)
+        return NULL;
+    struct topology *topology = graph_of(discovery->map);
+    LIST_EACH(node, &topology->nodes) {
+        const struct topo_node *known = topo_find(discovery->known, (*node)->guid);
+        if (known && !*(*node)->description)
+            topo_describe(*node, known->description, SIZE_MAX);
+    }
+    ask_nodes(discovery, topology);
+    return topology;
+}
+
 struct topology *discover_fabric(struct discovery *discovery, struct error *error)
 {
     AUTO_NAME_MAP struct topo_name_map names = {0};
     /* Going on without the map would rename hosts in the exports. */
     if (discovery->names_path && *discovery->names_path &&
-        !topo_name_map_load(discovery->names_path, &names, error))
-        return NULL;
-    struct topology *topology = read_graph(discovery);
+        !topo_name_map_load(discovery->names_path, &names, error)) {
+        if (!discovery->known)
+            return NULL;
+        topo_name_map_borrow(discovery->known, &names);
+    }
+    struct topology *topology =
+        discovery->known ? read_graph_quickly(discovery) : read_graph(discovery);
     if (topology) {
         topo_finish(topology, &names);
         note_mute_ports(topology);
-        if (discovery->counters)
-            read_counters(discovery, topology);
+
         if (discovery->firmware)
             read_firmware(discovery, topology);
     }
-    if (discovery->abort) {
+    if (*discovery->abort) {
         topo_free(topology);
         return FAIL_NULL(error, DISCOVERY_ABORTED);
     }

@@ -76,24 +76,32 @@ const struct traded_switch *lid_trade_switch(const struct lid_trade *trade, uint
                    compare_switches);
 }
 
+struct detour {
+    const struct lid_trade *trade;
+    const struct fabric_map *map;
+    int successor, *switches;
+    size_t count;
+};
+
+static int exit_to_successor(int at, void *context)
+{
+    struct detour *detour = context;
+    const struct traded_switch *node =
+        lid_trade_switch(detour->trade, detour->map->switches.items[at].guid);
+    detour->switches[detour->count++] = at;
+    return node ? node->exits[detour->successor][0] : NO_ROUTE;
+}
+
 size_t lid_trade_detour(const struct lid_trade *trade, const struct fabric_map *map, int successor,
                         int switches[ROUTE_MAX_HOPS])
 {
     const struct map_port *holder =
         map_find_port(map, trade->guids[holder_of(trade->saved, trade->sm_lid)]);
-    int at = holder ? holder->at_switch : -1;
-    for (size_t count = 0; at >= 0 && count < ROUTE_MAX_HOPS;) {
-        const struct map_switch *seen = &map->switches.items[at];
-        const struct traded_switch *node = lid_trade_switch(trade, seen->guid);
-        if (!node || node->exits[successor][0] > seen->port_count)
-            break;
-        const struct map_link *link = &seen->links[node->exits[successor][0]];
-        switches[count++] = at;
-        if (link->to_port == 0)
-            return count;
-        at = link->to_switch;
-    }
-    return 0;
+    struct detour detour = {trade, map, successor, switches};
+    return holder && map_follow(map, holder->at_switch, exit_to_successor, &detour) ==
+                         map->ports.items
+               ? detour.count
+               : 0;
 }
 
 void lid_trade_apply(const struct lid_trade *trade, struct member_lids lids,

@@ -75,6 +75,21 @@ bool map_route_around(const struct fabric_map *map, struct location location, st
     return false;
 }
 
+const struct map_port *map_follow(const struct fabric_map *map, int at, map_exit_fn *exit_of,
+                                  void *context)
+{
+    for (int hops = 0; hops < ROUTE_MAX_HOPS && at >= 0; hops++) {
+        const struct map_switch *node = &map->switches.items[at];
+        int exit = exit_of(at, context);
+        if (exit > node->port_count)
+            break;
+        if (node->links[exit].to_port >= 0)
+            return &map->ports.items[node->links[exit].to_port];
+        at = node->links[exit].to_switch;
+    }
+    return NULL;
+}
+
 struct location map_location(const struct fabric_map *map, const struct map_port *port)
 {
     if (!port || port->at_switch < 0)

@@ -23,6 +23,7 @@ struct target {
 struct reader {
     struct mad_port *mad;
     bool all_pairs;
+    const atomic_bool *abort;
     LIST(struct target) targets;
     LIST(struct smp) smps;
     LIST(struct target *) askers; /* beside `smps` */
@@ -180,7 +181,7 @@ static void take(struct target *target, const struct smp *smp)
 
 static void query_all(struct reader *reader, void (*prepare)(struct reader *, struct target *))
 {
-    for (size_t next = 0; next < reader->targets.count;) {
+    for (size_t next = 0; next < reader->targets.count && !*reader->abort;) {
         reader->smps.count = reader->askers.count = 0;
         for (size_t end = MIN(next + PORTS_PER_BATCH, reader->targets.count); next < end; next++)
             if (!reader->targets.items[next].idle)
@@ -192,9 +193,9 @@ static void query_all(struct reader *reader, void (*prepare)(struct reader *, st
 }
 
 void qos_tables_read(struct mad_port *port, const struct fabric_map *map, bool all_pairs,
-                     struct qos_survey *survey)
+                     const atomic_bool *abort, struct qos_survey *survey)
 {
-    struct reader reader = {.mad = port, .all_pairs = all_pairs};
+    struct reader reader = {.mad = port, .all_pairs = all_pairs, .abort = abort};
     list_targets(&reader, map);
     query_all(&reader, ask_about_port);
     query_all(&reader, ask_for_tables);

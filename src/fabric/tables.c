@@ -82,21 +82,29 @@ void tables_read_routes(struct mad_port *port, const struct fabric_map *map,
             return;
 }
 
+struct live_route {
+    struct mad_port *port;
+    const struct fabric_map *map;
+    uint16_t lid;
+};
+
+static int active_exit(int at, void *context)
+{
+    const struct live_route *live = context;
+    struct route route = live->map->switches.items[at].route;
+    struct smp block = smp_get(route, IB_ATTR_LINEARFORWTBL, live->lid / LFT_BLOCK);
+    int exit = smp_call(live->port, &block) ? block.data[live->lid % LFT_BLOCK] : NO_ROUTE;
+    struct smp info = smp_get(route, IB_ATTR_PORT_INFO, exit);
+    bool is_usable = !exit || (exit != NO_ROUTE && smp_call(live->port, &info) &&
+                               smp_field(&info, IB_PORT_STATE_F) == PORT_ACTIVE);
+    return is_usable ? exit : NO_ROUTE;
+}
+
 bool tables_lead_to(struct mad_port *port, const struct fabric_map *map, int index, uint16_t lid)
 {
-    for (int hops = 0; hops < ROUTE_MAX_HOPS && index >= 0; hops++) {
-        const struct map_switch *node = &map->switches.items[index];
-        struct smp block = smp_get(node->route, IB_ATTR_LINEARFORWTBL, lid / LFT_BLOCK);
-        int exit = smp_call(port, &block) ? block.data[lid % LFT_BLOCK] : NO_ROUTE;
-        struct smp info = smp_get(node->route, IB_ATTR_PORT_INFO, exit);
-        if (exit > node->port_count ||
-            (exit && (!smp_call(port, &info) || smp_field(&info, IB_PORT_STATE_F) != PORT_ACTIVE)))
-            return false;
-        if (node->links[exit].to_port >= 0)
-            return map->ports.items[node->links[exit].to_port].lid == lid;
-        index = node->links[exit].to_switch;
-    }
-    return false;
+    const struct map_port *end =
+        map_follow(map, index, active_exit, &(struct live_route){port, map, lid});
+    return end && end->lid == lid;
 }
 
 static bool read_routes(struct mad_port *port, const struct fabric_map *map,

@@ -3,23 +3,14 @@
 struct comparison {
     const struct fabric_map *map;
     const uint8_t **before, **after; /* rows, by the map's switch index */
+    size_t lid;
     struct table_changes changes;
 };
 
-/* Whether the old tables, on today's cabling, still carry `lid` from switch `at` to `port`. */
-static bool still_leads(const struct comparison *comparison, int at, size_t lid, uint64_t port)
+static int old_exit(int at, void *context)
 {
-    const struct fabric_map *map = comparison->map;
-    for (int hops = 0; hops <= ROUTE_MAX_HOPS && at >= 0 && comparison->before[at]; hops++) {
-        const struct map_switch *node = &map->switches.items[at];
-        int exit = comparison->before[at][lid];
-        if (exit > node->port_count)
-            return false;
-        if (node->links[exit].to_port >= 0)
-            return map->ports.items[node->links[exit].to_port].guid == port;
-        at = node->links[exit].to_switch;
-    }
-    return false;
+    const struct comparison *comparison = context;
+    return comparison->before[at] ? comparison->before[at][comparison->lid] : NO_ROUTE;
 }
 
 static void compare_routes_to(struct comparison *comparison, size_t lid, uint64_t port)
@@ -30,7 +21,9 @@ static void compare_routes_to(struct comparison *comparison, size_t lid, uint64_
         comparison->changes.compared++;
         if (comparison->before[at][lid] == comparison->after[at][lid])
             continue;
-        if (still_leads(comparison, at, lid, port))
+        comparison->lid = lid;
+        const struct map_port *old_end = map_follow(comparison->map, at, old_exit, comparison);
+        if (old_end && old_end->guid == port)
             comparison->changes.routes++;
         else
             comparison->changes.repaired++;

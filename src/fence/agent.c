@@ -141,7 +141,7 @@ uint32_t fence_agent_hash(const struct fence_config *method)
 }
 
 /* Among the methods with that agent, the same options count most and then the same place, since
- * options may have been mended. Release 0.1.0 recorded only the place. */
+ * options may have been mended. */
 const struct fence_config *fence_agent_of(const struct config *config,
                                           const struct fence_record *fence, struct error *error)
 {
@@ -152,7 +152,7 @@ const struct fence_config *fence_agent_of(const struct config *config,
             continue;
         uint32_t hash = fence_agent_hash(method);
         bool in_place = method - config->fencing.items == fence->method;
-        bool fits = fence->agent ? (uint16_t)fence->agent == (uint16_t)hash : in_place;
+        bool fits = (uint16_t)fence->agent == (uint16_t)hash;
         int likeness = 2 * (hash == fence->agent) + in_place;
         if (fits && likeness > best) {
             found = method;

@@ -79,60 +79,45 @@ struct follower {
     callback_fn *changed;
     void *context;
     struct timer *timer;
-    char *hostfile, *nfd; /* as last taken */
-    char *new_hostfile;
+    char *taken; /* the last answer */
 };
 
-static void ask_for(struct follower *follower, const char *engine, member_answer_fn *answer)
+static bool take(struct follower *follower, const struct buf *body, struct error *error)
 {
-    json_auto_t *request = json_pack("{s{ss s{ss*}}}", "engine", "name", engine, "params",
-                                     "adapters", follower->kube->options.adapters);
-    members_export(follower->kube, request, answer, follower);
-}
-
-static void give_up(struct follower *follower, const char *failure)
-{
-    kube_failing(follower->kube, PART, "nothing is changed, for want of an export: %s", failure);
-    timer_start(follower->timer, MIN(follower->kube->options.interval_ms, 5 * KUBE_RETRY_MS));
-}
-
-static void on_nfd(const struct buf *body, const char *failure, void *context)
-{
-    struct follower *follower = context;
-    struct error error;
-    bool same = body && text_equal(buf_text(body), follower->nfd) &&
-                text_equal(follower->new_hostfile, follower->hostfile);
-    if (!body || (!same && !fabric_view_read(follower->view, follower->new_hostfile, buf_text(body),
-                                             &error))) {
-        give_up(follower, failure ?: error.text);
-        return;
-    }
-    kube_working(follower->kube, PART);
-    timer_start(follower->timer, follower->kube->options.interval_ms);
-    if (same)
-        return;
-    free(follower->nfd);
-    free(follower->hostfile);
-    follower->nfd = xstrdup(buf_text(body));
-    follower->hostfile = xstrdup(follower->new_hostfile);
+    if (text_equal(buf_text(body), follower->taken))
+        return true;
+    json_auto_t *texts = json_read(body->data, body->size, error);
+    if (!texts || !fabric_view_read(follower->view, json_get_text(texts, "hostfile"),
+                                    json_get_text(texts, "nfd"), error))
+        return false;
+    free(follower->taken);
+    follower->taken = xstrdup(buf_text(body));
     follower->changed(follower->context);
+    return true;
 }
 
-static void on_hostfile(const struct buf *body, const char *failure, void *context)
+static void on_exports(const struct buf *body, const char *failure, void *context)
 {
     struct follower *follower = context;
-    if (!body) {
-        give_up(follower, failure);
-        return;
-    }
-    free(follower->new_hostfile);
-    follower->new_hostfile = xstrdup(buf_text(body));
-    ask_for(follower, "nfd", on_nfd);
+    int64_t interval = follower->kube->options.interval_ms;
+    struct error error;
+    bool ok = body && take(follower, body, &error);
+    if (ok)
+        kube_working(follower->kube, PART);
+    else
+        kube_failing(follower->kube, PART, "nothing is changed, for want of an export: %s",
+                     failure ?: error.text);
+    timer_start(follower->timer, ok ? interval : MIN(interval, 5 * KUBE_RETRY_MS));
 }
 
-static void ask(void *follower)
+static void ask(void *context)
 {
-    ask_for(follower, "hostfile", on_hostfile);
+    struct follower *follower = context;
+    AUTO_BUF struct buf path = {0};
+    buf_puts(&path, EXPORTS_PATH "?formats=hostfile,nfd");
+    if (follower->kube->options.adapters)
+        query_add(&path, "adapters", follower->kube->options.adapters);
+    members_call(follower->kube, "GET", path.data, NULL, on_exports, follower);
 }
 
 void fabric_follow(struct kube *kube, struct fabric_view *view, callback_fn *changed, void *context)

@@ -1,4 +1,5 @@
-/* smwarden-kube: between the members' HTTP API and Kubernetes. See docs/kubernetes.md. */
+/* smwarden-kube: between the members' HTTP API and Kubernetes. See docs/reference/smwarden-kube.md.
+ */
 #include "smwarden/base/log.h"
 #include "smwarden/kube/apiserver.h"
 #include "smwarden/kube/parts.h"

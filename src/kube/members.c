@@ -73,6 +73,13 @@ static void on_result(struct http_result *result, void *context)
         end(call, NULL);
 }
 
+static int64_t patience_ms(const struct call *call, bool writing)
+{
+    if (writing)
+        return WRITE_MS;
+    return text_after(call->path, EXPORTS_PATH) ? EXPORT_MS : READ_MS;
+}
+
 static void attempt(void *context)
 {
     struct call *call = context;
@@ -95,7 +102,7 @@ static void attempt(void *context)
                                          .ca_file = options->ca_file,
                                          .body = polling ? NULL : call->body.data,
                                          .body_size = call->body.size,
-                                         .timeout_ms = writing ? WRITE_MS : READ_MS,
+                                         .timeout_ms = patience_ms(call, writing),
                                          .connect_timeout_ms = CONNECT_MS,
                                          .reply_limit = LARGEST_REPLY},
                      on_result, call);

@@ -24,8 +24,13 @@ static void shift(void *items, size_t count, size_t size, size_t by)
 
 #define SHIFT(array, by) shift(array, ARRAY_LEN(array), sizeof *(array), by)
 
-void link_table_age(struct link_table *table, int64_t now_ms)
+void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t now_ms)
 {
+    int64_t slot = now_ms / (flap_window_ms / LINK_FLAP_SLOTS);
+    LIST_EACH(link, table)
+        SHIFT(link->flaps, llabs(slot - table->head.flap_slot));
+    table->head.flap_slot = slot;
+
     int64_t hour = now_ms / LINK_HOUR_MS, passed = hour - table->head.hour;
     table->head.hour = hour;
     if (passed <= 0)
@@ -49,23 +54,26 @@ void link_count_drops(struct link_table *table, struct link *link, unsigned coun
 {
     uint8_t *hour = &link->hourly_drops[LINK_HOURS - 1];
     *hour = MIN(*hour + count, UINT8_MAX);
+    link->flaps[LINK_FLAP_SLOTS - 1] = MIN(link->flaps[LINK_FLAP_SLOTS - 1] + count, UINT8_MAX);
     link->drops_away = MIN(link->drops_away + count, UINT8_MAX);
     link->drops += count;
     table->head.drops += count;
 }
 
-static void forgive_drops(struct link *link, unsigned count)
+/* The latest first. */
+static void take_back(uint8_t *drops, int slots, unsigned count)
 {
-    for (int hour = LINK_HOURS - 1; hour >= 0; hour--) {
-        unsigned taken = MIN(count, link->hourly_drops[hour]);
-        link->hourly_drops[hour] -= taken;
+    while (slots-- > 0) {
+        unsigned taken = MIN(count, drops[slots]);
+        drops[slots] -= taken;
         count -= taken;
     }
 }
 
-void link_forgive(struct link *link)
+void link_reset(struct link *link)
 {
     memset(link->hourly_drops, 0, sizeof link->hourly_drops);
+    memset(link->flaps, 0, sizeof link->flaps);
     for (struct link_end *end = link->ends; end < link->ends + 2; end++) {
         memset(end->recent, 0, sizeof end->recent);
         end->filled = 0;
@@ -179,8 +187,10 @@ static void account(struct link_table *table, struct link *link,
     if (!settled)
         return;
     /* One end has been rebooted, which is no fault of the cable. */
-    if (link->was_away && rises[0].restarted != rises[1].restarted)
-        forgive_drops(link, link->drops_away);
+    if (link->was_away && rises[0].restarted != rises[1].restarted) {
+        take_back(link->hourly_drops, LINK_HOURS, link->drops_away);
+        take_back(link->flaps, LINK_FLAP_SLOTS, link->drops_away);
+    }
     link->was_away = false;
     link->drops_away = 0;
 }

@@ -80,7 +80,7 @@ void link_write_list(const struct link_table *table, const struct link_orders *o
     AUTO_FREE const struct link **ranked = link_table_rank(table, filter->least, &count);
     buf_puts(out, "[");
     for (size_t i = 0; i < count && written < filter->limit; i++) {
-        if (*filter->host && !link_same_host(ranked[i]->host, filter->host))
+        if (*filter->host && !host_is_same(ranked[i]->host, filter->host))
             continue;
         json_auto_t *described = link_json(ranked[i], orders);
         buf_puts(out, written++ ? "," : "");

@@ -170,8 +170,8 @@ void link_add_changes(const struct link_table *before, const struct link_table *
     }
 }
 
-void link_add_deed(const struct link_table *table, const struct link *link, const char *verb,
-                   const char *by, const char *reason, json_t *events)
+void link_add_action(const struct link_table *table, const struct link *link, const char *verb,
+                     const char *by, const char *reason, json_t *events)
 {
     AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
     AUTO_FREE char *kind = xasprintf("link_%s", verb);

@@ -11,7 +11,7 @@
 
 #define SUFFIX ".totals1" /* the number is the format's */
 
-_Static_assert(sizeof(struct link_totals) == 64, "members one release apart share this layout");
+_Static_assert(sizeof(struct link_totals) == 64, "it is stored and sent as it is");
 
 struct times {
     int64_t *items;

@@ -1,5 +1,7 @@
 /* Brings the table's links, their states and their names into line with the fabric. */
+#include "smwarden/inventory/inventory.h"
 #include "smwarden/links/table.h"
+#include "smwarden/topology/edit.h"
 
 #include "smwarden/topology/links.h"
 #include "smwarden/topology/names.h"
@@ -58,6 +60,7 @@ static bool read_link(const struct fabric_map *map, int index, int port, struct 
     *link = (struct link){.rate = cable->rate};
     link->state =
         cable->state == PORT_INIT || cable->state == PORT_ARMED ? LINK_IS_INIT : LINK_IS_UP;
+    link->marks = cable->state == PORT_ARMED ? MARK_ARMED : 0;
     take_switch(&link->ends[0], map, index, port);
     if (cable->to_switch >= 0) {
         take_switch(&link->ends[1], map, cable->to_switch, cable->far_port);
@@ -117,6 +120,7 @@ static void update_present(struct link_table *table, struct link *link, const st
         link->ends[end].model = found->ends[end].model;
         link->ends[end].lost_ms = 0;
     }
+    link->marks = (link->marks & MARK_FLAPPING) | found->marks;
     if (found->rate.width)
         link->rate = found->rate;
     link->best = topo_rate_higher(link->best, link->rate);
@@ -142,12 +146,33 @@ static void update_absent(struct link_table *table, struct link *link, const str
 {
     int near = look_at_end(&link->ends[0], map, now_ms),
         far = look_at_end(&link->ends[1], map, now_ms), state = near ?: far;
+    link->marks = (link->marks & MARK_FLAPPING) | (state > PORT_DOWN ? MARK_MUTE : 0) |
+                  (state == PORT_ARMED ? MARK_ARMED : 0);
     if (state == PORT_DOWN)
         link_set_state(table, link, LINK_IS_DOWN, now_ms);
     else if (state)
         link_set_state(table, link, state == PORT_ACTIVE ? LINK_IS_UP : LINK_IS_INIT, now_ms);
     else if (map->whole)
         link_set_state(table, link, LINK_IS_UNREACHABLE, now_ms);
+}
+
+/* A cable whose far end has never answered can be stuck like any other. */
+static void add_unanswered(struct link_table *table, const struct link_table *absent,
+                           const struct fabric_map *map, int64_t now_ms)
+{
+    LIST_EACH(node, &map->switches)
+        for (int port = 1; port <= node->port_count; port++) {
+            const struct map_link *cable = &node->links[port];
+            struct link link = {.state = LINK_IS_INIT,
+                                .since_ms = now_ms,
+                                .marks = MARK_MUTE,
+                                .ends[1].name = LINK_NO_ANSWER};
+            if (cable->state != PORT_INIT || cable->to_switch >= 0 || cable->to_port >= 0 ||
+                link_table_at(absent, (struct location){node->guid, port}))
+                continue;
+            take_switch(&link.ends[0], map, (int)(node - map->switches.items), port);
+            *LIST_ADD(table) = link;
+        }
 }
 
 void link_table_observe(struct link_table *table, const struct fabric_map *map, int64_t walked_ms)
@@ -162,12 +187,14 @@ void link_table_observe(struct link_table *table, const struct fabric_map *map, 
             *same = *link;
         } else if (!shares_an_end(&in_use, link)) {
             update_absent(table, link, map, walked_ms);
-            *LIST_ADD(&absent) = *link;
+            if (link->ends[1].guid || link->state == LINK_IS_INIT)
+                *LIST_ADD(&absent) = *link;
         }
     }
     free(in_use.items);
     LIST_EACH(link, &absent)
         *LIST_ADD(&found) = *link;
+    add_unanswered(&found, &absent, map, walked_ms);
     link_table_free(&absent);
     LIST_SORT(&found, link_compare);
     found.head = table->head;
@@ -203,7 +230,7 @@ static void name_link(struct link *link, const struct topology *topology)
         end->tier = MIN(node->tier, UINT8_MAX);
     }
     const struct topo_port *port = find_in(topology, link);
-    link->named |= port != NULL;
+
     /* An adapter has its factory's description while its host boots. */
     if (!port || link_joins_switches(link) || (*link->host && !port->peer->host))
         return;
@@ -212,53 +239,109 @@ static void name_link(struct link *link, const struct topology *topology)
     copy_name(link->host, adapter->host ? adapter->host->name : "");
 }
 
-bool link_table_lacks_names(const struct link_table *table)
+/* The accepted cable that the link is, also where a switch has been replaced; or NULL. */
+static const struct topo_port *accepted_cable(const struct blob *inventory,
+                                              const struct topo_replacements *replacements,
+                                              const struct link *link)
 {
-    LIST_EACH(link, table)
-        if (!link->named && link_is_up(link) && link->ends[0].lid)
+    const struct topology *accepted = inventory_view(inventory, VIEW_ACCEPTED),
+                          *present = inventory_view(inventory, VIEW_PRESENT);
+    struct link former = *link;
+    for (struct link_end *end = former.ends; end < former.ends + 2 && end->is_switch; end++) {
+        const struct topo_node *node = topo_find(present, end->guid),
+                               *old = node ? topo_replacement_of(replacements, node) : NULL;
+        end->guid = old ? old->guid : end->guid;
+    }
+    return find_in(accepted, &former);
+}
+
+/* A link is held to its accepted rate, or to the best since. Accepting everything does not vouch
+ * for one that has always been slower than its neighbours. */
+static void expect_rate(struct link *link, const struct topo_port *cable, bool is_news,
+                        bool all_is_news)
+{
+    if ((is_news && cable->singled_out) ||
+        (all_is_news && topo_rate_below(cable->rate, link->best)))
+        link->best = link->accepted = topo_rate_higher(cable->rate, link->rate);
+    else if (!link->accepted.width)
+        link->best = topo_rate_higher(link->best, cable->rate);
+}
+
+static bool has_cable_at(const struct topology *topology, const struct link *link)
+{
+    for (const struct link_end *end = link->ends; end < link->ends + 2; end++) {
+        const struct topo_node *node = topo_find(topology, end->guid);
+        if (node && end->port <= node->port_count && node->ports[end->port].peer)
             return true;
+    }
     return false;
 }
 
-void link_table_name(struct link_table *table, const struct topology *topology)
+static void follow_acceptance(struct link_table *table, const struct blob *inventory)
 {
-    LIST_EACH(link, table)
-        name_link(link, topology);
-}
-
-static void accept_differences(struct link_table *table, const struct topology *accepted)
-{
+    const struct topology *accepted = inventory_view(inventory, VIEW_ACCEPTED);
+    const struct inventory_head *head = &inventory_of(inventory)->head;
+    AUTO_REPLACEMENTS struct topo_replacements replacements =
+        topo_find_replacements(accepted, inventory_view(inventory, VIEW_PRESENT));
+    bool is_news = head->accepted_ms > table->head.accepted_ms,
+         all_is_news = head->accepted_all_ms > table->head.accepted_ms;
     size_t kept = 0;
     LIST_EACH(link, table) {
-        const struct topo_port *port = find_in(accepted, link);
-        if (port && port->rate.width && topo_rate_below(port->rate, link->best))
-            link->best = link->accepted = topo_rate_higher(port->rate, link->rate);
-        if (port || link_is_up(link) || link->ordered_down)
+        const struct topo_port *cable = accepted_cable(inventory, &replacements, link);
+        if (cable && cable->rate.width)
+            expect_rate(link, cable, is_news, all_is_news);
+        if (is_news && link_is_missed(link) && !has_cable_at(accepted, link) &&
+            !has_cable_at(inventory_view(inventory, VIEW_CABLED), link)) {
+            link->excused = true;
+            link_reset(link);
+        }
+        if (cable || !all_is_news || link_is_up(link) || link->ordered_down)
             table->items[kept++] = *link;
     }
     table->count = kept;
+    table->head.accepted_ms = MAX(table->head.accepted_ms, head->accepted_ms);
 }
 
-void link_table_expect(struct link_table *table, const struct topology *accepted, bool anew,
-                       int64_t now_ms)
+struct link_table link_table_of_switches(const struct topology *topology, int64_t now_ms)
 {
-    if (anew)
-        accept_differences(table, accepted);
-    AUTO_LINKS struct topo_links cables = topo_list_links(accepted);
-    AUTO_LINK_TABLE struct link_table missing = {0};
-    struct ends in_use = index_ends(table);
+    AUTO_LINKS struct topo_links cables = topo_list_links(topology);
+    struct link_table table = {0};
     LIST_EACH(cable, &cables) {
-        struct link link = {.state = LINK_IS_DOWN, .since_ms = now_ms, .rate = cable->rate};
-        for (int end = 0; end < 2; end++)
-            place_end(&link.ends[end], cable->key.guids[end], cable->key.ports[end], true);
-        if (cable->nodes[1]->kind != TOPO_SWITCH || shares_an_end(&in_use, &link))
+        if (cable->nodes[1]->kind != TOPO_SWITCH)
             continue;
-        name_link(&link, accepted);
-        link.best = link.rate;
-        *LIST_ADD(&missing) = link;
+        struct link *link = LIST_ADD(&table);
+        *link = (struct link){.since_ms = now_ms, .rate = cable->rate, .best = cable->rate};
+        for (int end = 0; end < 2; end++) {
+            place_end(&link->ends[end], cable->key.guids[end], cable->key.ports[end], true);
+            link->ends[end].model = (uint16_t)cable->nodes[end]->device_id;
+        }
+        name_link(link, topology);
     }
+    return table;
+}
+
+static void add_missing(struct link_table *table, const struct topology *accepted, int64_t now_ms)
+{
+    AUTO_LINK_TABLE struct link_table expected = link_table_of_switches(accepted, now_ms);
+    struct ends in_use = index_ends(table);
+    LIST_EACH(link, &expected)
+        link->state = shares_an_end(&in_use, link) ? LINK_IS_UP : LINK_IS_DOWN;
     free(in_use.items);
-    LIST_EACH(link, &missing)
-        *LIST_ADD(table) = *link;
+    LIST_EACH(link, &expected)
+        if (link->state == LINK_IS_DOWN)
+            *LIST_ADD(table) = *link;
     LIST_SORT(table, link_compare);
+}
+
+void link_table_expect(struct link_table *table, const struct blob *inventory, int64_t now_ms)
+{
+    table->head.inventory_tag = blob_tag(inventory);
+    if (!inventory)
+        return;
+    LIST_EACH(link, table)
+        name_link(link, inventory_view(inventory, VIEW_PRESENT));
+    if (!inventory_view(inventory, VIEW_ACCEPTED))
+        return;
+    follow_acceptance(table, inventory);
+    add_missing(table, inventory_view(inventory, VIEW_ACCEPTED), now_ms);
 }

@@ -1,19 +1,26 @@
 #include "smwarden/links/orders.h"
+#include "smwarden/base/fields.h"
+
+static const struct field fields[] = {
+    FIELD("guid", GUID, struct link_order, at.switch_guid),
+    FIELD("port", INT, struct link_order, at.port),
+    FIELD("far_guid", GUID, struct link_order, far_guid),
+    FIELD("name", TEXT, struct link_order, port.text),
+    FIELD("by", TEXT, struct link_order, by),
+    FIELD("reason", TEXT, struct link_order, reason),
+    FIELD("time_ms", INT, struct link_order, time_ms),
+    FIELD("until_ms", INT, struct link_order, until_ms),
+    FIELD("automatic", BOOL, struct link_order, automatic),
+    {0},
+};
 
 struct link_orders link_orders_from_json(const json_t *stored)
 {
     struct link_orders orders = {0};
     JSON_EACH(item, json_object_get(stored, "disabled")) {
         struct link_order *order = LIST_ADD(&orders);
-        *order = (struct link_order){
-            .at = {json_get_guid(item, "guid"), (uint8_t)json_get_int(item, "port")},
-            .far_guid = json_get_guid(item, "far_guid"),
-            .time_ms = json_get_int(item, "time_ms"),
-            .until_ms = json_get_int(item, "until_ms"),
-            .automatic = json_get_bool(item, "automatic")};
-        TEXT_COPY(order->port.text, json_get_text(item, "name"));
-        TEXT_COPY(order->by, json_get_text(item, "by"));
-        TEXT_COPY(order->reason, json_get_text(item, "reason"));
+        fields_from_json(fields, item, order);
+        order->at.port &= UINT8_MAX;
     }
     return orders;
 }
@@ -22,13 +29,7 @@ json_t *link_orders_to_json(const struct link_orders *orders)
 {
     json_t *items = json_array();
     LIST_EACH(order, orders)
-        json_array_append_new(
-            items,
-            json_pack("{so si so so so so sI sI sb}", "guid", json_guid(order->at.switch_guid),
-                      "port", order->at.port, "far_guid", json_guid(order->far_guid), "name",
-                      json_text(order->port.text), "by", json_text(order->by), "reason",
-                      json_text(order->reason), "time_ms", (json_int_t)order->time_ms, "until_ms",
-                      (json_int_t)order->until_ms, "automatic", order->automatic));
+        json_array_append_new(items, fields_to_json(fields, order));
     return json_pack("{si so}", "format", 1, "disabled", items);
 }
 
@@ -53,7 +54,8 @@ void link_orders_remove(struct link_orders *orders, struct link_order *order)
     *order = orders->items[--orders->count];
 }
 
-void link_table_obey(struct link_table *table, const struct link_orders *orders, int64_t now_ms)
+void link_table_apply_orders(struct link_table *table, const struct link_orders *orders,
+                             int64_t now_ms)
 {
     LIST_EACH(link, table) {
         link->ordered_down = link_order_of(orders, link);

@@ -32,19 +32,19 @@ static bool is_at(const struct link *link, const struct location *location)
            link->ends[0].port == location->port;
 }
 
-static struct link_duty duty_for_order(const struct link_graph *graph, struct link *link,
-                                       const struct link_order *order, struct link_rules rules,
-                                       int64_t now_ms)
+static struct link_action action_for_order(const struct link_graph *graph, struct link *link,
+                                           const struct link_order *order, struct link_rules rules,
+                                           int64_t now_ms)
 {
     bool reachable = !link->ends[order->at.switch_guid != link->ends[0].guid].lost_ms;
     rules.cut_off = true;
     if (order->automatic && reachable && order->until_ms && now_ms >= order->until_ms)
-        return (struct link_duty){DEED_RELEASE, link, "it is tried again"};
+        return (struct link_action){LINK_DO_RELEASE, link, "it is tried again"};
     if (order->automatic && reachable && !link_leaves_half(graph, link))
-        return (struct link_duty){DEED_RELEASE, link, "too few other links are left"};
+        return (struct link_action){LINK_DO_RELEASE, link, "too few other links are left"};
     if (link_is_up(link) && link_may_disable(graph, link, &rules, NULL))
-        return (struct link_duty){DEED_REPEAT, link};
-    return (struct link_duty){DEED_NONE};
+        return (struct link_action){LINK_DO_REPEAT, link};
+    return (struct link_action){LINK_DO_NONE};
 }
 
 static bool has_room(const struct link_orders *orders, const struct links_config *config)
@@ -61,28 +61,28 @@ static bool deserves_quarantine(const struct link *link, int64_t now_ms)
            link->faults & CABLE_FAULTS && now_ms >= link->spared_ms;
 }
 
-struct link_duty link_next_duty(const struct link_table *table, const struct link_orders *orders,
-                                struct link_rules rules, const struct location *skipped,
-                                int64_t now_ms)
+struct link_action link_next_action(const struct link_table *table,
+                                    const struct link_orders *orders, struct link_rules rules,
+                                    const struct location *skipped, int64_t now_ms)
 {
     const struct links_config *config = &rules.config->links;
     bool may_add = config->quarantine == QUARANTINE_AUTO && has_room(orders, config);
-    struct link_duty duty = {DEED_NONE};
+    struct link_action action = {LINK_DO_NONE};
     if (!may_add && !orders->count)
-        return duty;
+        return action;
     AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
     LIST_EACH(link, table) {
         const struct link_order *order = link_order_of(orders, link);
-        if (order && !duty.deed && !is_at(link, skipped))
-            duty = duty_for_order(&graph, link, order, rules, now_ms);
+        if (order && !action.kind && !is_at(link, skipped))
+            action = action_for_order(&graph, link, order, rules, now_ms);
     }
     size_t count;
     AUTO_FREE const struct link **bad = link_table_rank(table, LINK_BAD, &count);
-    for (size_t i = 0; i < count && may_add && !duty.deed; i++)
+    for (size_t i = 0; i < count && may_add && !action.kind; i++)
         if (deserves_quarantine(bad[i], now_ms) && !is_at(bad[i], skipped) &&
             link_leaves_half(&graph, bad[i]) && link_may_disable(&graph, bad[i], &rules, NULL))
-            duty = (struct link_duty){DEED_QUARANTINE, &table->items[bad[i] - table->items]};
-    return duty;
+            action = (struct link_action){LINK_DO_QUARANTINE, &table->items[bad[i] - table->items]};
+    return action;
 }
 
 int64_t link_probation_end(const struct link *link, const struct links_config *config,

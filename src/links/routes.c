@@ -7,6 +7,7 @@
 struct endpoint {
     const struct link *link;
     int at_switch;
+    char *host; /* its host_key */
     /* If routes to it use the link: by switch, whether the route from there does. Else NULL. */
     bool *senders;
 };
@@ -19,17 +20,9 @@ struct tracing {
     LIST(struct endpoint) endpoints; /* by host */
 };
 
-static int compare_hosts(const char *a, const char *b)
-{
-    size_t a_length = strcspn(a, "."), b_length = strcspn(b, ".");
-    return strncasecmp(a, b, MIN(a_length, b_length))
-               ?: (a_length > b_length) - (a_length < b_length);
-}
-
 static int compare_endpoints(const void *a, const void *b)
 {
-    return compare_hosts(((const struct endpoint *)a)->link->host,
-                         ((const struct endpoint *)b)->link->host);
+    return strcmp(((const struct endpoint *)a)->host, ((const struct endpoint *)b)->host);
 }
 
 static int compare_port_number(const void *key, const void *port)
@@ -108,29 +101,20 @@ static size_t trace_direction(struct tracing *t, const struct link_end *from, js
     return paths;
 }
 
-/* The first endpoint whose host is not before `host`. */
-static const struct endpoint *seek_host(const struct tracing *t, const char *host)
-{
-    size_t low = 0, high = t->endpoints.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (compare_hosts(t->endpoints.items[middle].link->host, host) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return t->endpoints.items + low;
-}
-
 static bool job_uses(const struct tracing *t, const struct hostlist *hosts)
 {
     LIST(const struct endpoint *) own = {0};
     const struct endpoint *end = t->endpoints.items + t->endpoints.count;
     bool uses = false;
-    LIST_EACH(host, hosts)
-        for (const struct endpoint *at = seek_host(t, *host);
-             at < end && compare_hosts(at->link->host, *host) == 0; at++)
+    LIST_EACH(host, hosts) {
+        AUTO_FREE char *key = host_key(*host);
+        const struct endpoint *at =
+            LIST_SEARCH(&t->endpoints, &(struct endpoint){.host = key}, compare_endpoints);
+        while (at && at > t->endpoints.items && text_equal(at[-1].host, key))
+            at--;
+        for (; at && at < end && text_equal(at->host, key); at++)
             *LIST_ADD(&own) = at;
+    }
     LIST_EACH(target, &own)
         for (size_t i = 0; (*target)->senders && i < own.count && !uses; i++)
             uses = (*target)->senders[own.items[i]->at_switch];
@@ -160,8 +144,8 @@ json_t *link_routes(const struct link_graph *graph, const struct fabric_tables *
     struct tracing t = {graph, rows, tables->lid_count, link};
     LIST_EACH(each, graph->table)
         if (!link_joins_switches(each) && each->ends[1].lid)
-            *LIST_ADD(&t.endpoints) =
-                (struct endpoint){each, link_graph_find(graph, each->ends[0].guid), NULL};
+            *LIST_ADD(&t.endpoints) = (struct endpoint){
+                each, link_graph_find(graph, each->ends[0].guid), host_key(each->host)};
     LIST_SORT(&t.endpoints, compare_endpoints);
     AUTO_HOSTLIST struct hostlist hosts = {0};
     json_t *directions = json_array();
@@ -171,8 +155,10 @@ json_t *link_routes(const struct link_graph *graph, const struct fabric_tables *
     json_t *routes =
         json_pack("{so sI so so}", "hosts", link_hosts_json(&hosts), "paths", (json_int_t)paths,
                   "jobs", jobs_using(&t, jobs), "directions", directions);
-    LIST_EACH(endpoint, &t.endpoints)
+    LIST_EACH(endpoint, &t.endpoints) {
         free(endpoint->senders);
+        free(endpoint->host);
+    }
     free(t.endpoints.items);
     return routes;
 }

@@ -206,3 +206,28 @@ json_t *link_problems(const struct link_table *table)
         add_trouble(ranked, count, trouble, problems);
     return problems;
 }
+
+struct topo_changes link_list_topology_faults(const struct link_table *table,
+                                              int64_t flap_window_ms)
+{
+    struct topo_changes faults = {0};
+    LIST_EACH(link, table) {
+        if (link_has(link, FAULT_DEGRADED))
+            topo_change_add(&faults, TOPO_LINK_DEGRADED, xstrdup(link_name(link).text),
+                            xasprintf("%s to %s", topo_rate_text(link->best).text,
+                                      topo_rate_text(link->rate).text));
+        if (link->marks & MARK_FLAPPING)
+            topo_change_add(&faults, TOPO_LINK_FLAPPING, xstrdup(link_name(link).text),
+                            xasprintf("down %s in %s",
+                                      text_count(link_recent_flaps(link), "time").text,
+                                      text_duration(flap_window_ms).text));
+        if (link_has(link, FAULT_STUCK))
+            topo_change_add(&faults, TOPO_PORT_STUCK,
+                            link->marks & MARK_MUTE
+                                ? xasprintf("%s - " LINK_NO_ANSWER, link_end_name(link->ends).text)
+                                : xstrdup(link_name(link).text),
+                            xasprintf("stuck in %s", link->marks & MARK_ARMED ? "Armed" : "Init"));
+    }
+    topo_changes_sort(&faults);
+    return faults;
+}

@@ -9,7 +9,7 @@
 #define MAGIC UINT64_C(0x31736b6e696c6d73)
 
 _Static_assert(sizeof(struct link_header) == 192 && sizeof(struct link) == 744,
-               "members one release apart share this layout");
+               "it is stored and sent as it is");
 
 struct link_table link_table_view(const void *data, size_t size)
 {
@@ -29,9 +29,8 @@ static bool is_sound(const struct link *link)
 {
     const struct topo_rate rates[] = {link->rate, link->best, link->accepted, link->usual};
     bool sound = link->state <= LINK_IS_DISABLED && link->verdict < LINK_VERDICTS &&
-                 is_flag(&link->was_away) && is_flag(&link->named) &&
-                 is_flag(&link->ordered_down) && is_flag(&link->excused) &&
-                 !link->host[LINK_NAME_SIZE - 1];
+                 is_flag(&link->was_away) && is_flag(&link->ordered_down) &&
+                 is_flag(&link->excused) && !link->host[LINK_NAME_SIZE - 1];
     for (size_t i = 0; i < ARRAY_LEN(rates); i++)
         sound &= rates[i].speed <= TOPO_XDR;
     for (const struct link_end *end = link->ends; end < link->ends + 2; end++)
@@ -49,6 +48,33 @@ bool link_table_check(const void *data, size_t size, struct error *error)
         if (!is_sound(link) || (link > table.items && link_compare(link - 1, link) > 0))
             return FAIL(error, "link %td in it makes no sense", link - table.items);
     return true;
+}
+
+static struct blob *attach(struct blob *blob)
+{
+    struct link_table view = link_table_view(blob->data, blob->size);
+    blob->value = xmemdup(&view, sizeof view);
+    blob->free_value = free;
+    return blob;
+}
+
+bool link_table_decode(struct blob *blob, struct error *error)
+{
+    return link_table_check(blob->data, blob->size, error) && attach(blob);
+}
+
+struct blob *link_table_blob(struct link_table *table)
+{
+    struct buf bytes = {0};
+    link_table_encode(table, &bytes);
+    link_table_free(table);
+    return attach(blob_new(&bytes));
+}
+
+const struct link_table *link_table_in(const struct copies *copies)
+{
+    static const struct link_table none;
+    return blob_value(copies_find(copies, LINK_REPLICA)) ?: &none;
 }
 
 struct link_table link_table_copy(const struct link_table *table)
@@ -106,14 +132,9 @@ struct link_name link_name(const struct link *link)
     struct link_name name;
     snprintf(name.text, sizeof name.text, "%s/%d - %s/%d", link->ends[0].name, link->ends[0].port,
              link->ends[1].name, link->ends[1].port);
+    if (!link->ends[1].port)
+        *strrchr(name.text, '/') = '\0';
     return name;
-}
-
-bool link_same_host(const char *a, const char *b)
-{
-    size_t length = MIN(strlen(a), strlen(b));
-    return length > 0 && strncasecmp(a, b, length) == 0 && (!a[length] || a[length] == '.') &&
-           (!b[length] || b[length] == '.');
 }
 
 struct wanted {
@@ -125,7 +146,7 @@ static bool is_wanted_node(const struct link *link, int end, const struct wanted
 {
     return link->ends[end].guid == wanted->guid ||
            strcasecmp(link->ends[end].name, wanted->node) == 0 ||
-           (end == 1 && link_same_host(link->host, wanted->node));
+           (end == 1 && host_is_same(link->host, wanted->node));
 }
 
 /* Cuts `text`, which may also be a link's whole name as the lists print it. */

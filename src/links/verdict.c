@@ -51,7 +51,7 @@ static void compare_with_group(struct link_table *table, const struct likeness *
 }
 
 /* A link is compared with its like on its switches or, where those are too few, on the fabric. */
-static void find_usual_rates(struct link_table *table)
+void link_table_compare_rates(struct link_table *table)
 {
     LIST(struct likeness) all = {0};
     AUTO_FREE bool *compared = xcalloc(table->count + 1, sizeof *compared);
@@ -102,6 +102,14 @@ unsigned link_recent_drops(const struct link *link)
     return sum;
 }
 
+unsigned link_recent_flaps(const struct link *link)
+{
+    unsigned sum = 0;
+    for (int slot = 0; slot < LINK_FLAP_SLOTS; slot++)
+        sum += link->flaps[slot];
+    return sum;
+}
+
 /* Whether one end has stopped answering while the other still does. */
 static bool has_silent_end(const struct link *link)
 {
@@ -128,8 +136,11 @@ static void judge_rate(struct link *link)
     find(link, FAULT_SLOW, slow, slow && 3 * mbps < usual);
 }
 
-static void judge(struct link *link, const struct links_config *config, bool overdue)
+static void judge(struct link *link, const struct links_config *config, int flap_count,
+                  bool overdue)
 {
+    bool flaps = link_recent_flaps(link) >= (unsigned)flap_count;
+    link->marks = (link->marks & ~MARK_FLAPPING) | (flaps ? MARK_FLAPPING : 0);
     uint64_t errors = link_recent_errors(link);
     int drops = (int)link_recent_drops(link);
     link->faults = link->verdict = 0;
@@ -139,7 +150,7 @@ static void judge(struct link *link, const struct links_config *config, bool ove
     find(link, FAULT_ERRORS,
          errors >= (uint64_t)config->suspect_errors || recent_from(link, COUNTER_RECOVERIES),
          errors >= (uint64_t)config->bad_errors);
-    find(link, FAULT_DROPS, drops >= config->suspect_drops, drops >= config->bad_drops);
+    find(link, FAULT_DROPS, drops >= config->suspect_drops || flaps, drops >= config->bad_drops);
     if (!link_is_up(link))
         return;
     judge_rate(link);
@@ -148,14 +159,14 @@ static void judge(struct link *link, const struct links_config *config, bool ove
     find(link, FAULT_SATURATED, link->ends[0].filled || link->ends[1].filled, false);
 }
 
-void link_table_judge(struct link_table *table, const struct links_config *config,
-                      int64_t stuck_after_ms)
+void link_table_judge(struct link_table *table, const struct config *config)
 {
-    find_usual_rates(table);
+    link_table_compare_rates(table);
     /* A link that comes up during one sweep waits for the next, and sweeps grow with the fabric. */
     int64_t periods = MAX((int64_t)table->count / LINKS_PER_STUCK_PERIOD, 1);
     LIST_EACH(link, table)
-        judge(link, config, (table->head.mapped_ms - link->since_ms) / periods >= stuck_after_ms);
+        judge(link, &config->links, config->topology.flap_count,
+              (table->head.mapped_ms - link->since_ms) / periods >= config->topology.stuck_after);
 }
 
 #define HIGHER_FIRST(x, y) (((x) < (y)) - ((x) > (y)))

@@ -60,7 +60,7 @@ static void evict(struct http_server *server, struct connection *connection, siz
     shutdown(connection->fd, SHUT_RDWR);
     struct http_request *request = connection->request;
     if (request && request->stage == STAGE_QUEUED) {
-        lanes_release(request);
+        queues_release(request);
         request->stage = STAGE_ANSWERED;
         request_resume(request);
     }

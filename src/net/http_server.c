@@ -14,7 +14,7 @@ static void run(void *context)
 {
     struct http_server *server = context;
     MHD_run(server->daemon);
-    lanes_serve(server);
+    queues_serve(server);
     connections_trim(server);
     MHD_UNSIGNED_LONG_LONG timeout;
     if (MHD_get_timeout(server->daemon, &timeout) == MHD_YES)
@@ -67,7 +67,7 @@ static enum MHD_Result dispatch(struct http_request *request)
         http_reply_error(request, 413, "the body is larger than the limit of %zu bytes",
                          request->server->options.body_limit);
     else if (request->stage == STAGE_READING)
-        lanes_add(request);
+        queues_add(request);
     if (request->response)
         return MHD_queue_response(request->handle, request->status, request->response);
     request->suspended = true;
@@ -115,7 +115,7 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
     struct http_request *request = *state;
     if (!request)
         return;
-    lanes_release(request);
+    queues_release(request);
     connection_hold(request->server, request->connection, 0);
     request->connection->request = NULL;
     if (request->response)
@@ -158,7 +158,7 @@ struct http_server *http_server_new(sd_event *loop, const struct http_server_opt
     }
     TAILQ_INIT(&server->suspended);
     TAILQ_INIT(&server->connections);
-    lanes_start(server);
+    queues_start(server);
     int epoll_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     server->source = loop_watch(loop, epoll_fd, on_ready, server);
     sd_event_source_set_priority(server->source, SD_EVENT_PRIORITY_IDLE);
@@ -184,13 +184,13 @@ void http_server_free(struct http_server *server)
     sd_event_source_disable_unref(server->source);
     MHD_stop_daemon(server->daemon);
     timer_free(server->timer);
-    free(server->lanes);
+    free(server->queues);
     free(server);
 }
 
 void http_trust(struct http_request *request)
 {
-    lanes_release(request);
+    queues_release(request);
     connection_hold(request->server, request->connection, 0);
     request->trusted = true;
 }
@@ -215,9 +215,19 @@ const struct buf *http_body(const struct http_request *request)
     return &request->body;
 }
 
-const char *http_query(const struct http_request *request, const char *name)
+static enum MHD_Result add_parameter(void *query, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
 {
-    return MHD_lookup_connection_value(request->handle, MHD_GET_ARGUMENT_KIND, name);
+    if (value)
+        json_object_set_new(query, name, json_text(value));
+    return MHD_YES;
+}
+
+json_t *http_query(const struct http_request *request)
+{
+    json_t *query = json_object();
+    MHD_get_connection_values(request->handle, MHD_GET_ARGUMENT_KIND, add_parameter, query);
+    return query;
 }
 
 const char *http_header(const struct http_request *request, const char *name)
@@ -246,7 +256,7 @@ struct short_text http_sender(const struct http_request *request)
 void http_reply(struct http_request *request, unsigned status, const char *content_type,
                 const void *data, size_t size)
 {
-    lanes_release(request);
+    queues_release(request);
     if (!request->trusted)
         connection_hold(request->server, request->connection, size);
     request->stage = STAGE_ANSWERED;

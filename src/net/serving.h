@@ -1,4 +1,4 @@
-/* Inside the HTTP server: what its connections, lanes and requests share. */
+/* Inside the HTTP server: what its connections, queues and requests share. */
 #pragma once
 
 #include "smwarden/net/http_server.h"
@@ -16,7 +16,7 @@ struct connection {
 
 enum stage {
     STAGE_READING,
-    STAGE_QUEUED,  /* waits in its lane */
+    STAGE_QUEUED,  /* waits in its queue */
     STAGE_HANDLED, /* its handler owes the answer */
     STAGE_ANSWERED
 };
@@ -29,15 +29,15 @@ struct http_request {
     struct buf body;
     uint64_t body_size; /* as declared, or as sent so far */
     enum stage stage;
-    struct lane *lane;
+    struct queue *queue;
     bool trusted, suspended;
     unsigned status;
     struct MHD_Response *response;
-    TAILQ_ENTRY(http_request) in_lane, in_suspended;
+    TAILQ_ENTRY(http_request) in_queue, in_suspended;
 };
 
-struct lane {
-    TAILQ_HEAD(, http_request) queue;
+struct queue {
+    TAILQ_HEAD(, http_request) requests;
     unsigned unanswered; /* of strangers' requests that have been handled */
     int64_t rests_until_us;
 };
@@ -53,8 +53,8 @@ struct http_server {
     size_t connection_count, held;
     int64_t warned_at;
 
-    struct lane *lanes;
-    size_t next_lane;
+    struct queue *queues;
+    size_t next_queue;
 };
 
 /* http_server.c */
@@ -75,11 +75,11 @@ void connection_hold(struct http_server *server, struct connection *connection, 
 /* Evicts until the server is within its limits, or sets its timer to go on later. */
 void connections_trim(struct http_server *server);
 
-/* http_lanes.c: whose turn it is. */
+/* http_queues.c: whose turn it is. */
 
-void lanes_start(struct http_server *server);
-void lanes_add(struct http_request *request);
+void queues_start(struct http_server *server);
+void queues_add(struct http_request *request);
 /* Handles queued requests for one turn, and sets the server's timer for the others. */
-void lanes_serve(struct http_server *server);
-/* The request no longer takes a place in its lane. Call before changing its stage or trust. */
-void lanes_release(struct http_request *request);
+void queues_serve(struct http_server *server);
+/* The request no longer takes a place in its queue. Call before changing its stage or trust. */
+void queues_release(struct http_request *request);

@@ -60,7 +60,7 @@ void bridge_launch_free(struct bridge_launch *launch)
     free(launch->directory);
 }
 
-/* `record` must be zeroed. The file may be shorter, if an earlier release wrote it. */
+/* `record` must be zeroed. The bridge in a running OpenSM may write a shorter one. */
 static bool read_record(const char *run_dir, const char *name, void *record, size_t size)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", run_dir, name);

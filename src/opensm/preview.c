@@ -160,7 +160,8 @@ static void add_named_files(const struct site_files *before, const struct site_f
                          opensm_options_get(&after->written, file->option));
         else if (file->text && old && !text_equal(then, now))
             preview_change(preview, "the file of %s changes", file->option);
-        /* Files that release 0.1.0 applied leave OpenSM reading each node's own. */
+        /* OpenSM reads the node's own file until there is a copy, and only a restart changes that.
+         */
         preview->restarts |= file->text && !old;
     }
 }
@@ -172,7 +173,7 @@ bool preview_options(const struct site_files *before, const struct site_files *a
         return false;
     add_changed_options(before, after, preview);
     add_named_files(before, after, preview);
-    if (before->hashes.built_routing != after->hashes.built_routing)
+    if (before->hashes.routing != after->hashes.routing)
         preview_change(preview, "the fabric is routed afresh, so routes will move");
     AUTO_FREE char *then = site_essence(before->site.texts[SITE_QOS_POLICY]),
                    *now = site_essence(after->site.texts[SITE_QOS_POLICY]);

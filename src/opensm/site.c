@@ -170,7 +170,7 @@ json_t *site_to_json(const struct site *site)
     return json;
 }
 
-/* The files are not checked again: what an earlier release took must still open. */
+/* The files are not checked again: what was stored must still open. */
 bool site_from_json(const json_t *json, struct site *site, struct error *error)
 {
     const char *option;

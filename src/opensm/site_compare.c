@@ -114,11 +114,9 @@ struct site_hashes site_hashes(const struct site *site, const struct opensm_buil
     AUTO_OPTIONS struct opensm_options options = {0}, built = {0};
     opensm_options_parse(&options, site->texts[SITE_OPTIONS] ? site->texts[SITE_OPTIONS] : "");
     opensm_build_options(build, site->texts[SITE_OPTIONS], &built);
-    struct site_hashes hashes = {.keys = hash_options(&options, keys),
-                                 .routing = hash_options(&options, routing),
-                                 .built_keys =
+    struct site_hashes hashes = {.keys =
                                      hash_options(&built, keys) + hash_options(&built, vendor_keys),
-                                 .built_routing = hash_options(&built, routing),
+                                 .routing = hash_options(&built, routing),
                                  .partitions = hash_file(site->texts[SITE_PARTITIONS])};
     hashes.all = hashes.partitions + 3 * hash_file(site->texts[SITE_QOS_POLICY]);
     LIST_EACH(option, &options.list)
@@ -128,7 +126,7 @@ struct site_hashes site_hashes(const struct site *site, const struct opensm_buil
         AUTO_FREE char *words = site_named_essence(file->text);
         uint32_t content = file->text ? hash_text(hash_text(1, words), file->option) : 0;
         hashes.named += content;
-        hashes.built_routing += site_option_shapes_routes(file->option) ? content : 0;
+        hashes.routing += site_option_shapes_routes(file->option) ? content : 0;
     }
     return hashes;
 }

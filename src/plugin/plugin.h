@@ -1,5 +1,6 @@
 /* An optional event plugin that shortens a takeover's sweep in an unmodified OpenSM, and keeps
- * routes in place; see docs/state.md. Once loaded, it runs on OpenSM's sweeping thread. */
+ * routes in place; see docs/internals/state.md. Once loaded, it runs on OpenSM's sweeping thread.
+ */
 #pragma once
 
 /* First, since the other headers lay out their structures by it and do not all include it. */

@@ -7,20 +7,22 @@
 
 #define MOST_LISTED 100 /* events for one job */
 
-static void read_hosts(const char *text, struct hostlist *hosts)
+static void read_keys(const char *text, struct hostlist *hosts)
 {
     hostlist_expand(text, JOB_HOST_LIMIT, hosts, NULL);
-    hostlist_sort(hosts);
+    hostlist_to_keys(hosts);
 }
 
-/* Those of `hosts` that are among `others`, or else those that are not. */
+/* Those of `hosts` whose keys are among `others`, or else those that are not. */
 static json_t *select_hosts(const struct hostlist *hosts, const struct hostlist *others, bool among)
 {
     AUTO_HOSTLIST struct hostlist chosen = {0};
     AUTO_BUF struct buf text = {0};
-    LIST_EACH(host, hosts)
-        if (hostlist_contains(others, *host) == among)
+    LIST_EACH(host, hosts) {
+        AUTO_FREE char *key = host_key(*host);
+        if (hostlist_contains(others, key) == among)
             hostlist_add(&chosen, *host);
+    }
     hostlist_compress(&chosen, &text);
     return json_text(buf_text(&text));
 }
@@ -41,9 +43,9 @@ static void note_confirmation(json_t *story, const json_t *data, bool at_end)
 {
     AUTO_HOSTLIST struct hostlist all = {0}, before = {0}, now = {0};
     bool known = json_is_string(json_object_get(story, "unconfirmed"));
-    read_hosts(json_get_text(story, "hosts"), &all);
-    read_hosts(json_get_text(story, "unconfirmed"), &before);
-    read_hosts(json_get_text(data, "unconfirmed"), &now);
+    hostlist_expand(json_get_text(story, "hosts"), JOB_HOST_LIMIT, &all, NULL);
+    hostlist_expand(json_get_text(story, "unconfirmed"), JOB_HOST_LIMIT, &before, NULL);
+    read_keys(json_get_text(data, "unconfirmed"), &now);
     if (at_end && known) {
         json_object_set_new(story, "confirmed_late", select_hosts(&before, &now, false));
         json_object_set_new(story, "unconfirmed", select_hosts(&before, &now, true));
@@ -107,16 +109,6 @@ struct incidents {
     size_t count, capacity;
 };
 
-/* A scheduler and an adapter may differ on whether a host's name has its domain. */
-static void read_short_names(const char *text, struct hostlist *hosts)
-{
-    hostlist_expand(text, JOB_HOST_LIMIT, hosts, NULL);
-    LIST_EACH(name, hosts)
-        if (strspn(*name, "0123456789.") < strlen(*name)) /* an address has none */
-            *strchrnul(*name, '.') = '\0';
-    hostlist_sort(hosts);
-}
-
 /* Until when the event's word stood: until the next one on each of its links, or on its switch.
  * `next` holds those times, and is brought up to date. */
 static int64_t stood_until(json_t *next, const json_t *data, int64_t time)
@@ -152,7 +144,7 @@ static struct incidents list_incidents(const json_t *events)
         } else if (lasts || text_equal(kind, "link_down")) {
             struct incident *incident = LIST_ADD(&incidents);
             *incident = (struct incident){event, time, lasts ? until : time};
-            read_short_names(json_get_text(data, "hosts"), &incident->hosts);
+            hostlist_expand(json_get_text(data, "hosts"), JOB_HOST_LIMIT, &incident->hosts, NULL);
         }
     }
     return incidents;
@@ -174,7 +166,7 @@ static void add_incidents(json_t *story, const struct incidents *incidents)
     int64_t start = json_get_int(story, "added_ms");
     int64_t end = json_get_int(story, "ended_ms") ?: json_get_int(story, "expires_ms");
     json_t *faults = json_array(), *failovers = json_array();
-    read_short_names(json_get_text(story, "hosts"), &hosts);
+    read_keys(json_get_text(story, "hosts"), &hosts);
     LIST_EACH(incident, incidents) {
         if (incident->to < start ||
             incident->from > end + (incident->is_failover ? 0 : JOB_STORY_AFTER_MS))

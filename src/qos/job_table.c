@@ -233,10 +233,6 @@ void job_table_load(struct job_table *table, const json_t *copy)
         const char *id = json_get_text(record, "id");
         if (!job_id_check(id, NULL) || job_table_find(table, id))
             continue;
-        /* From release 0.1.0. Every member stamps it alike, and below any later change. */
-        if (!json_object_get(record, "stamp"))
-            json_object_set_new(record, "stamp",
-                                stamp_to_json((struct stamp){0, json_get_int(record, "added_ms")}));
         table->latest = stamp_join(table->latest, stamp_read(record, "stamp"));
         exchange(table, id, job_new(table, record));
     }

@@ -111,7 +111,7 @@ void publisher_await(struct publisher *publisher, const char *hosts, int64_t tim
     timer_start_by(publisher->checking, 0);
 }
 
-bool publisher_witness(struct publisher *publisher, const char *text, size_t size,
+bool publisher_observe(struct publisher *publisher, const char *text, size_t size,
                        struct error *error)
 {
     AUTO_DOCUMENT struct qos_document theirs = {0};
@@ -135,7 +135,7 @@ bool publisher_witness(struct publisher *publisher, const char *text, size_t siz
 
 static void on_outdated(const char *document, size_t size, void *publisher)
 {
-    publisher_witness(publisher, document, size, NULL);
+    publisher_observe(publisher, document, size, NULL);
 }
 
 struct publisher *publisher_new(sd_event *loop, const struct publisher_options *options)

@@ -8,8 +8,9 @@ enum {
 };
 
 struct fences {
+    const struct node *node;
     struct supervisor *supervisor;
-    struct attempt *running[MAX_MEMBERS];
+    struct runner of_member[MAX_MEMBERS], of_stranger;
     struct replica *replica;
     json_t *strangers;  /* port GUID to the place that was disabled */
     int64_t changed_at; /* `strangers` */
@@ -19,10 +20,8 @@ struct fences {
 };
 
 struct attempt {
+    struct run run;
     struct fences *fences;
-    struct mad_port *port;
-    struct config *config;
-    struct fabric_map *map;
     int member; /* NOBODY for a stranger */
     uint64_t guid;
     struct location location;
@@ -30,7 +29,7 @@ struct attempt {
     int method;
     bool lift;
     int64_t decided_at;
-    atomic_bool cancel;
+
     bool worked;
     struct error text; /* a failure that is known beforehand keeps it from running */
 };
@@ -38,24 +37,27 @@ struct attempt {
 /* There is no map just after a start, and the latest may be from before the switch was in reach. */
 static void walk_if_needed(struct attempt *attempt)
 {
-    if (attempt->map && map_find_switch(attempt->map, attempt->location.switch_guid) >= 0)
+    if (attempt->run.in.map &&
+        map_find_switch(attempt->run.in.map, attempt->location.switch_guid) >= 0)
         return;
-    map_unref(attempt->map);
-    attempt->map = map_walk(attempt->port, &attempt->cancel);
-    const struct map_port *found = attempt->map ? map_find_port(attempt->map, attempt->guid) : NULL;
+    map_unref(attempt->run.in.map);
+    attempt->run.in.map = map_walk(attempt->run.in.port, &attempt->run.cancelled);
+    const struct map_port *found =
+        attempt->run.in.map ? map_find_port(attempt->run.in.map, attempt->guid) : NULL;
     if (found && !(attempt->lift && attempt->location.switch_guid))
-        attempt->location = map_location(attempt->map, found);
+        attempt->location = map_location(attempt->run.in.map, found);
 }
 
 static bool set_switch_port(struct attempt *attempt)
 {
     walk_if_needed(attempt);
-    if (attempt->cancel) /* which has cut the walk short */
+    if (attempt->run.cancelled) /* which has cut the walk short */
         return FAIL(&attempt->text, "its switch port was left as it is");
     return attempt->lift
-               ? fence_enable_port(attempt->port, attempt->map, attempt->location, &attempt->text)
-               : fence_disable_port(attempt->port, attempt->map, attempt->location, attempt->guid,
-                                    &attempt->cancel, &attempt->text);
+               ? fence_enable_port(attempt->run.in.port, attempt->run.in.map, attempt->location,
+                                   &attempt->text)
+               : fence_disable_port(attempt->run.in.port, attempt->run.in.map, attempt->location,
+                                    attempt->guid, &attempt->run.cancelled, &attempt->text);
 }
 
 static void run_method(void *context)
@@ -67,8 +69,8 @@ static void run_method(void *context)
         error_set(&attempt->text, "this supervisor stalled after deciding, so its evidence is old");
     else if (attempt->agent)
         attempt->worked =
-            fence_agent_run(attempt->agent, &attempt->config->members.items[attempt->member],
-                            attempt->lift, &attempt->cancel, &attempt->text);
+            fence_agent_run(attempt->agent, &attempt->run.in.config->members.items[attempt->member],
+                            attempt->lift, &attempt->run.cancelled, &attempt->text);
     else
         attempt->worked = set_switch_port(attempt);
 }
@@ -85,7 +87,7 @@ static void tell_core(const struct attempt *attempt)
                                   .switch_port = attempt->agent ? 0 : attempt->location.port,
                                   .wall_ms = clock_wall_ms()};
     struct supervisor *supervisor = attempt->fences->supervisor;
-    attempt->fences->running[attempt->member] = NULL;
+
     core_fence_done(member_core(supervisor->member), attempt->member,
                     attempt->worked ? &record : NULL, attempt->text.text);
     member_save(supervisor->member);
@@ -105,7 +107,7 @@ static void stranger_recorded(struct write_outcome outcome, void *context)
 static void record_stranger(const struct attempt *attempt)
 {
     struct fences *fences = attempt->fences;
-    struct node *node = &fences->supervisor->node;
+    const struct node *node = fences->node;
     const char *done = attempt->lift ? "unfenced" : "fenced";
     struct short_text guid = text_guid(attempt->guid);
     fences->strangers_fenced += !attempt->lift && attempt->worked;
@@ -125,14 +127,14 @@ static void record_stranger(const struct attempt *attempt)
     else
         json_object_set_new(fences->strangers, guid.text, location_to_json(attempt->location));
     fences->changed_at = clock_ms();
-    replica_publish(fences->replica, node->is->epoch,
+    replica_publish(fences->replica, node->state->epoch,
                     blob_from_json(json_incref(fences->strangers)));
     replica_await(fences->replica, REPLICATION_TIMEOUT_MS, stranger_recorded, fences);
 }
 
 static void method_ended(void *context)
 {
-    AUTO_FREE struct attempt *attempt = context;
+    struct attempt *attempt = context;
     struct supervisor *supervisor = attempt->fences->supervisor;
     if (attempt->worked && attempt->agent)
         error_set(&attempt->text, "%s reports it %s", attempt->agent->agent,
@@ -145,30 +147,15 @@ static void method_ended(void *context)
         record_stranger(attempt);
     else
         tell_core(attempt);
-    config_free(attempt->config);
-    map_unref(attempt->map);
+
     watch_hurry(supervisor->watch);
     node_nudge(&supervisor->node);
-}
-
-static struct attempt *attempt_new(struct fences *fences, int member, bool lift)
-{
-    const struct node *node = &fences->supervisor->node;
-    struct attempt *attempt = xcalloc(1, sizeof *attempt);
-    *attempt = (struct attempt){.fences = fences,
-                                .port = node->port,
-                                .config = config_ref(node->config),
-                                .map = map_ref(node->map),
-                                .member = member,
-                                .lift = lift,
-                                .decided_at = member_evidence(fences->supervisor->member)->now};
-    return attempt;
 }
 
 static void aim(struct attempt *attempt, int method)
 {
     const struct supervisor *supervisor = attempt->fences->supervisor;
-    const struct config *config = attempt->config;
+    const struct config *config = supervisor->node.config;
     const struct fence_record *fence =
         &core_report(supervisor_core(supervisor))->agreement.fences[attempt->member];
     attempt->guid = config->members.items[attempt->member].port_guid;
@@ -184,20 +171,22 @@ static void aim(struct attempt *attempt, int method)
 
 void fences_launch(struct fences *fences, const struct action *action)
 {
-    struct attempt **running = &fences->running[action->member];
     if (action->kind == ACTION_CANCEL) {
-        (*running)->cancel = true;
+        runner_cancel(&fences->of_member[action->member]);
         return;
     }
-    *running = attempt_new(fences, action->member, action->kind == ACTION_UNFENCE);
-    aim(*running, action->method);
-    loop_offload(fences->supervisor->node.loop, run_method, method_ended, *running);
+    struct attempt attempt = {.fences = fences,
+                              action->member,
+                              .lift = action->kind == ACTION_UNFENCE,
+                              .decided_at = member_evidence(fences->supervisor->member)->now};
+    aim(&attempt, action->method);
+    RUN(fences, of_member[action->member], run_method, method_ended, attempt);
 }
 
 struct task *fences_order_stranger(struct fences *fences, uint64_t guid, struct order order,
                                    struct error *error)
 {
-    struct node *node = &fences->supervisor->node;
+    const struct node *node = fences->node;
     struct short_text name = text_guid(guid);
     struct location location = location_from_json(json_object_get(fences->strangers, name.text));
     bool lift = order.kind == ORDER_UNFENCE, is_master = false;
@@ -224,19 +213,18 @@ struct task *fences_order_stranger(struct fences *fences, uint64_t guid, struct 
                          name.text);
     journal_add(node->journal, LOG_INFO, "order", NULL, "%s %s", lift ? "unfence" : "fence",
                 name.text);
-    struct attempt *attempt = attempt_new(fences, NOBODY, lift);
-    attempt->guid = guid;
-    attempt->location = location;
-    fences->task = task_new(&node->tasks);
+    struct attempt attempt = {
+        .fences = fences, NOBODY, guid, location, .lift = lift, .decided_at = clock_ms()};
+    fences->task = task_new(node->tasks);
     task_progress(fences->task, "%s %s", lift ? "unfencing" : "fencing", name.text);
-    loop_offload(node->loop, run_method, method_ended, attempt);
+    RUN(fences, of_stranger, run_method, method_ended, attempt);
     return fences->task;
 }
 
 /* Its switch may have restarted, or it may have been cabled elsewhere. */
 static bool is_back_on_fabric(const struct fences *fences, const char *name)
 {
-    const struct fabric_map *map = fences->supervisor->node.map;
+    const struct fabric_map *map = fences->node->map;
     uint64_t guid;
     return map && map->started > fences->changed_at && text_to_guid(name, &guid) &&
            map_find_port(map, guid);
@@ -255,8 +243,7 @@ static void add_status(void *state, json_t *status)
                              guid)
                  : xasprintf("stop its SM, then run: smwarden unfence %s", guid);
         status_problem(status, SEVERITY_WARNING, advice, "the stranger %s %s fenced at %s%s", guid,
-                       back ? "was" : "is",
-                       node_place(&fences->supervisor->node, location_from_json(at)).text,
+                       back ? "was" : "is", node_place(fences->node, location_from_json(at)).text,
                        back ? ", but the fence no longer holds" : "");
     }
 }
@@ -267,7 +254,7 @@ static void add_metrics(void *state, struct metrics *metrics)
     const struct core *core = supervisor_core(fences->supervisor);
     uint64_t standing = json_object_size(fences->strangers), succeeded = fences->strangers_fenced,
              failed = fences->strangers_missed;
-    for (int i = 0; i < (int)fences->supervisor->node.config->members.count; i++) {
+    for (int i = 0; i < (int)fences->node->config->members.count; i++) {
         struct fence_view view = core_fence_view(core, i);
         standing += core_report(core)->agreement.fences[i].active;
         succeeded += view.succeeded;
@@ -292,9 +279,9 @@ static void load(void *context)
 
 struct fences *fences_start(struct supervisor *supervisor)
 {
-    static const struct node_hooks hooks = {.status = add_status, .metrics = add_metrics};
+    static const struct service hooks = {.status = add_status, .metrics = add_metrics};
     struct fences *fences = xcalloc(1, sizeof *fences);
-    fences->supervisor = supervisor;
+    *fences = (struct fences){&supervisor->node, supervisor};
     fences->replica =
         replicas_add(supervisor->node.replicas,
                      &(struct replica_spec){.name = "fenced", .arrived = load, .context = fences});

@@ -19,8 +19,7 @@ struct orders {
     int64_t exit_at;
 };
 
-struct task *supervisor_order(struct supervisor *supervisor, struct order order,
-                              struct error *error)
+static void give(struct supervisor *supervisor, struct request *request, struct order order)
 {
     struct node *node = &supervisor->node;
     struct pending *pending = xmemdup(&(struct pending){order, NULL}, sizeof *pending);
@@ -31,31 +30,102 @@ struct task *supervisor_order(struct supervisor *supervisor, struct order order,
                 member == NOBODY ? "" : node_name(node, member), order.force ? ", forced" : "",
                 accepted ? "" : " refused: ", accepted ? "" : pending->order.text);
     if (!accepted) {
-        error_set(error, "%s", pending->order.text);
+        refuse(request, 409, "%s", pending->order.text);
         free(pending);
-        return NULL;
+        return;
     }
     *LIST_ADD(&supervisor->orders->pending) = pending;
     node_nudge(node);
-    return pending->task = task_new(&node->tasks);
+    reply_task(pending->task = task_new(node->tasks), NULL, request);
 }
 
-struct task *supervisor_order_fence(struct supervisor *supervisor, struct order order,
-                                    const char *target, struct error *error)
+static struct order order_of(const struct request *request, enum order_kind kind)
 {
+    return (struct order){
+        .kind = kind, .member = NOBODY, .force = json_get_bool(request->body, "force")};
+}
+
+/* Refuses the request if it fails. */
+static bool read_member(struct request *request, const char *key, struct order *order)
+{
+    struct error error;
+    order->member = config_member(request->node->config, json_get_text(request->body, key), &error);
+    if (order->member == NOBODY)
+        refuse(request, 400, "%s", error.text);
+    return order->member != NOBODY;
+}
+
+static void post_handover(void *supervisor, struct request *request)
+{
+    struct order order = order_of(request, ORDER_HANDOVER);
+    if (!json_object_get(request->body, "to") || read_member(request, "to", &order))
+        give(supervisor, request, order);
+}
+
+static void post_drain(void *supervisor, struct request *request)
+{
+    struct order order =
+        order_of(request, text_equal(request->path, "/v1/drain") ? ORDER_DRAIN : ORDER_RESUME);
+    if (read_member(request, "member", &order))
+        give(supervisor, request, order);
+}
+
+static void post_drain_check(void *supervisor, struct request *request)
+{
+    const struct core *core = supervisor_core(supervisor);
+    struct order order = order_of(request, ORDER_DRAIN);
+    if (!read_member(request, "member", &order))
+        return;
+    if (core_would_accept(core, &order))
+        reply_json(request, json_pack("{sb}", "drained",
+                                      core_report(core)->agreement.drained[order.member].value !=
+                                          DRAIN_OFF));
+    else
+        refuse(request, 409, "%s", order.text);
+}
+
+static void post_pause(void *supervisor, struct request *request)
+{
+    const json_t *on = json_object_get(request->body, "on");
+    if (json_is_boolean(on))
+        give(supervisor, request,
+             order_of(request, json_is_true(on) ? ORDER_PAUSE : ORDER_UNPAUSE));
+    else
+        refuse(request, 400, "\"on\" must be true or false");
+}
+
+static void post_takeover(void *supervisor, struct request *request)
+{
+    if (json_get_bool(request->body, "force"))
+        give(supervisor, request, order_of(request, ORDER_TAKEOVER));
+    else
+        refuse(request, 400,
+               "a takeover skips the checks for a second master, so it needs --force");
+}
+
+static void post_stop(void *supervisor, struct request *request)
+{
+    give(supervisor, request,
+         order_of(request, text_equal(request->path, "/v1/stop") ? ORDER_STOP : ORDER_DEMOTE));
+}
+
+/* The target is a member's name, or any port GUID. */
+static void post_fence(void *state, struct request *request)
+{
+    struct supervisor *supervisor = state;
+    const char *target = json_get_text(request->body, "target");
+    struct order order =
+        order_of(request, text_equal(request->path, "/v1/fence") ? ORDER_FENCE : ORDER_UNFENCE);
+    struct error error;
     uint64_t guid = 0;
-    order.member = config_member(supervisor->node.config, target, error);
-    if (order.member == NOBODY && !text_to_guid(target, &guid))
-        return NULL;
-    if (order.member == NOBODY)
+    order.member = config_member(supervisor->node.config, target, &error);
+    if (order.member == NOBODY && text_to_guid(target, &guid))
         order.member = config_member_by_guid(supervisor->node.config, guid);
-    return order.member == NOBODY ? fences_order_stranger(supervisor->fences, guid, order, error)
-                                  : supervisor_order(supervisor, order, error);
-}
-
-struct task *supervisor_rebalance(struct supervisor *supervisor, struct error *error)
-{
-    return carryover_rebalance(supervisor->carryover, error);
+    if (order.member != NOBODY)
+        give(supervisor, request, order);
+    else
+        reply_task(guid ? fences_order_stranger(supervisor->fences, guid, order, &error) : NULL,
+                   &error, request);
 }
 
 static bool has_ended(struct orders *orders, const struct pending *pending)
@@ -91,9 +161,26 @@ static void on_event(void *state, enum node_event event)
 
 struct orders *orders_start(struct supervisor *supervisor)
 {
-    static const struct node_hooks hooks = {.event = on_event};
+    static const struct service hooks = {.event = on_event};
     struct orders *orders = xcalloc(1, sizeof *orders);
     orders->supervisor = supervisor;
     node_attach(&supervisor->node, &hooks, orders);
     return orders;
 }
+
+ROUTES(&supervisor_service,
+       {"POST", "/v1/handover", ACCESS_ADMIN, post_handover, "Move the role: {to, force}."},
+       {"POST", "/v1/drain", ACCESS_ADMIN, post_drain,
+        "Keep a member from being master: {member, force}."},
+       {"POST", "/v1/drain/check", ACCESS_ADMIN, post_drain_check,
+        "Whether a drain would be accepted; it changes nothing: {member, force}."},
+       {"POST", "/v1/resume", ACCESS_ADMIN, post_drain, "End a drain: {member}."},
+       {"POST", "/v1/pause", ACCESS_ADMIN, post_pause, "Stop or resume automatic action: {on}."},
+       {"POST", "/v1/takeover", ACCESS_ADMIN, post_takeover,
+        "Make this member master of a subnet that has none: {force}."},
+       {"POST", "/v1/demote", ACCESS_ADMIN, post_stop, "In pacemaker mode, give up the role."},
+       {"POST", "/v1/stop", ACCESS_ADMIN, post_stop,
+        "Hand over if possible, end OpenSM, and exit."},
+       {"POST", "/v1/fence", ACCESS_ADMIN, post_fence,
+        "Fence a member or stranger: {target, force}."},
+       {"POST", "/v1/unfence", ACCESS_ADMIN, post_fence, "Lift a fence: {target, force}."});

@@ -2,15 +2,15 @@
 #include "wiring.h"
 
 struct reload {
-    struct supervisor *supervisor;
-    struct config *old, *new;
-    struct site_files *in_force; /* NULL if applied files are */
+    struct run run;
+    task_answer_fn *answer;
+    void *context;
+    bool follows_own;
+    struct config *new;
     struct keyring keyring;
     struct site_files *site;
     bool sound;
     struct error error;
-    task_answer_fn *answer;
-    void *context;
 };
 
 static const char *needs_restart(const struct config *old, const struct config *new)
@@ -42,7 +42,7 @@ static const char *needs_restart(const struct config *old, const struct config *
 
 static bool read_all(struct reload *reload, struct error *error)
 {
-    const struct config *old = reload->old;
+    const struct config *old = reload->run.in.config;
     struct config *new = reload->new = config_load(old->path, error);
     if (!new || !config_select(new, old->members.items[old->self].name, error))
         return false;
@@ -53,11 +53,11 @@ static bool read_all(struct reload *reload, struct error *error)
                     fixed);
     if (!keyring_load(&reload->keyring, new, error))
         return false;
-    if (!reload->in_force)
+    if (!reload->follows_own)
         return true;
     reload->site = site_load_own(new, error);
     return reload->site &&
-           site_keeps_files(&reload->in_force->site, reload->site, new->opensm.config, error);
+           site_keeps_files(&reload->run.in.site->site, reload->site, new->opensm.config, error);
 }
 
 static void read_files(void *context)
@@ -68,7 +68,7 @@ static void read_files(void *context)
 
 static struct task *put_in_force(const struct reload *reload)
 {
-    struct supervisor *supervisor = reload->supervisor;
+    struct supervisor *supervisor = reload->run.owner;
     struct node *node = &supervisor->node;
     AUTO_CONFIG struct config *replaced = node->config;
     node->config = config_ref(reload->new);
@@ -80,35 +80,30 @@ static struct task *put_in_force(const struct reload *reload)
         site_take_own(supervisor->site, site_files_ref(reload->site));
     node_announce(node, NODE_RELOADED);
     node_nudge(node);
-    struct task *task = task_new(&node->tasks);
+    struct task *task = task_new(node->tasks);
     task_finish(task, true, NULL, "%s is in force", node->config->path);
     return task;
 }
 
 static void files_read(void *context)
 {
-    AUTO_FREE struct reload *reload = context;
-    const struct node *node = &reload->supervisor->node;
+    struct reload *reload = context;
+    const struct node *node = reload->run.node;
     if (node->stopping)
         reload->sound = FAIL(&reload->error, "smwardend is stopping");
     if (!reload->sound)
         journal_add(node->journal, LOG_ERR, "reload", NULL,
                     "refused, keeping the old configuration: %s", reload->error.text);
     reload->answer(reload->sound ? put_in_force(reload) : NULL, &reload->error, reload->context);
-    config_free(reload->old);
+
     config_free(reload->new);
     site_files_unref(reload->site);
-    site_files_unref(reload->in_force);
 }
 
 void supervisor_reload(struct supervisor *supervisor, task_answer_fn *answer, void *context)
 {
-    struct reload reload = {.supervisor = supervisor,
-                            .old = config_ref(supervisor->node.config),
-                            .in_force = site_follows_own(supervisor->site)
-                                            ? site_files_ref(supervisor->node.site)
-                                            : NULL,
-                            .answer = answer,
-                            .context = context};
-    work_queue_add(supervisor->reloads, read_files, files_read, xmemdup(&reload, sizeof reload));
+    struct reload job = {.answer = answer, context, site_follows_own(supervisor->site)};
+    runner_add(&supervisor->reloads,
+               (struct run){&supervisor->node, supervisor, read_files, files_read}, &job,
+               sizeof job);
 }

@@ -1,4 +1,5 @@
 /* Starts the parts in order, steps them, and speaks for them to the other members. */
+#include "smwarden/supervisor/inventory.h"
 #include "wiring.h"
 
 enum {
@@ -6,6 +7,8 @@ enum {
     EAGER_FOR_MS = 1000,
     STOP_WAIT_MS = 3000
 };
+
+const struct service supervisor_service = {0};
 
 void supervisor_tell(void *context)
 {
@@ -17,8 +20,8 @@ void supervisor_tell(void *context)
     TEXT_COPY(heartbeat->version.text, SMWARDEN_VERSION);
     heartbeat->guid = mad_port_guid(node->port);
     replicas_describe(node->replicas, &heartbeat->replicas);
-    NODE_CALL(node, heartbeat, heartbeat);
-    node->has_news = false;
+    node_add_heartbeat(node, heartbeat);
+    node->news->is_urgent = false;
     supervisor->told_at = clock_ms();
     bool too_large = !peers_broadcast(node->peers, heartbeat);
     if (too_large && !supervisor->too_large)
@@ -58,7 +61,7 @@ static void announce_step(struct supervisor *supervisor)
         return;
     supervisor->second_at = clock_ms();
     journal_flush(node->journal);
-    tasks_tidy(&node->tasks);
+    tasks_tidy(node->tasks);
     node_announce(node, NODE_SECOND);
 }
 
@@ -69,18 +72,18 @@ static void step(void *context)
     struct core *core = member_core(supervisor->member);
     if (node->stopping)
         return;
-    core_saw_epoch(core, node->epoch_seen);
+    core_saw_epoch(core, node->news->epoch_seen);
     member_step(supervisor->member);
     storage_tend(supervisor->storage);
     announce_step(supervisor);
     replicas_tick(node->replicas);
-    if (node->has_news || reports_differ(&supervisor->heartbeat.report, core_report(core)) ||
+    if (node->news->is_urgent || reports_differ(&supervisor->heartbeat.report, core_report(core)) ||
         clock_ms() - supervisor->told_at >= CORE_TICK_MS)
         supervisor_tell(supervisor);
     timer_start_by(node->tick, supervisor->told_at + CORE_TICK_MS - clock_ms());
     /* Hosts wait for as long as a verdict on a silent master is overdue. */
-    if (node->is->phase == PHASE_WAITING &&
-        clock_ms() - node->is->vacancy.detected_at < EAGER_FOR_MS)
+    if (node->state->phase == PHASE_WAITING &&
+        clock_ms() - node->state->vacancy.detected_at < EAGER_FOR_MS)
         timer_start_by(node->tick, EAGER_TICK_MS);
 }
 
@@ -144,11 +147,18 @@ static void open_state(struct supervisor *supervisor)
     if (!ledger_load(config, &supervisor->ledger, &damage))
         journal_add(node->journal, LOG_WARNING, "state", NULL,
                     "%s; starting without it, and learning from peers", damage.text);
+    if (!migrate_state(config, &supervisor->ledger, &damage))
+        journal_add(node->journal, LOG_ERR, "state", NULL,
+                    "the state of the release before cannot be converted: %s; mend that, and "
+                    "restart smwardend",
+                    damage.text);
     supervisor->storage =
         storage_new(node->loop, config, &supervisor->ledger, node->journal, nudge, node);
     supervisor->replica_ground = (struct replica_ground){
         node->loop, node->peers, xstrdup(config->state_dir), nudge, .context = node};
     node->replicas = replicas_open(&supervisor->replica_ground, (int)config->members.count);
+    node->copies = replicas_copies(node->replicas);
+    requests_open(node);
 }
 
 static void start_parts(struct supervisor *supervisor)
@@ -157,7 +167,7 @@ static void start_parts(struct supervisor *supervisor)
     struct core_config config = supervisor_core_config(node->config);
     struct member *member = supervisor->member =
         member_new(&config, &supervisor->ledger, &supervisor_io, supervisor);
-    node->is = core_outlook(member_core(member));
+    node->state = core_cluster_state(member_core(member));
     supervisor->site = site_open(node, member_core(member));
     supervisor->watch = watch_start(node, member, &supervisor->ledger);
     supervisor->sm = sm_open(node, member);
@@ -173,7 +183,8 @@ static void start_parts(struct supervisor *supervisor)
     supervisor->starter = starter_new(supervisor);
     supervisor->fences = fences_start(supervisor);
     supervisor->orders = orders_start(supervisor);
-    supervisor->reloads = work_queue_new(node->loop);
+    inventory_start(node);
+    node_attach(node, &supervisor_service, supervisor);
     hooks_start(node, member);
 }
 
@@ -183,8 +194,11 @@ struct supervisor *supervisor_open(sd_event *loop, struct config *config, struct
     supervisor->node = (struct node){.loop = loop,
                                      .self = config->self,
                                      .config = config,
-                                     .tasks.last_id = (int64_t)(random_u64() >> 24),
+                                     .tasks = &supervisor->tasks,
+                                     .news = &supervisor->news,
+                                     .attached = attachments_new(),
                                      .tick = timer_new(loop, step, supervisor)};
+    supervisor->tasks.last_id = (int64_t)(random_u64() >> 24);
     supervisor->node.heartbeats[config->self] = &supervisor->heartbeat;
     if (!open_resources(supervisor, error))
         return NULL;
@@ -224,7 +238,7 @@ bool supervisor_release_hold(const struct config *config, struct error *error)
     return sm_release_abandoned(config, error);
 }
 
-struct node *supervisor_node(struct supervisor *supervisor)
+const struct node *supervisor_node(const struct supervisor *supervisor)
 {
     return &supervisor->node;
 }
@@ -238,19 +252,4 @@ bool supervisor_is_alive(const struct supervisor *supervisor)
 {
     const struct evidence *evidence = member_evidence(supervisor->member);
     return clock_ms() - MIN(evidence->now, evidence->local.seen.at) < 2 * SIGHTING_STALE_MS;
-}
-
-json_t *supervisor_status(struct supervisor *supervisor)
-{
-    return report_status(&supervisor->sources);
-}
-
-void supervisor_metrics(struct supervisor *supervisor, struct metrics *metrics)
-{
-    report_metrics(&supervisor->sources, metrics);
-}
-
-struct site_keeper *supervisor_site(struct supervisor *supervisor)
-{
-    return supervisor->site;
 }

@@ -1,18 +1,20 @@
 /* How the supervisor's parts are joined. No part sees this. */
 #pragma once
 
-#include "smwarden/base/queue.h"
 #include "smwarden/supervisor/report.h"
+#include "smwarden/supervisor/request.h"
 #include "smwarden/supervisor/site.h"
 #include "smwarden/supervisor/supervisor.h"
 
 struct supervisor {
     struct node node;
+    struct tasks tasks;
+    struct service_news news;
     struct ledger ledger;
     struct member *member;
     struct storage *storage;
     struct replica_ground replica_ground;
-    struct site_keeper *site;
+    struct site_manager *site;
     struct sm *sm;
     struct watch *watch;
     struct carryover *carryover;
@@ -27,12 +29,16 @@ struct supervisor {
     struct starter *starter;
     struct fences *fences;
     struct orders *orders;
-    struct work_queue *reloads;
+    struct runner reloads;
 };
 
-/* supervisor.c */
+/* supervisor.c. The state of this service is the supervisor. */
+extern const struct service supervisor_service;
 struct core_config supervisor_core_config(const struct config *config);
 void supervisor_tell(void *supervisor);
+
+/* migrate.c. Blocks. */
+bool migrate_state(const struct config *config, struct ledger *ledger, struct error *error);
 
 /* io.c */
 extern const struct member_io supervisor_io;

@@ -1,4 +1,5 @@
 /* Accepting some of the differences between two fabrics. */
+#include "smwarden/base/hostlist.h"
 #include "smwarden/topology/edit.h"
 
 enum {
@@ -51,7 +52,9 @@ static uint64_t guid_in(const char *name)
 
 static bool is_called(const struct topo_node *node, const char *name, uint64_t guid)
 {
-    bool called = strcasecmp(node->name, name) == 0 || node->guid == guid;
+    bool called =
+        (node->host ? host_is_same(node->name, name) : strcasecmp(node->name, name) == 0) ||
+        node->guid == guid;
     EACH_LINK(port, node)
         called |= guid && port->guid == guid;
     return called;
@@ -139,6 +142,9 @@ struct topology *topo_accept_items(const struct topology *accepted, const struct
             return NULL;
     struct topology *result = topo_new();
     copy_side(&a, NOW, result); /* first, so that a cable that moved leaves its old place */
+    LIST_EACH(node, &result->nodes)
+        EACH_LINK(port, *node)
+            port->singled_out = true;
     copy_side(&a, ACCEPTED, result);
     topo_finish(result, NULL);
     return result;

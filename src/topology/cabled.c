@@ -120,7 +120,7 @@ struct topology *topo_cabled(const struct topology *known, const struct topology
         copy_absent(&m, *node);
     LIST_EACH(node, &m.result->nodes)
         EACH_LINK(port, *node)
-            port->downs_known = false;
+            port->singled_out = false;
     LIST_EACH(note, &now->notes)
         topo_note(&m.result->notes, "%s", *note);
     topo_replacements_free(&m.replacements);

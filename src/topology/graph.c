@@ -7,14 +7,22 @@
 struct topology *topo_new(void)
 {
     struct topology *topology = xcalloc(1, sizeof(*topology));
+    topology->references = 1;
     topology->slot_count = 64;
     topology->slots = xcalloc(topology->slot_count, sizeof(*topology->slots));
     return topology;
 }
 
+struct topology *topo_ref(struct topology *topology)
+{
+    if (topology)
+        topology->references++;
+    return topology;
+}
+
 void topo_free(struct topology *topology)
 {
-    if (!topology)
+    if (!topology || --topology->references > 0)
         return;
     LIST_EACH(entry, &topology->nodes) {
         struct topo_node *node = *entry;

@@ -33,7 +33,7 @@ static void set_address(json_t *object, const struct topo_port *port)
         set_number(object, "lmc", port->lmc);
 }
 
-static json_t *link_json(const struct topo_node *node, const struct topo_port *port, bool live)
+static json_t *link_json(const struct topo_node *node, const struct topo_port *port)
 {
     json_t *object = json_object();
     set_number(object, "port", topo_port_number(node, port));
@@ -48,8 +48,8 @@ static json_t *link_json(const struct topo_node *node, const struct topo_port *p
         set_text(object, "state", state_names[port->state]);
     if (port->is_member)
         json_object_set_new(object, "member", json_true());
-    if (live && port->downs_known)
-        set_number(object, "downs", port->downs);
+    if (port->singled_out)
+        json_object_set_new(object, "singled_out", json_true());
     return object;
 }
 
@@ -57,7 +57,7 @@ static json_t *ports_json(const struct topo_node *node, bool live)
 {
     json_t *ports = json_array();
     EACH_LINK(port, node)
-        json_array_append_new(ports, link_json(node, port, live));
+        json_array_append_new(ports, link_json(node, port));
     for (int number = 1; live && number <= node->port_count; number++) {
         const struct topo_port *port = &node->ports[number];
         if (!port->peer && port->state)
@@ -89,7 +89,7 @@ static void write_node(const struct topo_node *node, bool live, struct buf *out)
     json_write(out, object);
 }
 
-/* Each node has a line, which release 0.1.0 needs in a large document. */
+/* Each node has a line, for grep and diff. */
 void topo_json_write(const struct topology *topology, bool live, struct buf *out)
 {
     buf_printf(out, "{\"kind\":\"" DOCUMENT_KIND "\",\"version\":%d,\"incomplete\":%s,\"nodes\":[",
@@ -171,8 +171,7 @@ static bool read_port(const json_t *object, struct topo_node *node, struct topol
     struct topo_port *port = &node->ports[number];
     port->guid = json_get_guid(object, "guid");
     port->is_member = json_get_bool(object, "member");
-    port->downs_known = json_object_get(object, "downs");
-    port->downs = (uint8_t)json_get_int(object, "downs");
+    port->singled_out = json_get_bool(object, "singled_out");
     for (int state = 0; state < TOPO_STATE_COUNT; state++)
         if (text_equal(state_names[state], json_get_text(object, "state")))
             port->state = (uint8_t)state;

@@ -59,16 +59,6 @@ struct topo_links topo_list_links(const struct topology *topology)
     return links;
 }
 
-void topo_add_mute_links(const struct topology *topology, struct topo_links *links)
-{
-    LIST_EACH(node, &topology->switches)
-        for (int number = 1; number <= (*node)->port_count; number++)
-            if (!(*node)->ports[number].peer && (*node)->ports[number].state)
-                *LIST_ADD(links) = (struct topo_link){.key = {{(*node)->guid}, {(uint8_t)number}},
-                                                      .nodes = {*node}};
-    LIST_SORT(links, topo_link_compare);
-}
-
 void topo_links_free(struct topo_links *links)
 {
     free(links->items);
@@ -83,8 +73,7 @@ static const char *end_name(const struct topo_node *node)
 
 char *topo_link_name(const struct topo_link *link)
 {
-    if (!link->nodes[1])
-        return xasprintf("%s/%d - (no answer)", end_name(link->nodes[0]), link->key.ports[0]);
+
     return xasprintf("%s/%d - %s/%d", end_name(link->nodes[0]), link->key.ports[0],
                      end_name(link->nodes[1]), link->key.ports[1]);
 }

@@ -31,11 +31,11 @@ static bool has_address(const struct finder *f, const struct topo_port *port)
 /* "gpu01" is the whole name of gpu01.example.org too. */
 static bool is_named(const struct finder *f, const struct topo_node *node)
 {
-    size_t length = strlen(f->text);
-    return (strncasecmp(node->name, f->text, length) == 0 &&
-            (!node->name[length] || (node->host && node->name[length] == '.'))) ||
+    AUTO_FREE char *key = f->names.count ? host_key(node->name) : NULL;
+    return (node->host ? host_is_same(node->name, f->text)
+                       : strcasecmp(node->name, f->text) == 0) ||
            (node->host && strcasecmp(topo_label(node), f->text) == 0) ||
-           hostlist_contains(&f->names, node->name);
+           (key && hostlist_contains(&f->names, key));
 }
 
 static bool shows_digits(const struct finder *f, uint64_t guid)
@@ -183,7 +183,7 @@ static void read_text(struct finder *f)
     if (length >= SHORTEST_GUID_PART && strspn(digits, "0123456789abcdefABCDEF") == length)
         f->digits = digits;
     if (strpbrk(f->text, "[,") && hostlist_expand(f->text, MOST_NAMES, &f->names, NULL))
-        hostlist_sort(&f->names);
+        hostlist_to_keys(&f->names);
 }
 
 json_t *topo_locate(const struct topology *now, const struct topology *absent,

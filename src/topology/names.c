@@ -1,4 +1,5 @@
 #include "smwarden/topology/names.h"
+#include "smwarden/base/hostlist.h"
 
 #include "smwarden/base/hostlist.h"
 
@@ -260,19 +261,13 @@ void topo_note_doubtful_names(const struct topology *topology, struct topo_notes
         note_clones(host, notes);
 }
 
-static bool starts_name(const char *start, const char *name)
-{
-    size_t length = strlen(start);
-    return strncasecmp(start, name, length) == 0 && (!name[length] || name[length] == '.');
-}
-
 const char *topo_host_called(const struct topology *topology, const char *name)
 {
     const struct topo_host *found = topo_find_host(topology, name);
     if (found)
         return found->name;
     LIST_EACH(host, &topology->hosts) {
-        if (!starts_name(host->name, name) && !starts_name(name, host->name))
+        if (!host_is_same(host->name, name))
             continue;
         if (found)
             return NULL;

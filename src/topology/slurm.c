@@ -46,7 +46,7 @@ static bool replace(const char *path, const struct buf *text, struct error *erro
     AUTO_FREE char *target = realpath(path, NULL);
     struct stat old;
     mode_t mode = stat(path, &old) == 0 ? old.st_mode & ACCESSPERMS : 0644;
-    return file_write(target ? target : path, buf_text(text), text->size, mode, error);
+    return file_write_shared(target ? target : path, buf_text(text), text->size, mode, error);
 }
 
 bool slurm_deliver(const struct slurm_delivery *delivery, const struct buf *text, bool *changed,

@@ -1,4 +1,4 @@
-/* Prints docs/phases.md from the core's tables. */
+/* Prints docs/internals/phases.md from the core's tables. */
 #include "smwarden/core/phase.h"
 
 #include <stdio.h>

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 from rig import BUILD, ROOT, FabricTest, Member, free_port, wait_until
@@ -12,6 +13,12 @@ sys.path.insert(0, str(ROOT / "tests/integration"))
 from qos import Agent  # noqa: E402
 
 KILL, HANG = -1, -2
+
+
+def replica(member: Member, name: str) -> str:
+    """Its text as it is on the member's disk."""
+    path = member.state_dir / "replicas" / name
+    return zlib.decompress(path.read_bytes().split(b"\n", 1)[1]).decode() if path.exists() else ""
 
 
 class Faults:

@@ -21,11 +21,11 @@ def broken_links(directory):
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
                 for title in re.findall(r"(?m)^#+ (.*)", page.read_text())}
 
-    links = [(page, *link.partition("#")[::2]) for page in directory.glob("*.md")
+    links = [(page, *link.partition("#")[::2]) for page in directory.rglob("*.md")
              for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())]
     assert len(links) > 50, links
     return [f"{page.name}: {name}#{anchor}" for page, name, anchor in links
-            for target in [directory / (name or page.name)]
+            for target in [page.parent / (name or page.name)]
             if not target.exists() or anchor and anchor not in anchors(target)]
 
 
@@ -68,12 +68,10 @@ class Installed(unittest.TestCase):
         self.assertEqual(broken_links(self.prefix / "share/doc/smwarden"), [])
 
     def test_the_plugin_goes_where_the_loader_looks_unaided(self):
-        earlier = self.stage / "usr/local/lib/libsmwarden-takeover.so"
-        earlier.parent.mkdir(parents=True)
-        earlier.touch()
-        self.output("make", "-C", ROOT, "-o", BUILD / "lib" / earlier.name, "install-plugin",
+        name = "libsmwarden-takeover.so"
+        self.output("make", "-C", ROOT, "-o", BUILD / "lib" / name, "install-plugin",
                     f"BUILD={BUILD}", f"DESTDIR={self.stage}")
-        plugin, = self.stage.rglob(earlier.name)
+        plugin, = self.stage.rglob(name)
         loader = re.search(r"interpreter: (\S+)\]", self.output("readelf", "-l", "/bin/sh"))[1]
         self.assertIn(f"/{plugin.parent.relative_to(self.stage)} (system search path)",
                       self.output(loader, "--help"))

@@ -42,7 +42,7 @@ class Portability(unittest.TestCase):
         for name, version in minimums:
             for file, form in (("debian/control", r"{}\S*-dev \(>= {}\)"),
                                ("rpm/smwarden.spec", r"pkgconfig\({}\) >= {}\s"),
-                               ("docs/install.md", r"{}\s{}\b")):
+                               ("docs/guide/install.md", r"{}\s{}\b")):
                 self.assertRegex((ROOT / file).read_text(), form.format(name, version), file)
 
     def test_the_preload_library_needs_no_more_than_glibc_2_28(self):

@@ -29,7 +29,7 @@ class SlurmJobs(FabricTest):
         wait_until(lambda: self.sm1.status()["qos"]["recoloring"], "recoloring begins")
 
     def start_slurm(self):
-        """As docs/hosts.md says. The hooks find an squeue that leaves a trace."""
+        """As docs/guide/slurm.md says. The hooks find an squeue that leaves a trace."""
         spy = Path(self.fabric.script("squeue", 'echo >>"$0.runs"; exec /usr/bin/squeue "$@"'))
         self.squeue_runs = Path(f"{spy}.runs")
         self.slurm = Slurm(self.fabric.scratch,

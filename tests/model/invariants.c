@@ -182,8 +182,8 @@ static void check_pointing(struct world *world, const struct host *host)
 {
     if (!supervisor_works(host) || host->supervisor.stepped_at != world->now)
         return;
-    const struct outlook *is = core_outlook(member_core(host->supervisor.member));
-    if (is->reigning || is->hosts_belong_to != host->index ||
+    const struct cluster_state *state = core_cluster_state(member_core(host->supervisor.member));
+    if (state->reigning || state->hosts_belong_to != host->index ||
         within(world, world->recabled_at, LAG_MS))
         return;
     EACH_HOST(other, world) {

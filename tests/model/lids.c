@@ -74,18 +74,19 @@ void lids_prepare(struct world *world, struct host *host, bool may_trade)
     own->file = lid_trade_lids(planned(world, mover->offered), host->index);
 }
 
-static void tend_offer(struct world *world, struct host *host, const struct outlook *is)
+static void tend_offer(struct world *world, struct host *host, const struct cluster_state *state)
 {
     struct mover *mover = &host->supervisor.mover;
-    bool electing = is->vacant && (is->sm.state == SM_STARTING || is->sm.state == SM_DISCOVERING);
-    if (is->reigning || is->seeks_role || electing)
+    bool electing =
+        state->vacant && (state->sm.state == SM_STARTING || state->sm.state == SM_DISCOVERING);
+    if (state->reigning || state->seeks_role || electing)
         mover->wanted_at = world->now;
-    if ((is->reigning && is->subnet_up) || world->now - mover->wanted_at > LINGER_MS)
+    if ((state->reigning && state->subnet_up) || world->now - mover->wanted_at > LINGER_MS)
         mover->offered.sm_lid = 0;
-    const struct host *leader = is->leader == NOBODY ? NULL : &world->hosts[is->leader];
+    const struct host *leader = state->leader == NOBODY ? NULL : &world->hosts[state->leader];
     if (leader && leader->opensm.serving && chance(world, 20))
         host->addresses.replica = leader->addresses.in_opensm;
-    if (!is->reigning && !mover->offered.sm_lid)
+    if (!state->reigning && !mover->offered.sm_lid)
         host->addresses.file = host->addresses.replica;
 }
 
@@ -119,18 +120,18 @@ static void look_for_crossing(struct world *world, struct host *host)
 
 void lids_step(struct world *world, struct host *host)
 {
-    const struct outlook *is = core_outlook(member_core(host->supervisor.member));
+    const struct cluster_state *state = core_cluster_state(member_core(host->supervisor.member));
     struct addresses *own = &host->addresses;
     struct mover *mover = &host->supervisor.mover;
-    tend_offer(world, host, is);
-    mover->revoked |= mover->steering.job && !steering_permits(&mover->steering, is);
+    tend_offer(world, host, state);
+    mover->revoked |= mover->steering.job && !steering_permits(&mover->steering, state);
     mover->permit_until = world->now + PERMIT_MS;
     struct steering_facts facts = {
         .now = world->now,
-        .ready = is->sm.state > SM_STARTING && is_linked(host) && own->sm_lid &&
+        .ready = state->sm.state > SM_STARTING && is_linked(host) && own->sm_lid &&
                  (mover->offered.sm_lid || own->lid == own->replica.of[host->index]),
         .astray = is_linked(host) && own->sm_lid == own->lid};
-    enum steer job = steering_step(&mover->steering, is, &facts);
+    enum steer job = steering_step(&mover->steering, state, &facts);
     if (job)
         begin_job(world, host, job);
     own->unsettled = mover->steering.unsettled;

@@ -31,10 +31,10 @@ static void check_outage(struct world *world, const struct host *master)
     /* No probe need have met an SA that served for only a moment. */
     if (world->served_at - world->served_since < LAG_MS)
         return;
-    const struct outlook *is = core_outlook(member_core(master->supervisor.member));
-    if (is->reigning && llabs(is->outage_since - world->served_at) > 3 * LAG_MS)
+    const struct cluster_state *state = core_cluster_state(member_core(master->supervisor.member));
+    if (state->reigning && llabs(state->outage_since - world->served_at) > 3 * LAG_MS)
         violate(world, "P6: sm%d says that the outage began %.1f s from when it did",
-                master->index + 1, (double)(is->outage_since - world->served_at) / 1000);
+                master->index + 1, (double)(state->outage_since - world->served_at) / 1000);
 }
 
 static void check_lapsed_fence(struct world *world, struct host *host)
@@ -108,11 +108,11 @@ void trace_hosts(struct world *world)
     EACH_HOST(host, world) {
         const struct report *told = &host->supervisor.told;
         const struct member *member = host->supervisor.member;
-        const struct outlook *is = member ? core_outlook(member_core(member)) : NULL;
+        const struct cluster_state *state = member ? core_cluster_state(member_core(member)) : NULL;
         trace(world, host, "[%s at %d, polling sm%d; %s, unready %#x, epoch %d, term %d] %s",
               sm_state_name(host->opensm.state), host->opensm.priority, host->opensm.polling + 1,
-              is ? phase_words[is->phase].name : "no supervisor", told->unready,
-              (int)told->agreement.epoch, (int)told->term, is ? is->situation : "");
+              state ? phase_words[state->phase].name : "no supervisor", told->unready,
+              (int)told->agreement.epoch, (int)told->term, state ? state->situation : "");
         trace(world, host, "[LID %d, SM LID %d]", host->addresses.lid, host->addresses.sm_lid);
     }
 }

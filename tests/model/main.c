@@ -85,6 +85,8 @@ static bool run_history(uint64_t seed, bool tracing)
         violate(world, "P2: faults of supervisors and their network caused a sweep");
     if (!world->failed && chance(world, 5))
         fail_over_unsupervised(world);
+    if (!world->failed)
+        check_decisions(world);
     world_end(world);
     return !world->failed;
 }

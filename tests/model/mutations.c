@@ -2,6 +2,9 @@
  * finds it. */
 #include "../../src/cluster/replica_state.h"
 #include "../../src/core/step.h"
+#include "../../src/supervisor/site/rollout.h"
+#include "smwarden/cluster/saved_routes.h"
+#include "smwarden/paths/trust.h"
 
 #include "smwarden/qos/jobs.h"
 
@@ -27,6 +30,9 @@ enum mutation {
     NEWER_TABLE_WINS,
     ONLY_KNOWN_JOBS_GO,
     ANY_NEWER_COPY_CONFIRMS,
+    OLD_ROUTES_STAY_GOOD,
+    TRUST_NEVER_LAPSES,
+    ANY_FAULT_ROLLS_BACK,
     MUTATIONS
 };
 
@@ -35,10 +41,10 @@ static enum mutation active;
 bool mutate(const char *name)
 {
     static const char *const names[MUTATIONS] = {
-        "none",           "rule-1",       "rule-2",       "rule-3",       "proven-gone",
-        "uncross",        "fence-review", "phase-timers", "island-holds", "other-fabric",
-        "order-ends",     "one-ranking",  "whole-outage", "fence-again",  "job-merge",
-        "unseen-removal", "true-commit"};
+        "none",           "rule-1",       "rule-2",        "rule-3",       "proven-gone",
+        "uncross",        "fence-review", "phase-timers",  "island-holds", "other-fabric",
+        "order-ends",     "one-ranking",  "whole-outage",  "fence-again",  "job-merge",
+        "unseen-removal", "true-commit",  "fresh-routing", "trust-lapses", "lasting-faults"};
     for (active = NONE; active < MUTATIONS; active++)
         if (strcmp(name, names[active]) == 0)
             return true;
@@ -67,7 +73,7 @@ WRAP(bool, rule_best_ranked, struct step *step)
 
 WRAP(int, rule_hosts_belong_to, const struct step *step)
 {
-    bool guesses = active == POINTS_ON_A_GUESS && step->core->is.phase == PHASE_TAKING_OVER;
+    bool guesses = active == POINTS_ON_A_GUESS && step->core->state.phase == PHASE_TAKING_OVER;
     return guesses ? step->self : __real_rule_hosts_belong_to(step);
 }
 
@@ -93,11 +99,11 @@ WRAP(void, fire, struct step *step, enum trigger trigger)
 
 static void decide_as_if_whole(struct step *step, void (*decide)(struct step *step))
 {
-    struct outlook *is = &step->core->is;
-    bool smaller_side = is->smaller_side;
-    is->smaller_side &= active != ISLANDS_CLAIM || is->master != NOBODY;
+    struct cluster_state *state = &step->core->state;
+    bool smaller_side = state->smaller_side;
+    state->smaller_side &= active != ISLANDS_CLAIM || state->master != NOBODY;
     decide(step);
-    is->smaller_side = smaller_side;
+    state->smaller_side = smaller_side;
 }
 
 WRAP(void, decide_standing_by, struct step *step)
@@ -132,7 +138,7 @@ WRAP(const struct order *, running_order, const struct core *core, enum order_ki
     __typeof__(forces[0]) *ours = &forces[core->config.self];
     if (order)
         *ours = (__typeof__(*ours)){core->awake_since, order->given_at + 120000};
-    if (!core->is.vacant || core->awake_since == core->evidence->now)
+    if (!core->state.vacant || core->awake_since == core->evidence->now)
         ours->armed_until = 0;
     return order ?: core->evidence->now < ours->armed_until ? &force : NULL;
 }
@@ -147,7 +153,7 @@ WRAP(void, track_outage, struct step *step)
 {
     __real_track_outage(step);
     if (active == OUTAGE_FROM_VACANCY)
-        step->core->is.outage_since = step->core->is.vacancy.began_at;
+        step->core->state.outage_since = step->core->state.vacancy.began_at;
 }
 
 WRAP(void, fence_begin, struct step *step, int member, enum fence_reason reason, const char *why)
@@ -175,4 +181,24 @@ WRAP(void, replica_note_holder, struct replica *replica, int member,
         if (active == ANY_NEWER_COPY_CONFIRMS && !replica->spec.merge &&
             compare_versions(theirs->version, waiter->version) >= 0)
             waiter->holders |= 1u << member;
+}
+
+WRAP(void, saved_routes_outdate, struct saved_routes *saved, bool afresh)
+{
+    __real_saved_routes_outdate(saved, afresh && active != OLD_ROUTES_STAY_GOOD);
+}
+
+WRAP(void, trust_step, struct trust *trust, const struct trust_facts *facts)
+{
+    if (active == TRUST_NEVER_LAPSES)
+        trust->current_at = facts->now;
+    __real_trust_step(trust, facts);
+}
+
+WRAP(enum rollout_action, rollout_step, struct rollout *rollout, const struct rollout_facts *facts)
+{
+    struct rollout_facts seen = *facts;
+    if (active == ANY_FAULT_ROLLS_BACK && seen.progress == FAILING)
+        seen.progress = FAILED;
+    return __real_rollout_step(rollout, &seen);
 }

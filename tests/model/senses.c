@@ -93,7 +93,7 @@ static void walk(struct world *world, struct host *host)
     struct host *stranger = &world->hosts[STRANGER];
     bool finds_stranger =
         are_connected(world, host, stranger) && stranger->opensm.state > SM_STARTING;
-    bool wanted = core_outlook(member_core(supervisor->member))->needs_walk ||
+    bool wanted = core_cluster_state(member_core(supervisor->member))->needs_walk ||
                   (finds_stranger && !readings->strangers[0].guid) ||
                   readings->walk.shares_nothing != host->elsewhere;
     if (!supervisor->walk_ends_at && wanted && readings->own.link == LINK_UP) {
@@ -118,7 +118,7 @@ static void walk(struct world *world, struct host *host)
 
 static void hear(struct world *world, struct host *host, const struct packet *packet)
 {
-    static struct site_word site;
+    static struct site_status site;
     if (world->now - packet->sent_at >= PEER_SILENT_MS)
         return;
     site.hashes.all = site.hashes.routing = packet->options;

@@ -176,6 +176,9 @@ static inline bool supervisor_works(const struct host *host)
     return host->supervisor.member && !host->supervisor.stalled && !host->frozen;
 }
 
+/* decisions.c */
+void check_decisions(struct world *world);
+
 /* opensm.c */
 void opensm_start(struct world *world, struct host *host, int priority);
 void opensm_kill(struct world *world, struct host *host);

@@ -58,3 +58,15 @@ struct topo_node *node_named(const struct topology *topology, const char *name)
     ck_abort_msg("no node is named %s", name);
     abort();
 }
+
+const char *in_words(const struct topo_changes *changes)
+{
+    static struct buf words;
+    buf_free(&words);
+    for (int kind = 0; kind < TOPO_CHANGE_KIND_COUNT; kind++) {
+        AUTO_FREE char *digest = topo_changes_digest(changes, kind);
+        if (digest)
+            buf_printf(&words, "%s;", digest);
+    }
+    return buf_text(&words);
+}

@@ -145,6 +145,30 @@ TEST(offloaded_work_runs_on_another_thread)
 }
 END_TEST
 
+static void *rewrite(void *text)
+{
+    for (int i = 0; i < 50; i++)
+        if (!file_write_shared(text, text, strlen(text), 0644, NULL))
+            return NULL;
+    return text;
+}
+
+/* As two members do whose export is on one network file system. */
+TEST(writers_of_a_shared_file_do_not_take_each_others_draft)
+{
+    AUTO_FREE char *path = xstrdup(scratch_path("topology.conf"));
+    AUTO_BUF struct buf text = {0};
+    pthread_t other;
+    void *others_result;
+    ck_assert_int_eq(pthread_create(&other, NULL, rewrite, path), 0);
+    ck_assert_ptr_nonnull(rewrite(path));
+    pthread_join(other, &others_result);
+    ck_assert_ptr_nonnull(others_result);
+    ck_assert(file_read(path, 4096, &text, NULL));
+    ck_assert_str_eq(text.data, path);
+}
+END_TEST
+
 static int never_called(sd_event_source *source, int fd, uint32_t events, void *context)
 {
     return 0;

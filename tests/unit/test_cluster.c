@@ -347,8 +347,8 @@ TEST(the_largest_heartbeat_is_one_that_a_peer_reads)
 {
     start_pair("key");
     static struct heartbeat heartbeat;
-    heartbeat.site.told = heartbeat.snapshot.told = heartbeat.qos.told = heartbeat.topology.told =
-        true;
+    heartbeat.site.told = heartbeat.snapshot.told = heartbeat.qos.told = heartbeat.inventory.told =
+        heartbeat.links.told = true;
     heartbeat.paths.told = true;
     fill(heartbeat.paths.objection, sizeof heartbeat.paths.objection);
     fill(heartbeat.failure, sizeof heartbeat.failure);

@@ -113,7 +113,7 @@ TEST(stuck_ports_get_a_sweep_then_a_kill_but_not_for_ever)
     }
     run(2000);
     ck_assert(!did(ACTION_AUTOPSY));
-    assert_contains(core_outlook(bench.core)->situation, "follows the role");
+    assert_contains(core_cluster_state(bench.core)->situation, "follows the role");
 }
 END_TEST
 
@@ -165,7 +165,7 @@ TEST_EACH(a_blind_member_starts_opensm_after_the_hold_unless_isolation_would_bre
     bench.evidence.local.unready = blind_members[_i].unready;
     run(59);
     ck_assert(!did(ACTION_START));
-    assert_contains(core_outlook(bench.core)->situation, "cannot read the fabric");
+    assert_contains(core_cluster_state(bench.core)->situation, "cannot read the fabric");
     run(2);
     ck_assert(did(ACTION_START) == blind_members[_i].starts);
 }
@@ -314,8 +314,8 @@ TEST_EACH(a_foreign_master_is_adopted_unless_the_port_had_no_sm, first_probes)
     run(1);
     bench.evidence.local.seen = (struct sighting){SEEN_SM, SM_MASTER, 10};
     run(1);
-    ck_assert(core_outlook(bench.core)->reigning);
-    ck_assert(core_outlook(bench.core)->adopted == first_probes[_i].adopted);
+    ck_assert(core_cluster_state(bench.core)->reigning);
+    ck_assert(core_cluster_state(bench.core)->adopted == first_probes[_i].adopted);
 }
 END_TEST
 

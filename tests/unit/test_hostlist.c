@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "smwarden/base/hostlist.h"
+#include "smwarden/base/text.h"
 
 static const struct {
     const char *text, *names, *compressed;
@@ -72,5 +73,25 @@ TEST(names_have_a_longest_length)
     ck_assert(hostlist_expand(fits, 9, &list, &error));
     ck_assert(!hostlist_expand(too_long, 9, &list, &error));
     assert_contains(error.text, "longer than 253");
+}
+END_TEST
+
+static const struct {
+    const char *a, *b;
+    bool same;
+} pairs[] = {{"gpu017", "GPU017", true},
+             {"gpu017", "Gpu017.example.org", true},
+             {"gpu01", "gpu017", false},
+             {"gpu017.east", "gpu017.west", false},
+             {"10.0.0.1", "10.0.0.10", false},
+             {"10.0.0", "10.0.0.1", false},
+             {"", "", false}};
+
+TEST_EACH(a_host_is_the_same_in_any_case_and_with_its_domain, pairs)
+{
+    AUTO_FREE char *a = host_key(pairs[_i].a), *b = host_key(pairs[_i].b);
+    ck_assert(host_is_same(pairs[_i].a, pairs[_i].b) == pairs[_i].same);
+    ck_assert(host_is_same(pairs[_i].b, pairs[_i].a) == pairs[_i].same);
+    ck_assert(!pairs[_i].same || text_equal(a, b));
 }
 END_TEST

@@ -54,7 +54,7 @@ static void handle(struct http_request *request, void *unused)
         http_reply(request, 200, "text/plain", http_body(request)->data, http_body(request)->size);
 }
 
-static size_t lane_of(const struct http_request *request)
+static size_t queue_of(const struct http_request *request)
 {
     return text_equal(http_path(request), "/keep");
 }
@@ -67,8 +67,8 @@ static void start(void)
                                           .body_limit = BODY_LIMIT,
                                           .connection_limit = CONNECTION_LIMIT,
                                           .handle = handle,
-                                          .lanes = 2,
-                                          .lane_of = lane_of,
+                                          .queues = 2,
+                                          .queue_of = queue_of,
                                           .paced = true};
     server = http_server_new(loop, &options, NULL);
     ck_assert_ptr_nonnull(server);
@@ -197,7 +197,7 @@ TEST(unfinished_bodies_are_held_up_to_a_sum)
 }
 END_TEST
 
-TEST(a_lane_has_few_requests_unanswered_and_serves_the_rest_in_time)
+TEST(a_queue_has_few_requests_unanswered_and_serves_the_rest_in_time)
 {
     start();
     int askers[20];

@@ -5,8 +5,9 @@
 
 #define START_MS (500000 * LINK_HOUR_MS)
 
-static const struct links_config config = {
-    .suspect_errors = 10, .bad_errors = 240, .suspect_drops = 2, .bad_drops = 5};
+static const struct config config = {
+    .topology = {.flap_count = 4, .flap_window = 600000, .stuck_after = 30000},
+    .links = {.suspect_errors = 10, .bad_errors = 240, .suspect_drops = 2, .bad_drops = 5}};
 
 /* One host's link, and the counters that its ends would give. */
 struct bench {
@@ -21,10 +22,10 @@ static void poll_after(struct bench *b, int64_t ms)
     const struct port_counters *readings[2] = {b->ends[0].answered ? &b->ends[0] : NULL,
                                                b->ends[1].answered ? &b->ends[1] : NULL};
     b->now_ms += ms;
-    link_table_age(&b->table, b->now_ms);
+    link_table_age(&b->table, config.topology.flap_window, b->now_ms);
     link_table_account(&b->table, readings, true, b->now_ms);
     b->table.head.mapped_ms = b->now_ms;
-    link_table_judge(&b->table, &config, 30000);
+    link_table_judge(&b->table, &config);
 }
 
 static void set_up(struct bench *b, enum counter_widths widths)
@@ -96,7 +97,7 @@ TEST_EACH(a_link_in_init_gets_the_time_of_a_large_fabrics_sweeps, patience)
     link_set_state(&table, links, LINK_IS_INIT, START_MS);
     for (int early_ms = 1; early_ms >= 0; early_ms--) {
         table.head.mapped_ms = START_MS + patience[_i].stuck_at_ms - early_ms;
-        link_table_judge(&table, &config, 30000);
+        link_table_judge(&table, &config);
         ck_assert_int_eq(link_has(links, FAULT_STUCK), !early_ms);
     }
 }

@@ -2,24 +2,10 @@
 #include "unit.h"
 
 #include "smwarden/base/hostlist.h"
+#include "smwarden/topology/diff.h"
 #include "smwarden/topology/edit.h"
-#include "smwarden/topology/tracker.h"
 
 #define BASE "s=l1 l1:n1 l1:n2"
-#define MINUTE INT64_C(60000)
-
-static struct buf words;
-
-static const char *in_words(const struct topo_changes *changes)
-{
-    buf_free(&words);
-    for (int kind = 0; kind < TOPO_CHANGE_KIND_COUNT; kind++) {
-        AUTO_FREE char *digest = topo_changes_digest(changes, kind);
-        if (digest)
-            buf_printf(&words, "%s;", digest);
-    }
-    return buf_text(&words);
-}
 
 static const char *const diffs[][2] = {
     {BASE, ""},
@@ -52,6 +38,7 @@ static const char *differences(const struct topology *before, const struct topol
 {
     AUTO_CHANGES struct topo_changes changes = {0};
     topo_diff(before, after, &changes);
+    static struct buf words;
     buf_free(&words);
     LIST_EACH(change, &changes)
         if (!change->implied)
@@ -101,97 +88,5 @@ TEST_EACH(a_wrong_item_is_named, bad_items)
     struct error error;
     ck_assert_ptr_null(topo_accept_items(tree, tree, (char *const *)bad_items[_i], 1, &error));
     assert_contains(error.text, bad_items[_i][1]);
-}
-END_TEST
-
-static const struct topo_tracker_settings settings = {3, 10 * MINUTE, MINUTE};
-static struct topo_tracker tracker;
-static struct topology *last;
-
-static const char *observe(struct topology *now, int minute)
-{
-    AUTO_CHANGES struct topo_changes changes = {0};
-    topo_tracker_update(&tracker, &settings, last, now, minute * MINUTE, &changes);
-    topo_free(last);
-    last = now;
-    return in_words(&changes);
-}
-
-static struct topology *with_lid(int lid)
-{
-    struct topology *topology = cable(BASE);
-    node_named(topology, "n2")->ports[1].lid = (uint16_t)lid;
-    return topology;
-}
-
-TEST(a_new_lid_shows_even_after_an_absence)
-{
-    ck_assert_str_eq(observe(with_lid(5), 1), "");
-    ck_assert_str_eq(observe(with_lid(6), 2), "port n2 a/1 changed LID: 5 to 6;");
-    observe(cable("s=l1 l1:n1"), 3);
-    ck_assert_str_eq(observe(with_lid(7), 4),
-                     "host n2 came: on l1/3;port n2 a/1 changed LID: 6 to 7;");
-}
-END_TEST
-
-TEST(a_link_that_returns_narrower_is_degraded_until_accepted)
-{
-    observe(cable(BASE), 1);
-    observe(cable("s=l1 l1:n1"), 2);
-    assert_contains(observe(cable(BASE "@2xEDR"), 3), "lost width or speed: 4xEDR to 2xEDR");
-    ck_assert_str_eq(observe(cable(BASE "@2xEDR"), 4), "");
-    assert_contains(in_words(&tracker.faults), "4xEDR to 2xEDR");
-    topo_tracker_expect(&tracker, last, 5 * MINUTE);
-    observe(cable(BASE "@2xEDR"), 5);
-    ck_assert_uint_eq(tracker.faults.count, 0);
-}
-END_TEST
-
-static struct topology *with_downs(int downs)
-{
-    struct topology *topology = cable(BASE);
-    node_named(topology, "l1")->ports[3].downs_known = true;
-    node_named(topology, "l1")->ports[3].downs = (uint8_t)downs;
-    return topology;
-}
-
-TEST(flaps_are_counted_once_whether_seen_or_not)
-{
-    ck_assert_str_eq(observe(with_downs(40), 1), "");
-    observe(cable("s=l1 l1:n1"), 2);
-    observe(with_downs(41), 3);
-    ck_assert_str_eq(observe(with_downs(0), 4), ""); /* someone cleared the counters */
-    ck_assert_str_eq(observe(with_downs(1), 4), "");
-    ck_assert_str_eq(observe(with_downs(2), 5),
-                     "link l1/3 - n2 a/1 flapped: down 3 times in 10 min;");
-    ck_assert_str_eq(observe(with_downs(2), 6), "");
-    ck_assert_uint_eq(tracker.faults.count, 1);
-    ck_assert_int_eq(tracker.recheck_at, 12 * MINUTE);
-    observe(with_downs(2), 12);
-    ck_assert_uint_eq(tracker.faults.count, 0);
-}
-END_TEST
-
-static struct topology *in_init(const char *cables)
-{
-    struct topology *topology = cable(cables);
-    node_named(topology, "l1")->ports[3].state = TOPO_INIT;
-    return topology;
-}
-
-static const char *const stuck[][2] = {
-    {BASE, "link l1/3 - n2 a/1 did not become Active: stuck in Init;"},
-    {"s=l1 l1:n1 l1:", "link l1/3 - (no answer) did not become Active: stuck in Init;"},
-};
-
-TEST_EACH(init_is_a_fault_only_when_it_lasts, stuck)
-{
-    ck_assert_str_eq(observe(in_init(stuck[_i][0]), 1), "");
-    ck_assert_int_eq(tracker.recheck_at, 2 * MINUTE);
-    ck_assert_str_eq(observe(in_init(stuck[_i][0]), 2), stuck[_i][1]);
-    ck_assert_str_eq(observe(in_init(stuck[_i][0]), 3), "");
-    ck_assert_uint_eq(tracker.faults.count, 1);
-    observe(cable(BASE), 4);
-    ck_assert_uint_eq(tracker.faults.count, 0);
 }
 END_TEST

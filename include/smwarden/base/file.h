@@ -19,6 +19,9 @@ bool file_read_text(const char *path, size_t limit, struct buf *out, struct erro
 bool file_read_typed(const char *path, size_t limit, struct buf *out, struct error *error);
 /* Replaces the file, durably: after a crash or a failure it holds the old contents or the new. */
 bool file_write(const char *path, const void *data, size_t size, mode_t mode, struct error *error);
+/* The same for a file that other hosts may be replacing at the same time. */
+bool file_write_shared(const char *path, const void *data, size_t size, mode_t mode,
+                       struct error *error);
 /* Replaces the file in one step without waiting for the disk; for what a reboot discards. */
 bool file_write_volatile(const char *path, const void *data, size_t size, mode_t mode,
                          struct error *error);

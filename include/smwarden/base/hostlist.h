@@ -31,5 +31,14 @@ bool hostlist_contains(const struct hostlist *sorted, const char *name);
 void hostlist_compress(struct hostlist *list, struct buf *out);
 void hostlist_free(struct hostlist *list);
 
+/* Schedulers, adapters and DNS differ on a name's case, and on whether it has its domain. So two
+ * names are the same host if, ignoring case, they are equal or one is the other with a domain
+ * added. */
+bool host_is_same(const char *a, const char *b);
+/* What all the names of one host have in common, for sorting and searching. The caller frees it. */
+char *host_key(const char *name);
+/* Replaces each name by its key, and sorts. */
+void hostlist_to_keys(struct hostlist *list);
+
 /* Orders names with numbers by length and then value: n2, n10, r2n1, r10n1. */
 int hostlist_compare(const char *a, const char *b);

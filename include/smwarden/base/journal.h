@@ -1,6 +1,7 @@
 /* What happened and why: the latest events, in memory and in journal.jsonl, and in the log. */
 #pragma once
 
+#include "smwarden/base/fields.h"
 #include "smwarden/base/json.h"
 #include "smwarden/base/log.h"
 #include "smwarden/base/loop.h"
@@ -40,6 +41,9 @@ struct journal_query {
     char kinds[256]; /* shell patterns between commas; "link" also matches "link_down" */
     char id[72];     /* only the events with this `id` in their data */
 };
+
+/* All but `after`, which differs between members. */
+extern const struct field journal_query_fields[];
 
 /* `answer` is the text of {events[], more, last, begins, kinds{}}: the newest events that match,
  * oldest first; whether older ones were left out; the newest event's number; the time of the oldest

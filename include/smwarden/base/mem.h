@@ -47,6 +47,15 @@ static inline void free_indirect(void *pointer)
     for (__typeof__(*(list)->items) *item = (list)->items; \
          item && item < (list)->items + (list)->count; item++)
 
+/* Removes the item at `index`, keeps the others in order, and yields it. */
+#define LIST_TAKE(list, index)                                                        \
+    ({                                                                                \
+        __typeof__((list)->items) at_ = (list)->items + (index);                      \
+        __typeof__(*at_) taken_ = *at_;                                               \
+        memmove(at_, at_ + 1, ((list)->items + --(list)->count - at_) * sizeof *at_); \
+        taken_;                                                                       \
+    })
+
 /* Sorts with qsort, which must not be given the null array of an empty list. */
 #define LIST_SORT(list, compare) \
     ((list)->items ? qsort((list)->items, (list)->count, sizeof(*(list)->items), compare) : (void)0)

@@ -1,6 +1,6 @@
-/* What members tell each other ten times a second. docs/architecture.md gives its form as JSON.
- * There members go by name, so that their list can change one node at a time, and a field that is
- * missing or unknown is no error. */
+/* What members tell each other ten times a second. docs/internals/architecture.md gives its form as
+ * JSON. There members go by name, so that their list can change one node at a time, and a field
+ * that is missing or unknown is no error. */
 #pragma once
 
 #include "smwarden/cluster/replicas.h"
@@ -39,8 +39,8 @@ struct heartbeat {
     char failure[HEARTBEAT_TEXT_SIZE]; /* why OpenSM last ended or did not start */
     bool keeps_routes, lacks_plugin;   /* with opensm.keep_routes on: whether that has effect */
     struct manifest replicas;
-    struct site_word {
-        bool told, has_built_hashes; /* release 0.1.0 has none */
+    struct site_status {
+        bool told;
         struct site_hashes hashes;
         enum sweep_result sweep; /* the latest with these files */
         bool writing;
@@ -50,17 +50,17 @@ struct heartbeat {
         enum own_state own;
         bool applying; /* it is seeing an apply through */
     } site;
-    struct snapshot_word {
-        bool told;          /* by the leader */
-        int64_t tables;     /* the blob_tag of those that the switches hold; zero if none */
-        bool caches_behind; /* its cache files are not published yet */
-        uint32_t routed_with;
+    struct snapshot_status {
+        bool told;            /* by the leader */
+        int64_t tables;       /* the blob_tag of those that the switches hold; zero if none */
+        bool has_caches;      /* its cache files are published */
+        uint32_t routed_with; /* the hash of the routing options */
         /* The latest two snapshots since which every routing has kept or replayed the routes. */
         int64_t kept, kept_before;
         int64_t spread_percent, uneven_switches; /* of the latest; zero if not measured */
-        uint32_t built_routed_with; /* covers the named files too; zero from an earlier release */
+
     } snapshot;
-    struct paths_word {
+    struct paths_status {
         bool told;     /* by a leader that has the bridge on */
         int64_t table; /* the blob_tag of the one that agrees with its SA; zero if none does */
         char objection[HEARTBEAT_TEXT_SIZE]; /* why none may be used */
@@ -68,28 +68,27 @@ struct heartbeat {
     } paths;
     bool lacks_bridge; /* opensm.path_bridge is off */
     bool owes_hosts;   /* it has called hosts to itself, and not all have registered again */
-    struct port_word {
+    struct port_status {
         bool told;
         char keeps_lid[sizeof(struct short_text)]; /* why it may not be traded; empty if it may */
     } port;
-    struct qos_word {
+    struct qos_status {
         bool told;
         uint32_t tables;
         int64_t minute; /* of the clock that times the jobs */
         char summary[256];
     } qos;
-    struct topology_word {
-        bool told; /* by the leader */
-        int64_t tag, discovered_wall_ms;
-    } topology;
-};
+    struct inventory_status {
+        bool told;                       /* by the acting leader */
+        int64_t tag, discovered_wall_ms; /* see struct inventory_state */
+        bool is_current;
+    } inventory;
 
-/* Release 0.1.0 knows nothing of named files. */
-static inline bool site_word_matches(const struct site_word *word, const struct site_hashes *hashes)
-{
-    return word->has_built_hashes ? site_hashes_equal(&word->hashes, hashes)
-                                  : word->hashes.all == hashes->all;
-}
+    struct links_status {
+        bool told; /* by the acting leader */
+        bool stale;
+    } links;
+};
 
 /* The caller owns each result. */
 json_t *heartbeat_to_json(const struct config *config, const struct heartbeat *heartbeat);

@@ -15,15 +15,29 @@ struct replica;
 
 struct replica_spec {
     const char *name; /* short, and safe as a file name */
-    /* Optional. Runs on any thread, before a copy from a peer or the disk is accepted. */
-    bool (*validate)(const struct blob *blob, struct error *error);
+    /* Optional. Runs on any thread, before a copy from a peer or the disk is accepted. It checks
+     * the bytes, and may give the blob its value. Whoever publishes or merges does that too. */
+    bool (*decode)(struct blob *blob, struct error *error);
     /* Optional. Another copy has come from a peer. */
     callback_fn *arrived;
     void *context;
     /* Optional. Runs on any thread, and returns a copy with all that either has, or NULL if the
      * newer must replace ours. Where ours adds nothing, that must equal `newer` byte for byte. */
     struct blob *(*merge)(const struct blob *ours, const struct blob *newer);
+    bool sent_whole; /* and never as a difference, so the copy before need not be kept */
 };
+
+/* The present copy of each replica. */
+struct copies {
+    size_t count;
+    const char *names[REPLICA_LIMIT];
+    struct blob *blobs[REPLICA_LIMIT];
+};
+
+/* NULL if there is none. */
+struct blob *copies_find(const struct copies *copies, const char *name);
+/* It stays current. */
+const struct copies *replicas_copies(const struct replicas *replicas);
 
 /* NULL if there is none yet. Take a reference to keep it past this turn of the loop. */
 struct blob *replica_blob(const struct replica *replica);
@@ -35,6 +49,9 @@ bool replica_is_everywhere(const struct replica *replica);
 /* Makes `blob` the newest version, unless it is so already in this epoch. Takes over the
  * reference. */
 void replica_publish(struct replica *replica, uint64_t epoch, struct blob *blob);
+
+/* The same for a replica that blob_decode_json decodes. */
+void replica_publish_json(struct replica *replica, uint64_t epoch, json_t *value);
 
 enum write_end {
     /* Every member that is heard has it, and at least one is; for a replica that merges, one
@@ -104,7 +121,7 @@ struct blob *replica_base(const struct replica *replica);
 void replicas_tick(struct replicas *replicas);
 void replicas_describe(const struct replicas *replicas, struct manifest *manifest);
 void replicas_heard(struct replicas *replicas, int member, const struct manifest *manifest);
-/* Validates and merges `theirs`; `descends` if it was made from ours. Slow; for any thread. */
+/* Decodes and merges `theirs`; `descends` if it was made from ours. Slow; for any thread. */
 void replica_judge(struct replica_job *job, bool descends);
 /* Each frees the job. */
 void replica_stored(struct replica_job *job);

@@ -21,7 +21,7 @@ struct own_sm {
     bool foreign; /* smwarden did not start it */
 };
 
-struct outlook {
+struct cluster_state {
     enum phase phase;
     char situation[REASON_SIZE]; /* why this member waits or holds back; empty if it does not */
     struct own_sm sm;
@@ -50,7 +50,7 @@ struct outlook {
 };
 
 /* Both stay valid, and change with each step. */
-const struct outlook *core_outlook(const struct core *core);
+const struct cluster_state *core_cluster_state(const struct core *core);
 const struct report *core_report(const struct core *core);
 
 enum role {

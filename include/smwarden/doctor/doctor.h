@@ -20,13 +20,16 @@ enum doctor_severity doctor_print(const json_t *findings, struct buf *out);
 
 void doctor_check_firmware(const struct topology *topology, json_t *findings);
 void doctor_check_oversubscription(const struct topology *topology, json_t *findings);
-/* Adapters without a host name, links slower than their like, missing uplinks, crossed and missing
+/* Adapters without a host name, missing uplinks, crossed and missing
  * rails, and the source's notes. */
 void doctor_check_cabling(const struct topology *topology, json_t *findings);
 
 struct link_table;
 /* Lost switches and uplinks, and bad, suspect and disabled links. */
 void doctor_check_links(const struct link_table *table, json_t *findings);
+
+/* Where no daemon keeps such a table. */
+void doctor_check_slow_links(const struct topology *topology, json_t *findings);
 
 /* `members` holds an object for each: `name`, `port_guid` and, if it could be asked, `facts`,
  * with `opensm_version`, `gpus` and `services` (those that would compete). */

@@ -14,9 +14,11 @@ struct discovery {
      * that. */
     struct fabric_map *map;
     const char *names_path; /* of the node-name map; may be NULL or empty */
-    bool counters;          /* read how often each link went down */
+    /* If set, the discovery is a quick one: it takes the map's word for everything, and asks only
+     * the nodes that this graph lacks for their descriptions. */
+    const struct topology *known;
     bool firmware;
-    atomic_bool abort; /* set by another thread, it makes the discovery fail soon */
+    const atomic_bool *abort; /* set by another thread, it makes the discovery fail soon */
 };
 
 /* A finished graph. Fails if the local port has no link. */

@@ -91,6 +91,13 @@ int map_find_switch(const struct fabric_map *map, uint64_t guid);
 struct route map_route_to(const struct fabric_map *map, const struct map_port *port);
 /* A route to that port's switch that does not use the port's link. False if there is none. */
 bool map_route_around(const struct fabric_map *map, struct location location, struct route *route);
+/* The port by which the map's switch `at` sends the packets in question; any other number for none.
+ */
+typedef int map_exit_fn(int at, void *context);
+/* Follows them from that switch, and gives the port that they reach; NULL if they are dropped or go
+ * round. */
+const struct map_port *map_follow(const struct fabric_map *map, int at, map_exit_fn *exit_of,
+                                  void *context);
 /* `port` may be NULL. */
 struct location map_location(const struct fabric_map *map, const struct map_port *port);
 /* Equal for two maps with the same switches, links between them, and SM ports. */

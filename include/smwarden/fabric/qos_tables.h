@@ -8,4 +8,4 @@
  * table for each pair of ports: all are read if `all_pairs`, and else one for each output port.
  * Blocks. The caller frees survey->items. */
 void qos_tables_read(struct mad_port *port, const struct fabric_map *map, bool all_pairs,
-                     struct qos_survey *survey);
+                     const atomic_bool *abort, struct qos_survey *survey);

@@ -3,6 +3,8 @@
 
 #include "smwarden/kube/kube.h"
 
+#define EXPORTS_PATH "/v1/fabric/exports"
+
 /* `body` is NULL on failure, and `failure` then says why. */
 typedef void member_answer_fn(const struct buf *body, const char *failure, void *context);
 

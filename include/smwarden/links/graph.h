@@ -46,8 +46,8 @@ bool link_is_redundant(const struct link_graph *graph, const struct link *link, 
 bool link_leaves_half(const struct link_graph *graph, const struct link *link);
 
 /* routes.c */
-/* The hosts and jobs whose unicast routes use the link, as `routes` in docs/links.md. `jobs`
- * is an array of objects with `id` and `hosts`, or NULL. */
+/* The hosts and jobs whose unicast routes use the link, as `routes` in docs/reference/links.md.
+ * `jobs` is an array of objects with `id` and `hosts`, or NULL. */
 json_t *link_routes(const struct link_graph *graph, const struct fabric_tables *tables,
                     const struct link *link, const json_t *jobs);
 /* A host list as a JSON string, in short form. */

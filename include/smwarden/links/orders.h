@@ -34,7 +34,8 @@ void link_orders_free(struct link_orders *orders);
 struct link_order *link_order_of(const struct link_orders *orders, const struct link *link);
 void link_orders_remove(struct link_orders *orders, struct link_order *order);
 /* Sets each link's `ordered_down`, and its state to match. */
-void link_table_obey(struct link_table *table, const struct link_orders *orders, int64_t now_ms);
+void link_table_apply_orders(struct link_table *table, const struct link_orders *orders,
+                             int64_t now_ms);
 
 /* quarantine.c */
 struct link_rules {
@@ -47,23 +48,23 @@ struct link_rules {
 bool link_may_disable(const struct link_graph *graph, const struct link *link,
                       const struct link_rules *rules, struct error *error);
 
-enum link_deed {
-    DEED_NONE,
-    DEED_QUARANTINE,
-    DEED_RELEASE,
-    DEED_REPEAT, /* a disabled port has come up, as after its switch's reboot */
+enum link_action_kind {
+    LINK_DO_NONE,
+    LINK_DO_QUARANTINE,
+    LINK_DO_RELEASE,
+    LINK_DO_REPEAT, /* a disabled port has come up, as after its switch's reboot */
 };
 
-struct link_duty {
-    enum link_deed deed;
+struct link_action {
+    enum link_action_kind kind;
     struct link *link;
     const char *reason; /* for a release */
 };
 
 /* The one thing to do next without being asked. It passes over `skipped`, which may be NULL. */
-struct link_duty link_next_duty(const struct link_table *table, const struct link_orders *orders,
-                                struct link_rules rules, const struct location *skipped,
-                                int64_t now_ms);
+struct link_action link_next_action(const struct link_table *table,
+                                    const struct link_orders *orders, struct link_rules rules,
+                                    const struct location *skipped, int64_t now_ms);
 /* When a quarantine that begins now ends; zero for never. */
 int64_t link_probation_end(const struct link *link, const struct links_config *config,
                            int64_t now_ms);

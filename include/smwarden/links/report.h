@@ -1,9 +1,10 @@
-/* The table in words, JSON and metrics. docs/links.md has the fields. No I/O. */
+/* The table in words, JSON and metrics. docs/reference/links.md has the fields. No I/O. */
 #pragma once
 
 #include "smwarden/base/metrics.h"
 #include "smwarden/links/orders.h"
 #include "smwarden/links/verdict.h"
+#include "smwarden/topology/diff.h"
 
 /* summary.c: quick enough for the event loop. */
 struct link_counts {
@@ -23,6 +24,10 @@ json_t *link_summary_json(const struct link_table *table);
 /* What is wrong, gravest first: an array of objects with `check`, `text`, `advice` and `details`,
  * and `minor` if nothing is lost or bad. */
 json_t *link_problems(const struct link_table *table);
+
+/* The links that are degraded, flapping or stuck, sorted. */
+struct topo_changes link_list_topology_faults(const struct link_table *table,
+                                              int64_t flap_window_ms);
 
 /* describe.c */
 json_t *link_json(const struct link *link, const struct link_orders *orders);
@@ -47,5 +52,5 @@ void link_write_port_metrics(const struct link_table *table, struct metrics *met
 void link_add_changes(const struct link_table *before, const struct link_table *after,
                       json_t *events);
 /* `verb` is "disabled" or the like, and gives the kind. */
-void link_add_deed(const struct link_table *table, const struct link *link, const char *verb,
-                   const char *by, const char *reason, json_t *events);
+void link_add_action(const struct link_table *table, const struct link *link, const char *verb,
+                     const char *by, const char *reason, json_t *events);

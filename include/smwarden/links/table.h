@@ -3,16 +3,18 @@
 #pragma once
 
 #include "smwarden/base/buf.h"
+#include "smwarden/cluster/replicas.h"
 #include "smwarden/fabric/counters.h"
 #include "smwarden/fabric/map.h"
 #include "smwarden/topology/graph.h"
 
-/* Release 0.1.0 has another replica named "links". */
 #define LINK_REPLICA "link-verdicts"
+#define LINK_NO_ANSWER "(no answer)"
 #define LINK_HOUR_MS INT64_C(3600000)
 
 enum {
     LINK_HOURS = 24,
+    LINK_FLAP_SLOTS = 8,
     LINK_NAME_SIZE = 72,
     LINK_SILENT_POLLS = 2, /* missed in a row, and an end counts as silent */
 };
@@ -25,8 +27,14 @@ enum link_presence {
     LINK_IS_DISABLED,
 };
 
+enum link_mark {
+    MARK_MUTE = 1,  /* up, but the walk had no answer from its far end */
+    MARK_ARMED = 2, /* LINK_IS_INIT, and one step further */
+    MARK_FLAPPING = 4,
+};
+
 /* The structures down to link_header are stored and sent as they are. A new field goes in `spare`,
- * where an older release leaves it zero or alone. */
+ * which is zero in what is stored already. */
 struct link_end {
     uint64_t guid;               /* a switch's, or an adapter's port's */
     int64_t lost_ms;             /* since when its switch is not on the fabric; or zero */
@@ -64,9 +72,11 @@ struct link {
     uint8_t drops_away;  /* since both ends were last read */
     uint8_t strikes;     /* times in quarantine */
     bool was_away;       /* seen down since both ends were last read */
-    bool named, ordered_down;
-    bool excused; /* down, and an operator has said that it is meant to be */
-    uint8_t spare[9];
+    bool unused, ordered_down;
+    bool excused;                   /* down, and an operator has said that it is meant to be */
+    uint8_t marks;                  /* bits of enum link_mark */
+    uint8_t flaps[LINK_FLAP_SLOTS]; /* drops in each part of topology.flap_window, the present one
+                                       last */
 };
 
 /* What each SL sent on a sample of the switches' ports, when they last sent anything. */
@@ -80,11 +90,14 @@ struct lane_shares {
 struct link_header {
     uint64_t magic;
     int64_t polled_ms, mapped_ms, hour;
-    int64_t names_tag, accepted_tag; /* of the topologies that have been taken in */
-    uint64_t polls, errors, drops;   /* these only grow */
-    uint32_t poll_ms, unanswered;    /* of the latest poll */
+    int64_t inventory_tag; /* of the one that has been taken in */
+    int64_t unused;
+    uint64_t polls, errors, drops; /* these only grow */
+    uint32_t poll_ms, unanswered;  /* of the latest poll */
     struct lane_shares lanes;
-    uint8_t spare[64];
+    int64_t accepted_ms; /* that inventory's */
+    int64_t flap_slot;
+    uint8_t spare[48];
 };
 
 struct link_table {
@@ -98,6 +111,12 @@ struct link_table {
 /* A table that refers to the bytes, and must be neither changed nor freed. Empty if they are no
  * table. */
 struct link_table link_table_view(const void *data, size_t size);
+/* Gives the blob its table as its value. */
+bool link_table_decode(struct blob *blob, struct error *error);
+/* The blob of that table, which it frees. */
+struct blob *link_table_blob(struct link_table *table);
+/* Empty if there is none. */
+const struct link_table *link_table_in(const struct copies *copies);
 /* Whether the bytes are a table, whose every field is safe to use. */
 bool link_table_check(const void *data, size_t size, struct error *error);
 struct link_table link_table_copy(const struct link_table *table);
@@ -121,8 +140,6 @@ struct link_name {
 /* "leaf03/2 - node006 mlx5_0/1", and "leaf03/2". */
 struct link_name link_name(const struct link *link);
 struct link_name link_end_name(const struct link_end *end);
-/* Whether they are the same host, with or without its domain. */
-bool link_same_host(const char *a, const char *b);
 
 static inline bool link_is_up(const struct link *link)
 {
@@ -150,18 +167,17 @@ static inline struct location link_location(const struct link *link, int end)
 void link_table_observe(struct link_table *table, const struct fabric_map *map, int64_t walked_ms);
 void link_set_state(struct link_table *table, struct link *link, enum link_presence state,
                     int64_t now_ms);
-/* Whether a link that is up has yet to be named. */
-bool link_table_lacks_names(const struct link_table *table);
-/* Takes names and tiers. */
-void link_table_name(struct link_table *table, const struct topology *topology);
-/* Adds, as down, the accepted links between switches that the table lacks. If `anew`, an operator
- * has just accepted it: links that it lacks are no longer missed, and its rates are as meant. */
-void link_table_expect(struct link_table *table, const struct topology *accepted, bool anew,
-                       int64_t now_ms);
+/* Takes names and tiers from the inventory, and how the links should be: it adds, as down, the
+ * accepted ones between switches that the table lacks, and follows what an operator has accepted
+ * since. */
+void link_table_expect(struct link_table *table, const struct blob *inventory, int64_t now_ms);
+
+/* The links between the switches of a graph, as if they had just been seen up. */
+struct link_table link_table_of_switches(const struct topology *topology, int64_t now_ms);
 
 /* account.c */
 /* Moves the hourly figures on, and forgets hosts that have long been gone. */
-void link_table_age(struct link_table *table, int64_t now_ms);
+void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t now_ms);
 /* Takes in a poll. `readings` has two for each link, NULL where there was no answer. Unless
  * `timely`, so long has passed since the last that what has risen counts as old. */
 void link_table_account(struct link_table *table, const struct port_counters *const *readings,
@@ -170,7 +186,7 @@ void link_table_account(struct link_table *table, const struct port_counters *co
 void link_take_baseline(struct link_end *end, const struct port_counters *reading);
 void link_count_drops(struct link_table *table, struct link *link, unsigned count);
 /* Forgets its errors and drops, so that it is judged anew. */
-void link_forgive(struct link *link);
+void link_reset(struct link *link);
 /* We have set the counters with those bits to zero. */
 void link_note_cleared(struct link_end *end, unsigned which);
 /* Bits of the counters that are at their limit. */

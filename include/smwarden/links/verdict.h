@@ -1,6 +1,7 @@
 /* Which links are suspect or bad, why, and in what order. */
 #pragma once
 
+#include "smwarden/config/config.h"
 #include "smwarden/config/links.h"
 #include "smwarden/links/table.h"
 
@@ -29,14 +30,22 @@ static inline bool link_has(const struct link *link, enum link_fault fault)
     return link->faults & 1u << fault;
 }
 
+static inline bool link_awaits_acceptance(const struct link *link)
+{
+    return link_is_missed(link) || link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_SLOW);
+}
+
+/* Sets each link's `usual`. */
+void link_table_compare_rates(struct link_table *table);
 /* Sets each link's `usual`, `faults` and `verdict`. */
-void link_table_judge(struct link_table *table, const struct links_config *config,
-                      int64_t stuck_after_ms);
+void link_table_judge(struct link_table *table, const struct config *config);
 /* The links with at least that verdict, worst first. The caller frees the array. */
 const struct link **link_table_rank(const struct link_table *table, enum link_verdict least,
                                     size_t *count);
 uint64_t link_recent_errors(const struct link *link);
 unsigned link_recent_drops(const struct link *link);
+/* Its drops within topology.flap_window. */
+unsigned link_recent_flaps(const struct link *link);
 
 /* Each appends to `out`; nothing for a link that is ok. */
 void link_explain(const struct link *link, struct buf *out);

@@ -11,7 +11,7 @@ struct http_request;
 
 /* Called once the whole body is in. The request must be answered exactly once, at once or
  * later; it stays valid until then, even if the client has gone. While eight untrusted requests
- * of a lane are unanswered, the others wait. */
+ * of a queue are unanswered, the others wait. */
 typedef void http_handler_fn(struct http_request *request, void *context);
 
 enum {
@@ -26,10 +26,10 @@ struct http_server_options {
     const char *tls_certificate, *tls_key; /* PEM text, kept by the caller; NULL for plain HTTP */
     http_handler_fn *handle;
     void *context;
-    /* Optional. Requests wait only behind those of their own lane, which is below `lanes`. */
-    size_t lanes;
-    size_t (*lane_of)(const struct http_request *request);
-    /* Holds the untrusted requests of each lane to a quarter of a core. */
+    /* Optional. Requests wait only behind those of their own queue, which is below `queues`. */
+    size_t queues;
+    size_t (*queue_of)(const struct http_request *request);
+    /* Holds the untrusted requests of each queue to a quarter of a core. */
     bool paced;
 };
 
@@ -47,8 +47,9 @@ void *http_context(const struct http_request *request);
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request); /* decoded, without the query */
 const struct buf *http_body(const struct http_request *request);
+/* The query's parameters, as an object of printable strings. The caller owns it. */
+json_t *http_query(const struct http_request *request);
 /* NULL where absent. */
-const char *http_query(const struct http_request *request, const char *name);
 const char *http_header(const struct http_request *request, const char *name);
 /* The client's address, as "192.0.2.1" or "[2001:db8::1]"; empty on a Unix socket. */
 struct short_text http_sender(const struct http_request *request);

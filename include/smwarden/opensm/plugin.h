@@ -16,8 +16,7 @@ void plugin_set_keeping(const char *run_dir, bool keep_routes);
 bool plugin_is_keeping(const char *run_dir);
 /* Before OpenSM starts. */
 void plugin_forget(const char *run_dir);
-/* Whether the OpenSM with that pid has loaded it; for zero, whether the last one had. The plugin of
- * release 0.1.0, which keeps no routes, does not count. */
+/* Whether the OpenSM with that pid has loaded it; for zero, whether the last one had. */
 bool plugin_is_loaded(const char *run_dir, pid_t pid);
 
 /* Has the next heavy sweep route afresh. */

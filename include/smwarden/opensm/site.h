@@ -82,10 +82,10 @@ bool site_undoes(const struct site *base, const struct site *now, const struct s
 
 /* For comparing members. Comments, spacing and the order of options do not count. */
 struct site_hashes {
-    uint32_t all, keys, routing;        /* taking upstream's defaults, as release 0.1.0 does */
-    uint32_t built_keys, built_routing; /* taking those of the build */
-    uint32_t partitions;                /* zero without a partitions file */
-    uint32_t named;                     /* of the files that other options name */
+    uint32_t all;
+    uint32_t keys, routing; /* with the defaults of OpenSM's build */
+    uint32_t partitions;    /* zero without a partitions file */
+    uint32_t named;         /* of the files that other options name */
 };
 
 /* Equal for files that say the same. */
@@ -113,7 +113,7 @@ struct site_files {
     uint32_t rules_hash; /* site_rules_hash(), which is too slow for the event loop */
     struct partitions partitions;
     struct path_policy policy;           /* as for no file unless `qos` is on */
-    bool knows_partitions, knows_policy; /* false for a file that only an earlier release takes */
+    bool knows_partitions, knows_policy; /* false for a stored file that we cannot read */
     bool qos;                            /* that option */
     uint64_t sm_key;
     bool applied;  /* by `config apply`, here or elsewhere */
@@ -139,6 +139,6 @@ uint64_t site_stamp(const char *conf_path, const struct site_files *known);
 /* A line per difference, starting with '-' or '+', under each file's name. Keys are not shown. */
 void site_diff(const struct site *before, const struct site *after, struct buf *out);
 
-/* What OpenSM is given for that text of the partitions or the policy. One that an earlier release
- * took, and this one refuses, stays as it is. The caller frees it. */
+/* What OpenSM is given for that text of the partitions or the policy. One that we cannot read
+ * stays as it is. The caller frees it. */
 char *site_render(const struct site_files *files, enum site_file file, const char *text);

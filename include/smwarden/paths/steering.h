@@ -31,9 +31,9 @@ struct steering_facts {
 };
 
 /* Call at every step of the core. Returns the job to start now, if any. */
-enum steer steering_step(struct steering *steering, const struct outlook *is,
+enum steer steering_step(struct steering *steering, const struct cluster_state *state,
                          const struct steering_facts *facts);
 /* Whether the job under way may go on. Once this is false, it must write nothing more. */
-bool steering_permits(const struct steering *steering, const struct outlook *is);
+bool steering_permits(const struct steering *steering, const struct cluster_state *state);
 /* `whole` unless it was cut short. */
 void steering_ended(struct steering *steering, bool whole);

@@ -1,6 +1,5 @@
 /* The job table as members store and exchange it, and how two copies become one:
- *   {"format": 1, "jobs": [RECORD...], "removals": [{id, stamp}...], "horizon": STAMP}
- * Release 0.1.0 needs the text to begin with the format, and reads and writes only the jobs. */
+ *   {"format": 1, "jobs": [RECORD...], "removals": [{id, stamp}...], "horizon": STAMP} */
 #pragma once
 
 #include "smwarden/base/json.h"
@@ -27,6 +26,5 @@ void job_removals_add(json_t *removals, json_t *removal);
  * `horizon`, so those removals are left out, as are the oldest beyond JOB_REMOVAL_LIMIT. */
 json_t *job_copy_pack(json_t *jobs, const json_t *removals, struct stamp horizon);
 /* Of each job the higher stamp wins, and between equals the newer copy. The result is written just
- * as that copy is, unless ours adds to it. NULL if either has no stamps, since it then does not
- * tell what was removed. */
+ * as that copy is, unless ours adds to it. */
 json_t *job_copies_merge(const json_t *our_copy, const json_t *newer_copy);

@@ -30,7 +30,7 @@ void publisher_set_terms(struct publisher *publisher, const struct qos_document 
 const struct buf *publisher_document(struct publisher *publisher, struct qos_version *version);
 /* A host has sent back a document. If it is ours, and not older than the current one, the next
  * one will be newer. Fails if it is not ours. */
-bool publisher_witness(struct publisher *publisher, const char *text, size_t size,
+bool publisher_observe(struct publisher *publisher, const char *text, size_t size,
                        struct error *error);
 
 /* `behind` is a hostlist, empty if all are current. */

@@ -22,5 +22,3 @@ void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_
 const char *carryover_outcome(const struct carryover *carryover);
 /* During NODE_VERIFIED: counts of what has moved, or NULL if there was nothing to compare with. */
 json_t *carryover_moved(const struct carryover *carryover);
-/* Has the master route afresh, from any member. Returns a task, or NULL with the reason. */
-struct task *carryover_rebalance(struct carryover *carryover, struct error *error);

@@ -60,7 +60,7 @@ void member_step(struct member *member);
 void member_save(struct member *member);
 /* True if the heartbeat calls for a step now. */
 bool member_heard(struct member *member, int from, const struct report *report,
-                  const struct site_word *site);
+                  const struct site_status *site);
 /* A failure drops the actions behind it, since the core will decide afresh. */
 void member_action_done(struct member *member, bool succeeded);
 /* Whether peers should hear of the difference without waiting for the next heartbeat. */

@@ -1,5 +1,6 @@
-/* All that a service sees of the supervisor, and what the supervisor's own parts share. Everything
- * here belongs to the event loop's thread, except `port`. */
+/* The member as its services and the supervisor's own parts see it. A service gets it read-only,
+ * and acts through the functions here, in runner.h and in request.h. Everything belongs to the
+ * event loop's thread, except `port`. */
 #pragma once
 
 #include "smwarden/base/clock.h"
@@ -10,6 +11,7 @@
 #include "smwarden/cluster/peers.h"
 #include "smwarden/core/view.h"
 #include "smwarden/fabric/prober.h"
+#include "smwarden/fabric/tables.h"
 
 enum node_event {
     NODE_STARTED,     /* every service has been attached */
@@ -22,6 +24,7 @@ enum node_event {
     NODE_ROUTED,      /* it has computed routes, and is programming them */
     NODE_SWEPT,       /* it has ended a heavy sweep */
     NODE_MAPPED,      /* `map` is new; the leader walks after each heavy sweep */
+    NODE_INVENTORY,   /* `inventory` is new */
     NODE_READ_BACK,   /* the leader has read the tables, which the replica `tables` now holds */
     NODE_VERIFIED,    /* the tables have been compared with the last master's */
     NODE_RELOADED,    /* `config` is new */
@@ -34,8 +37,12 @@ enum node_event {
     NODE_WANTS_WALK, /* a request too, but of no concern to OpenSM or the pause */
 };
 
-/* Every hook is optional, and must not block. They run in the order of attachment. */
-struct node_hooks {
+struct node;
+
+/* A service, or a part of the supervisor. Every hook is optional, and must not block. They run in
+ * the order of attachment. */
+struct service {
+    void *(*start)(const struct node *node); /* returns the `state` */
     void (*event)(void *state, enum node_event event);
     /* Adds to the options that override the site's in the effective opensm.conf. */
     void (*opensm_options)(void *state, struct opensm_options *owned);
@@ -57,22 +64,34 @@ struct carried {
     struct blob *trade;          /* the struct lid_trade of that takeover, or NULL */
 };
 
+/* What services tell the supervisor. */
+struct service_news {
+    uint64_t epoch_seen; /* elsewhere, such as in a host's document */
+    struct bridged bridged;
+    bool spared_hosts; /* in our latest takeover, no host's join was left unanswered */
+    bool may_move_sm_lid;
+    bool is_urgent; /* peers are to hear at the next step; see node_nudge */
+};
+
 struct node {
     sd_event *loop;
     int self;
     struct keyring keyring;
     struct mad_port *port;
     struct journal *journal;
-    struct tasks tasks;
+    struct tasks *tasks;
     struct peers *peers;
     struct replicas *replicas;
+    const struct copies *copies;
 
-    /* Each of these is replaced by its owner, so background work must take a reference. */
+    /* Each of these is replaced by its owner, so threads get them from runner.h. */
     struct config *config;
     struct site_files *site; /* those in force */
     struct fabric_map *map;  /* from the latest walk; NULL before the first */
 
-    const struct outlook *is;
+    struct blob *inventory; /* see inventory.h; NULL before the first */
+
+    const struct cluster_state *state;
     const struct own_port *own;
     const struct heartbeat *heartbeats[MAX_MEMBERS]; /* ours included; NULL while one is silent */
     int64_t routed_at, swept_at;                     /* the latest of each event */
@@ -80,38 +99,32 @@ struct node {
     bool stopping;
     struct carried carried;
 
-    /* What a service may tell the supervisor. */
-    json_t *switch_names, *aggregators; /* by node GUID */
-    uint64_t epoch_seen;                /* elsewhere, such as in a host's document */
-    struct bridged bridged;
-    bool spared_hosts; /* in our latest takeover, no host's join was left unanswered */
-    bool may_move_sm_lid;
-
+    struct service_news *news;
     struct timer *tick;
-    bool has_news;
-    LIST(struct attachment {
-        const struct node_hooks *hooks;
-        void *state;
-    })
-    attached;
+    struct attachments *attached;
+    struct inventory_manager *inventory_manager;
 };
 
 #define START_ADVICE "to have it now, run smwarden stop here and start the service again"
 
-#define EACH_PEER(i, node)                                       \
-    for (int i = 0; i < (int)(node)->config->members.count; i++) \
+#define EACH_NODE(i, node) for (int i = 0; i < (int)(node)->config->members.count; i++)
+#define EACH_PEER(i, node) \
+    EACH_NODE(i, node)     \
         if (i != (node)->self)
 
-/* Calls that hook of everything attached. */
-#define NODE_CALL(node, hook, argument)     \
-    LIST_EACH(attached_, &(node)->attached) \
-        if (attached_->hooks->hook)         \
-    attached_->hooks->hook(attached_->state, argument)
-
-void node_attach(struct node *node, const struct node_hooks *hooks, void *state);
-void node_announce(struct node *node, enum node_event event);
+struct attachments *attachments_new(void);
+void node_attach(const struct node *node, const struct service *service, void *state);
+/* Starts the service, and attaches it. */
+void *node_start(const struct node *node, const struct service *service);
+void *node_state_of(const struct node *node, const struct service *service);
+/* Each calls that hook of everything attached. */
+void node_announce(const struct node *node, enum node_event event);
+void node_add_options(const struct node *node, struct opensm_options *owned);
+void node_add_heartbeat(const struct node *node, struct heartbeat *heartbeat);
+void node_add_status(const struct node *node, json_t *status);
+void node_add_metrics(const struct node *node, struct metrics *metrics);
 /* Has the core step, and peers hear, as soon as the loop is free. */
-void node_nudge(struct node *node);
+void node_nudge(const struct node *node);
 
 static inline const char *node_name(const struct node *node, int member)
 {
@@ -120,7 +133,7 @@ static inline const char *node_name(const struct node *node, int member)
 
 static inline bool node_is_leader(const struct node *node)
 {
-    return node->is->leader == node->self;
+    return node->state->leader == node->self;
 }
 
 /* NULL if the member is NOBODY or silent. */
@@ -133,5 +146,20 @@ static inline const struct heartbeat *node_heartbeat(const struct node *node, in
 const char *node_engine(const struct node *node);
 /* Such as "leaf01/7". */
 struct short_text node_place(const struct node *node, struct location location);
-/* Those in `map`, without routers and aggregation nodes, and once however many ports they have. */
-size_t node_adapter_count(const struct node *node);
+/* The member that keeps what all share, such as the inventory: the leader or, where observers have
+ * none, the first of them that is on the fabric. May be NOBODY. */
+int node_acting_leader(const struct node *node);
+
+/* The replicas that more than one part reads; links/table.h has another. Each may be NULL. */
+#define TABLES_REPLICA "tables"
+#define JOBS_REPLICA "qos-jobs"
+
+/* As the leader last read them back. */
+static inline const struct fabric_tables *tables_in(const struct copies *copies)
+{
+    return blob_value(copies_find(copies, TABLES_REPLICA));
+}
+
+/* Takes over `tables`. The blob's value is a struct fabric_tables; NULL if they are not sound. */
+struct blob *tables_blob(struct fabric_tables *tables, struct error *error);
+bool tables_blob_decode(struct blob *blob, struct error *error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "smwarden/supervisor/member.h"
-#include "smwarden/supervisor/node.h"
+#include "smwarden/supervisor/runner.h"
 
 #define SA_RESTORE_FILE "sa.restore" /* in run_dir */
 

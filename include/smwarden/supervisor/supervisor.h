@@ -10,7 +10,7 @@ struct supervisor;
  * adopts a running OpenSM. A failure leaves the rest to the end of the process. */
 struct supervisor *supervisor_open(sd_event *loop, struct config *config, struct error *error);
 /* For attaching services, before supervisor_run. */
-struct node *supervisor_node(struct supervisor *supervisor);
+const struct node *supervisor_node(const struct supervisor *supervisor);
 void supervisor_run(struct supervisor *supervisor);
 /* Releases a hold, finishes writing, and leaves OpenSM running. False if background work is
  * still under way, so that the process must leave by _exit. */
@@ -21,21 +21,5 @@ bool supervisor_release_hold(const struct config *config, struct error *error);
 const struct core *supervisor_core(const struct supervisor *supervisor);
 /* Whether the core steps and the probes run. */
 bool supervisor_is_alive(const struct supervisor *supervisor);
-/* The caller owns it. */
-json_t *supervisor_status(struct supervisor *supervisor);
-void supervisor_metrics(struct supervisor *supervisor, struct metrics *metrics);
-
-/* Each returns a task, or NULL with the reason for refusing. */
-struct task *supervisor_order(struct supervisor *supervisor, struct order order,
-                              struct error *error);
-/* The same for ORDER_FENCE or ORDER_UNFENCE. `target` is a member's name, or any port GUID. */
-struct task *supervisor_order_fence(struct supervisor *supervisor, struct order order,
-                                    const char *target, struct error *error);
-/* The same for routing afresh. */
-struct task *supervisor_rebalance(struct supervisor *supervisor, struct error *error);
-
 /* Rereads the configuration, the keys and the site's files. On failure nothing changes. */
 void supervisor_reload(struct supervisor *supervisor, task_answer_fn *answer, void *context);
-
-/* For the routes that concern the site's files. */
-struct site_keeper *supervisor_site(struct supervisor *supervisor);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "smwarden/supervisor/member.h"
-#include "smwarden/supervisor/node.h"
+#include "smwarden/supervisor/runner.h"
 
 /* An SM that is not a member. */
 struct stranger {

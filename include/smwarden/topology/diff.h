@@ -15,7 +15,7 @@ enum topo_change_kind {
     TOPO_LINK_DEGRADED,
     TOPO_LINK_IMPROVED,
     TOPO_LID_CHANGED,
-    /* These need a history, so only the tracker gives them. */
+    /* These need a history, so only links/report.h gives them. */
     TOPO_LINK_FLAPPING,
     TOPO_PORT_STUCK,
     TOPO_CHANGE_KIND_COUNT,

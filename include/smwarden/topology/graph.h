@@ -5,6 +5,7 @@
 #include "smwarden/base/error.h"
 #include "smwarden/topology/notes.h"
 #include "smwarden/topology/rate.h"
+#include <stdatomic.h>
 
 #define TOPO_MOST_NODES 200000
 #define TOPO_MOST_PORTS 4000000 /* in a file, where a short line can claim hundreds */
@@ -20,7 +21,7 @@ enum topo_kind {
     TOPO_KIND_COUNT,
 };
 
-/* A dump shows neither a port's state nor its counters, so both may be unknown. */
+/* A dump does not show a port's state. */
 enum topo_state {
     TOPO_STATE_UNKNOWN,
     TOPO_INIT,
@@ -39,8 +40,7 @@ struct topo_port {
     uint8_t state;    /* enum topo_state */
     bool listed;      /* the source gave the link from this end too */
     bool is_member;   /* of the cluster, so that it may trade its LID with another */
-    bool downs_known; /* whether `downs` was read */
-    uint8_t downs;    /* LinkDownedCounter */
+    bool singled_out; /* in an accepted topology: an operator named this cable, or its host */
 };
 
 struct topo_node {
@@ -78,11 +78,14 @@ struct topology {
     bool incomplete;                   /* the source is cut short or damaged */
     struct topo_node **slots;          /* hash table by GUID */
     size_t slot_count;
+    atomic_int references;
 };
 
 struct topo_name_map;
 
 struct topology *topo_new(void);
+struct topology *topo_ref(struct topology *topology);
+/* Releases a reference. Both take NULL. */
 void topo_free(struct topology *topology);
 #define AUTO_TOPOLOGY CLEANUP(topo_free_indirect)
 static inline void topo_free_indirect(struct topology **topology)

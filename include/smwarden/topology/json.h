@@ -5,7 +5,7 @@
 
 #define TOPO_JSON_VERSION 1
 
-/* Every node and port. `live` adds counters, mute ports and notes, which change while the cabling
+/* Every node and port. `live` adds mute ports and notes, which change while the cabling
  * does not. */
 void topo_json_write(const struct topology *topology, bool live, struct buf *out);
 /* Adds the nodes and links of such a document to an unfinished graph. */

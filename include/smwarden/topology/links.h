@@ -24,8 +24,6 @@ struct topo_links {
 
 /* The list refers to the topology's nodes. */
 struct topo_links topo_list_links(const struct topology *topology);
-/* Adds the links whose far end does not answer; their nodes[1] is NULL. */
-void topo_add_mute_links(const struct topology *topology, struct topo_links *links);
 void topo_links_free(struct topo_links *links);
 /* For qsort and bsearch, on anything that starts with a key. */
 int topo_link_compare(const void *a, const void *b);

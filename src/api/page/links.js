@@ -38,14 +38,14 @@ function linkRow(link) {
 }
 
 // The links of a lost switch would crowd out all others.
-function showLinks({links, counts, polled, stale, lost_switches: lost = []}) {
+function showLinks({links, counts, summary, polled, stale, lost_switches: lost = []}) {
   const isLost = end => lost.some(node => node.guid === end.guid);
   const worst = links.filter(link => !link.ends.some(isLost)).slice(0, WORST_LINKS);
   const more = counts.bad + counts.suspect - worst.length;
   if (!polled) return show("links", make("p", "soft", "The links' counters have not been polled."));
   show("links",
        make("p", stale ? "warn" : "soft",
-            `${count(counts.links, "link")}: ${counts.bad} bad, ${counts.suspect} suspect. `,
+            `${count(counts.links, "link")}: ${summary || "no fault"}. `,
             stale ? `Not polled since ${localTime(polled)}, so this may be out of date.`
                   : `Polled ${localTime(polled)}.`),
        worst.length > 0 && table(["Verdict", "Link", "Errors (bars), drops (dots)", "Why"],

@@ -19,7 +19,9 @@ function showVerdict(status) {
        make("p", "soft", status.master ? `Master ${status.master}` : "No member is master",
             `, epoch ${status.epoch}; ${status.mode} mode; as seen from ${status.node}`));
   show("problems", ...status.problems.map(problem => keyed(problem.text, make(
-    "li", TONES[problem.severity], `${problem.severity}: `, make("span", "", problem.text),
+    "li", TONES[problem.fabric ? "warning" : problem.severity],
+    problem.severity === "notice" && !problem.fabric ? "Note: " : "Problem: ",
+    make("span", "", problem.text),
     problem.advice && make("span", "", make("br"), `Next: ${problem.advice}`)))));
   show("footer", `smwarden ${status.version}. Read-only. Times are this browser's.`);
 }

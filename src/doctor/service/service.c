@@ -1,145 +1,95 @@
-#include "smwarden/doctor/service.h"
-
+/* The doctor in the daemon: it asks each member about its host, then examines the fabric. */
 #include "smwarden/doctor/doctor.h"
 #include "smwarden/doctor/host.h"
 #include "smwarden/doctor/site.h"
 #include "smwarden/links/table.h"
+#include "smwarden/opensm/site.h"
+#include "smwarden/supervisor/request.h"
 
-#define METHOD "doctor"
-#define CALL_TIMEOUT_MS 12000
+#define FACTS_PATH "/v1/doctor/facts"
+
+enum {
+    CALL_TIMEOUT_MS = 12000
+};
 
 struct doctor {
-    struct node *node;
-    struct examination *running;
+    const struct node *node;
+    struct runner runner;
+    struct task *task; /* of the examination under way */
 };
 
 struct examination {
-    struct doctor *doctor;
-    struct task *task;
-    struct config *config;
-    struct site_files *site;
+    struct run run;
+    struct answer *facts;
     char engine[32];
-    struct discovery discovery;
-    struct inquiry {
-        struct examination *examination;
-        json_t *facts; /* NULL if the member did not answer */
-    } inquiries[MAX_MEMBERS];
-    size_t unanswered;
     json_t *findings;
-};
-
-/* A peer wants this member's facts. */
-struct visit {
-    struct peer_call *call;
-    struct config *config;
-    struct buf text;
 };
 
 static void examine(void *context)
 {
     struct examination *job = context;
-    const struct config *config = job->config;
-    job->findings = json_array();
-    job->inquiries[config->self].facts = doctor_host_facts(config->opensm.binary);
+    const struct inputs *in = &job->run.in;
     json_auto_t *request =
-        doctor_site_request(config, &job->site->options, job->engine, job->findings);
-    for (int i = 0; i < MAX_MEMBERS; i++)
-        if (job->inquiries[i].facts)
-            doctor_site_add_facts(request, i, job->inquiries[i].facts);
-    doctor_site_examine(request, &job->discovery, NULL, job->findings);
-}
-
-static void add_links(const struct node *node, json_t *findings)
-{
-    const struct blob *blob = replica_blob(replicas_find(node->replicas, LINK_REPLICA));
-    struct link_table table = link_table_view(blob ? blob->data : NULL, blob ? blob->size : 0);
-    doctor_check_links(&table, findings);
+        doctor_site_request(in->config, &in->site->options, job->engine, job->findings);
+    for (size_t i = 0; i < in->config->members.count; i++)
+        doctor_site_add_facts(request, (int)i, answer_json(&job->facts[i]));
+    answers_free(job->facts);
+    doctor_site_examine(request, &(struct discovery){in->port, .abort = &job->run.cancelled},
+                        link_table_in(&in->copies), NULL, job->findings);
 }
 
 static void conclude(void *context)
 {
-    AUTO_FREE struct examination *job = context;
-    add_links(job->doctor->node, job->findings);
-    task_finish(job->task, true, json_pack("{so}", "findings", job->findings), "examined");
-    job->doctor->running = NULL;
-    config_free(job->config);
-    site_files_unref(job->site);
+    const struct examination *job = context;
+    struct doctor *doctor = job->run.owner;
+
+    json_auto_t *findings = job->findings;
+    if (job->run.cancelled)
+        task_finish(doctor->task, false, NULL, GAVE_WAY);
+    else
+        task_finish(doctor->task, true, json_pack("{sO}", "findings", findings), "examined");
+    doctor->task = NULL;
 }
 
-static void count_answer(struct examination *job)
+static void members_answered(struct answer *facts, void *state)
 {
-    if (--job->unanswered > 0)
-        return;
-    task_progress(job->task, "reading the fabric's tables");
-    loop_offload(job->doctor->node->loop, examine, conclude, job);
+    struct doctor *doctor = state;
+    struct examination job = {.facts = facts, .findings = json_array()};
+    TEXT_COPY(job.engine, node_engine(doctor->node));
+    task_progress(doctor->task, "reading the fabric's tables");
+    RUN_ON_FABRIC(doctor, runner, examine, conclude, job);
 }
 
-static void peer_answered(const struct buf *reply, const char *failure, void *context)
+/* A second request joins the first. */
+static void post_doctor(void *state, struct request *request)
 {
-    struct inquiry *inquiry = context;
-    inquiry->facts = reply ? json_read(buf_text(reply), reply->size, NULL) : NULL;
-    count_answer(inquiry->examination);
-}
-
-struct task *doctor_examine(struct doctor *doctor)
-{
-    struct node *node = doctor->node;
-    if (doctor->running)
-        return doctor->running->task;
-    struct examination *job = doctor->running = xcalloc(1, sizeof *job);
-    *job = (struct examination){doctor,
-                                task_new(&node->tasks),
-                                config_ref(node->config),
-                                site_files_ref(node->site),
-                                .discovery.port = node->port,
-                                .unanswered = node->config->members.count};
-    TEXT_COPY(job->engine, node_engine(node));
-    task_progress(job->task, "asking the members");
-    EACH_PEER(i, node) {
-        job->inquiries[i].examination = job;
-        peers_call(node->peers, i, METHOD, "", 0, CALL_TIMEOUT_MS, peer_answered,
-                   &job->inquiries[i]);
+    struct doctor *doctor = state;
+    if (!doctor->task) {
+        task_progress(doctor->task = task_new(doctor->node->tasks), "asking the members");
+        ask_members(doctor->node, ALL_MEMBERS,
+                    (struct question){"GET", FACTS_PATH, NULL, CALL_TIMEOUT_MS}, members_answered,
+                    doctor);
     }
-    count_answer(job);
-    return job->task;
+    reply_task(doctor->task, NULL, request);
 }
 
-static void gather(void *context)
+static void gather_facts(struct request *request, const struct run *run, json_t *nothing)
 {
-    struct visit *visit = context;
-    json_auto_t *facts = doctor_host_facts(visit->config->opensm.binary);
-    json_write(&visit->text, facts);
+    reply_json(request, doctor_host_facts(run->in.config->opensm.binary));
 }
 
-static void gathered(void *context)
+static void get_facts(void *doctor, struct request *request)
 {
-    AUTO_FREE struct visit *visit = context;
-    peer_answer(visit->call, visit->text.data, visit->text.size);
-    buf_free(&visit->text);
-    config_free(visit->config);
+    request_defer(request, gather_facts, NULL);
 }
 
-static void serve(struct peer_call *call, void *context)
+static void *start(const struct node *node)
 {
-    const struct node *node = context;
-    struct visit visit = {call, .config = config_ref(node->config)};
-    loop_offload(node->loop, gather, gathered, xmemdup(&visit, sizeof visit));
+    return xmemdup(&(struct doctor){node}, sizeof(struct doctor));
 }
 
-static void on_event(void *state, enum node_event event)
-{
-    const struct doctor *doctor = state;
-    if (doctor->running &&
-        (event == NODE_TAKING_OVER || event == NODE_FOLLOWS || event == NODE_STOPPING))
-        doctor->running->discovery.abort = true;
-}
+const struct service doctor_service = {start};
 
-struct doctor *doctor_start(struct node *node)
-{
-    static const struct node_hooks hooks = {.event = on_event};
-    struct doctor *doctor = xcalloc(1, sizeof *doctor);
-    doctor->node = node;
-    peers_provide(node->peers, METHOD, serve, node);
-    node_attach(node, &hooks, doctor);
-    return doctor;
-}
+ROUTES(&doctor_service,
+       {"POST", "/v1/doctor", ACCESS_ADMIN, post_doctor, "Runs the doctor, as a task."},
+       {"GET", FACTS_PATH, ACCESS_MEMBER, get_facts});

@@ -2,107 +2,89 @@
  */
 #include "state.h"
 
-#include "smwarden/base/child.h"
-
-enum {
-    VARIABLES = 4
+struct link_hook {
+    const struct node *node;
+    struct runner runner;
+    struct link link; /* that it runs for */
+    /* By link: that the hook has heard that it is bad; why its last run failed; that it is not run
+     * again before the next poll. */
+    json_t *told, *failures, *resting;
+    int64_t told_tag, polled_ms; /* of the table with nothing left to tell; of the latest poll */
 };
 
-struct telling {
-    struct link_service *service;
-    struct link_name name;
-    char *program, *host, *env[VARIABLES + 1];
-    bool bad;
-    int64_t timeout;
-    struct error error;
-};
-
-static void run(void *context)
+static void ended(const char *failure, void *context)
 {
-    struct telling *job = context;
-    child_succeeds(
-        &(struct child_command){
-            .argv = (const char *[]){job->program, job->bad ? "bad" : "ok", job->host, NULL},
-            .env = (const char *const *)job->env,
-            .timeout_ms = job->timeout,
-            .output_limit = 1 << 20},
-        &job->error);
-}
-
-static void ran(void *context)
-{
-    AUTO_FREE struct telling *job = context;
-    struct link_service *service = job->service;
-    bool failed = *job->error.text;
-    if (failed &&
-        !text_equal(job->error.text, json_get_text(service->failed_hooks, job->name.text)))
-        journal_add(service->node->journal, LOG_WARNING, "hook", NULL, "for %s: %s", job->host,
-                    job->error.text);
-    if (failed) {
-        json_object_set_new(service->failed_hooks, job->name.text, json_text(job->error.text));
-        json_object_set_new(service->resting, job->name.text, json_true());
+    struct link_hook *hook = context;
+    struct link_name name = link_name(&hook->link);
+    if (*failure && !text_equal(failure, json_get_text(hook->failures, name.text)))
+        journal_add(hook->node->journal, LOG_WARNING, "hook", NULL, "for %s: %s", hook->link.host,
+                    failure);
+    json_object_del(hook->failures, name.text);
+    if (*failure) {
+        json_object_set_new(hook->failures, name.text, json_text(failure));
+        json_object_set_new(hook->resting, name.text, json_true());
+    } else if (hook->link.verdict == LINK_BAD) {
+        json_object_set_new(hook->told, name.text, json_true());
     } else {
-        json_object_del(service->failed_hooks, job->name.text);
-        if (job->bad)
-            json_object_set_new(service->told, job->name.text, json_true());
-        else
-            json_object_del(service->told, job->name.text);
+        json_object_del(hook->told, name.text);
     }
-    service->hook_running = false;
-    for (int i = 0; i < VARIABLES; i++)
-        free(job->env[i]);
-    free(job->program);
-    free(job->host);
 }
 
-static void tell(struct link_service *service, const struct link *link)
+static void tell(struct link_hook *hook, const struct link *link)
 {
-    const struct config *config = service->node->config;
-    AUTO_BUF struct buf faults = {0}, reason = {0};
+    AUTO_BUF struct buf name = {0}, faults = {0}, reason = {0};
+    buf_printf(&name, "SMWARDEN_LINK=%s", link_name(link).text);
+    buf_puts(&faults, "SMWARDEN_FAULTS=");
     link_list_faults(link, &faults);
+    buf_puts(&reason, "SMWARDEN_REASON=");
     link_explain(link, &reason);
-    struct telling job = {service,
-                          link_name(link),
-                          xstrdup(config->hooks.host_link),
-                          xstrdup(link->host),
-                          {xasprintf("SMWARDEN_CLUSTER=%s", config->cluster),
-                           xasprintf("SMWARDEN_LINK=%s", link_name(link).text),
-                           xasprintf("SMWARDEN_FAULTS=%s", buf_text(&faults)),
-                           xasprintf("SMWARDEN_REASON=%s", buf_text(&reason))},
-                          link->verdict == LINK_BAD,
-                          config->hooks.timeout};
-    service->hook_running = true;
-    loop_offload(service->node->loop, run, ran, xmemdup(&job, sizeof job));
+    hook->link = *link;
+    runner_add_program(&hook->runner, hook->node,
+                       (const char *[]){hook->node->config->hooks.host_link,
+                                        link_verdict_name(link->verdict), link->host, NULL},
+                       (const char *[]){name.data, faults.data, reason.data, NULL}, ended, hook);
 }
 
-static bool is_untold(const struct link_service *service, const struct link *link)
+static bool is_untold(const struct link_hook *hook, const struct link *link)
 {
     bool mended = link->verdict == LINK_OK && link->state == LINK_IS_UP;
-    if (!*link->host || !(link->verdict == LINK_BAD || (mended && json_object_size(service->told))))
+    if (!*link->host || !(link->verdict == LINK_BAD || (mended && json_object_size(hook->told))))
         return false;
     struct link_name name = link_name(link);
-    return json_get_bool(service->told, name.text) == mended &&
-           !json_get_bool(service->resting, name.text);
+    return json_get_bool(hook->told, name.text) == mended &&
+           !json_get_bool(hook->resting, name.text);
 }
 
-void links_hook_review(struct link_service *service, bool polled)
+static void on_event(void *state, enum node_event event)
 {
-    service->hook_due = true;
-    if (polled)
-        json_object_clear(service->resting);
-}
-
-void links_hook_step(struct link_service *service)
-{
-    const struct node *node = service->node;
-    if (!service->hook_due || service->hook_running || !service->keeper_since ||
-        !node->config->hooks.host_link || node->config->mode == CONFIG_OBSERVE || node->is->paused)
+    struct link_hook *hook = state;
+    const struct node *node = hook->node;
+    const struct link_table *table = link_table_in(node->copies);
+    int64_t tag = blob_tag(copies_find(node->copies, LINK_REPLICA));
+    if (node_acting_leader(node) != node->self) {
+        json_object_clear(hook->told);
+        hook->told_tag = 0;
         return;
-    struct link_table table = links_view(replica_blob(service->table));
-    LIST_EACH(link, &table)
-        if (is_untold(service, link)) {
-            tell(service, link);
+    }
+    if (event != NODE_STEPPED || tag == hook->told_tag || runner_is_busy(&hook->runner) ||
+        !node->config->hooks.host_link || node->config->mode == CONFIG_OBSERVE ||
+        node->state->paused || node->state->failing_over)
+        return;
+    if (table->head.polled_ms != hook->polled_ms)
+        json_object_clear(hook->resting);
+    hook->polled_ms = table->head.polled_ms;
+    LIST_EACH(link, table)
+        if (is_untold(hook, link)) {
+            tell(hook, link);
             return;
         }
-    service->hook_due = false;
+    hook->told_tag = tag;
 }
+
+static void *start(const struct node *node)
+{
+    struct link_hook hook = {node, .told = json_object(), json_object(), json_object()};
+    return xmemdup(&hook, sizeof hook);
+}
+
+const struct service link_hook_service = {start, on_event};

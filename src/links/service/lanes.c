@@ -70,21 +70,21 @@ static bool is_saturated(const struct lane_counters *port)
 }
 
 /* Reads the port's SL2VL table into `smp`. */
-static bool read_lanes_of_levels(const struct round *round, const struct lane_counters *port,
+static bool read_lanes_of_levels(const struct update *update, const struct lane_counters *port,
                                  struct smp *smp)
 {
-    const struct fabric_map *map = round->discovery.map;
+    const struct fabric_map *map = update->run.in.map;
     LIST_EACH(node, &map->switches) {
         if (map->ports.items[node->links[0].to_port].lid != port->lid)
             continue;
         int entry = port->port == 1 ? 2 : 1;
         *smp = smp_get(node->route, IB_ATTR_SLVL_TABLE, entry << 8 | port->port);
-        return !round->discovery.abort && smp_call(round->discovery.port, smp);
+        return !update->run.cancelled && smp_call(update->run.in.port, smp);
     }
     return false;
 }
 
-static void add_port(const struct round *round, const struct lane_counters *before,
+static void add_port(const struct update *update, const struct lane_counters *before,
                      const struct lane_counters *now, struct tally *tally)
 {
     uint32_t rise[LANES];
@@ -98,8 +98,8 @@ static void add_port(const struct round *round, const struct lane_counters *befo
         total += rise[lane] = now->words[lane] - before->words[lane];
     }
     struct smp table;
-    bool by_lane = round->lanes.source == LANES_BY_VL;
-    if (!total || (by_lane && !read_lanes_of_levels(round, now, &table)))
+    bool by_lane = update->lanes.source == LANES_BY_VL;
+    if (!total || (by_lane && !read_lanes_of_levels(update, now, &table)))
         return;
     for (int sl = 0; sl < LANES; sl++)
         tally->words[sl] += rise[by_lane ? smp_lane(&table, sl) : sl];
@@ -108,35 +108,35 @@ static void add_port(const struct round *round, const struct lane_counters *befo
 }
 
 /* A busy port fills its counters long before the next poll, so it is timed from a clearing. */
-static void add_burst(const struct round *round, struct pma *pma, const struct sample *sample,
+static void add_burst(const struct update *update, struct pma *pma, const struct sample *sample,
                       struct tally *tally)
 {
     struct sample full = {0};
     LIST_EACH(port, sample)
         if (is_saturated(port))
             *LIST_ADD(&full) = (struct lane_counters){port->lid, port->port};
-    counters_read_lanes(pma, round->lanes.source, true, full.items, full.count);
+    counters_read_lanes(pma, update->lanes.source, true, full.items, full.count);
     clock_sleep_ms(BURST_MS);
-    read_from(pma, round->lanes.source, &full);
+    read_from(pma, update->lanes.source, &full);
     tally->saturated = 0;
     LIST_EACH(port, &full)
-        add_port(round, &(struct lane_counters){.answered = true}, port, tally);
+        add_port(update, &(struct lane_counters){.answered = true}, port, tally);
     free(full.items);
 }
 
-void round_measure_lanes(struct round *round, struct pma *pma)
+void update_measure_lanes(struct update *update, struct pma *pma)
 {
-    struct lane_memory *memory = &round->lanes;
-    struct lane_shares *shares = &round->table.head.lanes;
-    struct sample sample = choose_ports(&round->table);
+    struct lane_memory *memory = &update->lanes;
+    struct lane_shares *shares = &update->table.head.lanes;
+    struct sample sample = choose_ports(&update->table);
     struct tally tally = {0};
     if (!read_sample(pma, memory, &sample))
         sample.count = 0;
     LIST_EACH(port, &sample)
-        add_port(round, LIST_SEARCH(&memory->last, port, compare_ports), port, &tally);
-    if (tally.saturated && round->config->links.clear_saturated &&
-        round->config->mode != CONFIG_OBSERVE)
-        add_burst(round, pma, &sample, &tally);
+        add_port(update, LIST_SEARCH(&memory->last, port, compare_ports), port, &tally);
+    if (tally.saturated && update->run.in.config->links.clear_saturated &&
+        update->run.in.config->mode != CONFIG_OBSERVE)
+        add_burst(update, pma, &sample, &tally);
     free(memory->last.items);
     memory->last = (__typeof__(memory->last)){sample.items, sample.count, sample.capacity};
     shares->saturated = tally.saturated;

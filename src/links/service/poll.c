@@ -2,7 +2,7 @@
 #include "state.h"
 
 #define OLD_AFTER_MS (2 * LINK_HOUR_MS)
-#define INQUIRY_MS 3000
+#define LOOK_INTO_MS 3000
 
 struct asked {
     struct link_end *end;
@@ -30,11 +30,11 @@ static void clear_saturated(struct pma *pma, struct port_counters *port, struct 
         link_note_cleared(end, full);
 }
 
-static bool is_timely(const struct round *round, int64_t now_ms)
+static bool is_timely(const struct update *update, int64_t now_ms)
 {
-    int64_t gap = now_ms - round->table.head.polled_ms;
-    return !round->table.head.polled_ms || gap < OLD_AFTER_MS ||
-           gap / 3 < round->config->links.poll_interval;
+    int64_t gap = now_ms - update->table.head.polled_ms;
+    return !update->table.head.polled_ms || gap < OLD_AFTER_MS ||
+           gap / 3 < update->run.in.config->links.poll_interval;
 }
 
 /* A drop or a silence that no walk has explained may have changed the link, and one that is not
@@ -64,10 +64,10 @@ static void reading_free(struct reading *reading)
     free(reading->ports);
 }
 
-static bool read_ends(struct round *round, bool (*wanted)(const struct link_end *end),
+static bool read_ends(struct update *update, bool (*wanted)(const struct link_end *end),
                       struct reading *reading)
 {
-    const struct link_table *table = &round->table;
+    const struct link_table *table = &update->table;
     struct asked *asked = xcalloc(2 * table->count + 1, sizeof *asked);
     size_t count = 0;
     for (size_t place = 0; place < 2 * table->count; place++) {
@@ -76,7 +76,7 @@ static bool read_ends(struct round *round, bool (*wanted)(const struct link_end 
             asked[count++] = (struct asked){end, place};
     }
     qsort(asked, count, sizeof *asked, compare_asked);
-    *reading = (struct reading){{mad_port_guid(round->discovery.port), &round->discovery.abort},
+    *reading = (struct reading){{mad_port_guid(update->run.in.port), &update->run.cancelled},
                                 asked,
                                 xcalloc(count + 1, sizeof *reading->ports),
                                 count};
@@ -86,45 +86,45 @@ static bool read_ends(struct round *round, bool (*wanted)(const struct link_end 
     return counters_read(&reading->pma, reading->ports, count);
 }
 
-void round_read_new_ports(struct round *round)
+void update_read_new_ports(struct update *update)
 {
     CLEANUP(reading_free) struct reading reading;
-    if (!read_ends(round, is_new, &reading))
+    if (!read_ends(update, is_new, &reading))
         return;
     for (size_t i = 0; i < reading.count; i++)
         link_take_baseline(reading.asked[i].end, &reading.ports[i]);
 }
 
-static void account(struct round *round, const struct reading *reading)
+static void account(struct update *update, const struct reading *reading)
 {
-    struct link_table *table = &round->table;
+    struct link_table *table = &update->table;
     AUTO_FREE const struct port_counters **by_place =
         xcalloc(2 * table->count + 1, sizeof *by_place);
     for (size_t i = 0; i < reading->count; i++)
         by_place[reading->asked[i].place] = reading->ports[i].answered ? &reading->ports[i] : NULL;
     int64_t now_ms = clock_wall_ms();
     uint32_t unanswered = table->head.unanswered;
-    link_table_account(table, by_place, is_timely(round, now_ms), now_ms);
-    round->wants_walk |= needs_walk(table, unanswered);
+    link_table_account(table, by_place, is_timely(update, now_ms), now_ms);
+    update->wants_walk |= needs_walk(table, unanswered);
 }
 
-static bool is_at_fault(const struct round *round, struct reading *reading, size_t index)
+static bool is_at_fault(const struct update *update, struct reading *reading, size_t index)
 {
-    const struct fabric_map *map = round->discovery.map;
+    const struct fabric_map *map = update->run.in.map;
     const struct asked *asked = &reading->asked[index];
-    const struct link_end *near = round->table.items[asked->place / 2].ends;
+    const struct link_end *near = update->table.items[asked->place / 2].ends;
     int its_switch = map_find_switch(map, asked->end->is_switch ? asked->end->guid : near->guid);
     struct port_counters again = reading->ports[index];
-    return its_switch >= 0 && tables_lead_to(round->discovery.port, map, 0, again.lid) &&
-           tables_lead_to(round->discovery.port, map, its_switch, map->ports.items[0].lid) &&
+    return its_switch >= 0 && tables_lead_to(update->run.in.port, map, 0, again.lid) &&
+           tables_lead_to(update->run.in.port, map, its_switch, map->ports.items[0].lid) &&
            counters_read(&reading->pma, &again, 1) && !again.answered;
 }
 
 /* Until OpenSM has routed around a lost link, sound devices behind it are silent too. Those that
  * there is no time to look into are left for the next poll. */
-static void excuse_unrouted(const struct round *round, struct reading *reading)
+static void excuse_unrouted(const struct update *update, struct reading *reading)
 {
-    int64_t deadline = clock_ms() + INQUIRY_MS;
+    int64_t deadline = clock_ms() + LOOK_INTO_MS;
     uint16_t lid = 0;
     bool at_fault = false;
     for (size_t i = 0; i < reading->count; i++) {
@@ -133,26 +133,27 @@ static void excuse_unrouted(const struct round *round, struct reading *reading)
             continue;
         if (end->lid != lid)
             at_fault =
-                clock_ms() < deadline && !round->discovery.abort && is_at_fault(round, reading, i);
+                clock_ms() < deadline && !update->run.cancelled && is_at_fault(update, reading, i);
         lid = end->lid;
         end->silence -= !at_fault;
     }
 }
 
-void round_poll(struct round *round)
+void update_poll(struct update *update)
 {
     int64_t started = clock_ms();
     CLEANUP(reading_free) struct reading reading;
-    if (!read_ends(round, has_lid, &reading)) {
-        round->poll_failure = reading.pma.error;
+    if (!read_ends(update, has_lid, &reading)) {
+        update->poll_failure = reading.pma.error;
         return;
     }
-    account(round, &reading);
-    round->table.head.poll_ms = (uint32_t)(clock_ms() - started);
-    excuse_unrouted(round, &reading);
-    bool clears = round->config->links.clear_saturated && round->config->mode != CONFIG_OBSERVE;
+    account(update, &reading);
+    update->table.head.poll_ms = (uint32_t)(clock_ms() - started);
+    excuse_unrouted(update, &reading);
+    bool clears = update->run.in.config->links.clear_saturated &&
+                  update->run.in.config->mode != CONFIG_OBSERVE;
     for (size_t i = 0; i < reading.count && clears; i++)
         clear_saturated(&reading.pma, &reading.ports[i], reading.asked[i].end);
-    if (qos_config_present(&round->config->qos))
-        round_measure_lanes(round, &reading.pma);
+    if (qos_config_present(&update->run.in.config->qos))
+        update_measure_lanes(update, &reading.pma);
 }

@@ -3,56 +3,42 @@
 
 enum {
     MOST_MAPS = 4,
-    /* How long a poll waits for a walk, and a new keeper for what its peers have. */
+    /* How long a poll waits for a walk, and a new acting leader for what its peers have. */
     PATIENCE_MS = 10000,
     ORDER_PATIENCE_MS = 120000,
     STALE_INTERVALS = 3,
     STALE_GRACE_MS = 10000,
 };
 
-int links_keeper(const struct node *node)
+/* A site that has the fabric discovered more often has the counters read as often. */
+static int64_t poll_interval(const struct config *config)
 {
-    if (node->is->leader != NOBODY || node->config->mode != CONFIG_OBSERVE)
-        return node->is->leader;
-    for (int i = 0; i < (int)node->config->members.count; i++)
-        if (node_heartbeat(node, i) && !(node_heartbeat(node, i)->report.unready & UNREADY_LINK))
-            return i;
-    return NOBODY;
+    int64_t interval = config->links.poll_interval;
+    return interval == DURATION_NEVER ? interval : MIN(interval, config->topology.refresh);
 }
 
-struct link_table links_view(const struct blob *blob)
+/* Members' wall clocks may differ, so only a poll that is found on the disk is timed by them. */
+static void note_poll(struct link_service *service, bool is_stored)
 {
-    return blob ? link_table_view(blob->data, blob->size) : (struct link_table){0};
+    int64_t polled_ms = link_table_in(service->node->copies)->head.polled_ms;
+    if (polled_ms != service->polled_ms)
+        service->polled_at = clock_ms() - (is_stored ? MAX(clock_wall_ms() - polled_ms, 0) : 0);
+    service->polled_ms = polled_ms;
 }
 
-struct link_orders links_orders(const struct blob *blob)
+bool links_are_stale(const struct node *node)
 {
-    json_auto_t *stored = blob_json(blob);
-    return link_orders_from_json(stored);
-}
-
-static struct blob *peek(const struct node *node, const char *name)
-{
-    const struct replica *replica = replicas_find(node->replicas, name);
-    return replica ? replica_blob(replica) : NULL;
-}
-
-struct blob *links_borrow(const struct node *node, const char *name)
-{
-    return blob_ref(peek(node, name));
-}
-
-bool links_are_stale(const struct link_service *service)
-{
-    struct link_header head = links_view(replica_blob(service->table)).head;
-    int64_t interval = service->node->config->links.poll_interval;
-    int64_t age = clock_wall_ms() - head.polled_ms - STALE_GRACE_MS;
-    return head.polled_ms && age / STALE_INTERVALS > MAX(interval, 2 * (int64_t)head.poll_ms);
-}
-
-void links_await_walk(struct link_service *service)
-{
-    node_announce(service->node, NODE_WANTS_WALK);
+    struct link_service *service = node_state_of(node, &links_service);
+    const struct heartbeat *leader = node_acting_leader(node) == node->self
+                                         ? NULL
+                                         : node_heartbeat(node, node_acting_leader(node));
+    const struct link_header *head = &link_table_in(node->copies)->head;
+    note_poll(service, false);
+    if (leader && leader->links.told && !replica_is_behind(service->table))
+        return leader->links.stale;
+    int64_t age = clock_ms() - service->polled_at - STALE_GRACE_MS;
+    return head->polled_ms && age / STALE_INTERVALS > MAX(node->config->links.poll_interval,
+                                                          2 * (int64_t)head->poll_ms);
 }
 
 void links_forget_maps(struct link_service *service)
@@ -68,7 +54,7 @@ void links_forget_maps(struct link_service *service)
 static void queue_map(struct link_service *service)
 {
     struct fabric_map *map = service->node->map;
-    if (!service->keeper_since || map->started < service->fresh_after)
+    if (!service->leader_since || map->started < service->fresh_after)
         return;
     if (service->maps.count == MOST_MAPS)
         map_unref(service->maps.items[--service->maps.count]);
@@ -76,48 +62,26 @@ static void queue_map(struct link_service *service)
     service->seen_up_to = map->started;
 }
 
-#define TAKE_FIRST(list)                                                                     \
-    ({                                                                                       \
-        __typeof__(*(list)->items) first_ = (list)->items[0];                                \
-        memmove((list)->items, (list)->items + 1, --(list)->count * sizeof(*(list)->items)); \
-        first_;                                                                              \
-    })
-
 static void refuse_first(struct link_service *service, const char *why)
 {
-    struct link_call *call = TAKE_FIRST(&service->orders_waiting);
-    links_write_refusal(call, 503, "%s; nothing was done", why);
-    links_answer(call);
-}
-
-/* A new keeper goes on at its predecessor's pace. */
-static void schedule_poll(struct link_service *service)
-{
-    int64_t polled_ms = links_view(replica_blob(service->table)).head.polled_ms;
-    service->poll_at = polled_ms ? clock_ms() - MAX(clock_wall_ms() - polled_ms, 0) : INT64_MIN / 2;
-}
-
-static void abort_round(const struct link_service *service)
-{
-    if (service->round)
-        service->round->discovery.abort = true;
+    refuse(LIST_TAKE(&service->waiting, 0).request, 503, "%s; nothing was done", why);
 }
 
 static void follow_role(struct link_service *service)
 {
-    struct node *node = service->node;
-    bool keeps = links_keeper(node) == node->self && node->is->surveyed;
-    if (keeps == (service->keeper_since != 0))
+    const struct node *node = service->node;
+    bool keeps = node_acting_leader(node) == node->self && node->state->surveyed;
+    if (keeps == (service->leader_since != 0))
         return;
-    service->keeper_since = keeps ? clock_ms() : 0;
+    service->leader_since = keeps ? clock_ms() : 0;
     service->awaits_walk_since = 0;
     *service->failure.text = '\0';
     links_forget_maps(service);
-    json_object_clear(service->told);
-    abort_round(service);
-    schedule_poll(service);
+    runner_cancel(&service->runner);
+    /* A new acting leader goes on at its predecessor's pace. */
+    service->poll_at = service->polled_ms ? service->polled_at : INT64_MIN / 2;
     if (keeps)
-        links_await_walk(service);
+        node_announce(node, NODE_WANTS_WALK);
 }
 
 /* An observer reads no OpenSM's log, so only a walk of its own tells it what has changed. */
@@ -125,12 +89,12 @@ static bool poll_is_due(struct link_service *service, int64_t now)
 {
     const struct node *node = service->node;
     bool observing = node->config->mode == CONFIG_OBSERVE;
-    int64_t interval = node->config->links.poll_interval;
-    int64_t took = links_view(replica_blob(service->table)).head.poll_ms;
+    int64_t interval = poll_interval(node->config),
+            took = link_table_in(node->copies)->head.poll_ms;
     if (interval == DURATION_NEVER || now - service->poll_at < MAX(interval, 2 * took))
         return false;
     if (!service->awaits_walk_since && observing)
-        links_await_walk(service);
+        node_announce(node, NODE_WANTS_WALK);
     service->awaits_walk_since = service->awaits_walk_since ?: now;
     bool ready = observing ? service->seen_up_to >= service->awaits_walk_since : !node->walking;
     return ready || now - service->awaits_walk_since > PATIENCE_MS;
@@ -138,40 +102,42 @@ static bool poll_is_due(struct link_service *service, int64_t now)
 
 static bool order_is_ready(const struct link_service *service)
 {
-    if (!service->orders_waiting.count)
-        return false;
-    const struct link_call *call = service->orders_waiting.items[0];
-    return (call->operation != OP_POLL && call->operation != OP_DISABLE) ||
-           service->seen_up_to >= call->since;
+    const struct waiting_order *first = service->waiting.items;
+    return service->waiting.count &&
+           ((first->operation != OP_POLL && first->operation != OP_DISABLE) ||
+            service->seen_up_to >= first->since);
 }
 
 static bool has_news(const struct link_service *service, int64_t now)
 {
-    struct link_header head = links_view(replica_blob(service->table)).head;
-    return service->unjudged || (service->duty_at && now >= service->duty_at) ||
-           head.names_tag != blob_tag(peek(service->node, "topology")) ||
-           head.accepted_tag != blob_tag(peek(service->node, "accepted"));
+    const struct node *node = service->node;
+    return service->unjudged || (service->action_at && now >= service->action_at) ||
+           link_table_in(node->copies)->head.inventory_tag != blob_tag(node->inventory);
 }
 
+/* A new link's events need its names, which the inventory is just asking for. */
 static bool may_start(const struct link_service *service, int64_t now)
 {
-    bool behind = replica_is_behind(service->table) || replica_is_behind(service->orders);
-    return service->seen_up_to && !service->round && now >= service->retry_at &&
-           !service->node->is->failing_over &&
-           !(behind && now - service->keeper_since < PATIENCE_MS);
+    bool is_behind = replica_is_behind(service->table) || replica_is_behind(service->orders);
+    bool awaits_names = service->maps.count && inventory_state(service->node).is_updating &&
+                        now - service->maps.items[0]->finished < PATIENCE_MS;
+    return service->seen_up_to && !runner_is_busy(&service->runner) && now >= service->retry_at &&
+           !service->node->state->failing_over && !awaits_names &&
+           !(is_behind && now - service->leader_since < PATIENCE_MS);
 }
 
 static void start_next(struct link_service *service, int64_t now)
 {
+    const struct waiting_order none = {0};
     if (service->maps.count) {
-        round_start(service, TAKE_FIRST(&service->maps), NULL, false);
+        update_start(service, LIST_TAKE(&service->maps, 0), none, false);
     } else if (order_is_ready(service)) {
-        struct link_call *call = TAKE_FIRST(&service->orders_waiting);
-        round_start(service, NULL, call, call->operation == OP_POLL);
+        struct waiting_order order = LIST_TAKE(&service->waiting, 0);
+        update_start(service, NULL, order, order.operation == OP_POLL);
     } else if (poll_is_due(service, now)) {
-        round_start(service, NULL, NULL, true);
+        update_start(service, NULL, none, true);
     } else if (has_news(service, now)) {
-        round_start(service, NULL, NULL, false);
+        update_start(service, NULL, none, false);
     }
 }
 
@@ -180,16 +146,14 @@ void links_step(struct link_service *service)
     int64_t now = clock_ms();
     if (service->node->stopping)
         return;
+    note_poll(service, false);
     follow_role(service);
-    while (service->orders_waiting.count && !service->keeper_since)
+    while (service->waiting.count && !service->leader_since)
         refuse_first(service, "the leader has changed");
-    while (service->orders_waiting.count &&
-           now - service->orders_waiting.items[0]->since > ORDER_PATIENCE_MS)
+    while (service->waiting.count && now - service->waiting.items[0].since > ORDER_PATIENCE_MS)
         refuse_first(service, "the fabric could not be walked in time");
     if (may_start(service, now))
         start_next(service, now);
-    links_hook_step(service);
-    links_record(service);
 }
 
 static void on_event(void *state, enum node_event event)
@@ -200,24 +164,37 @@ static void on_event(void *state, enum node_event event)
     if (event == NODE_MAPPED)
         queue_map(service);
     service->unjudged |= event == NODE_RELOADED;
-    if (event == NODE_TAKING_OVER || event == NODE_FOLLOWS || event == NODE_STOPPING) {
-        abort_round(service);
-        links_abort_shows(service);
-    }
     if (event == NODE_STEPPED)
         links_step(service);
 }
 
-static bool is_table(const struct blob *blob, struct error *error)
+static void add_heartbeat(void *state, struct heartbeat *heartbeat)
 {
-    return link_table_check(blob->data, blob->size, error);
+    const struct link_service *service = state;
+    heartbeat->links.told = service->leader_since;
+    heartbeat->links.stale = service->leader_since && links_are_stale(service->node);
 }
 
-static bool are_orders(const struct blob *blob, struct error *error)
+static void free_orders(void *orders)
+{
+    link_orders_free(orders);
+    free(orders);
+}
+
+bool link_orders_decode(struct blob *blob, struct error *error)
 {
     json_auto_t *stored = blob_json(blob);
+    struct link_orders orders = link_orders_from_json(stored);
+    blob->value = xmemdup(&orders, sizeof orders);
+    blob->free_value = free_orders;
     return json_get_int(stored, "format") == 1 ||
            FAIL(error, "it is no list of disabled links that this release can read");
+}
+
+const struct link_orders *link_orders_in(const struct copies *copies)
+{
+    static const struct link_orders none;
+    return blob_value(copies_find(copies, ORDERS_REPLICA)) ?: &none;
 }
 
 static void judge_again(void *context)
@@ -225,23 +202,21 @@ static void judge_again(void *context)
     ((struct link_service *)context)->unjudged = true;
 }
 
-struct link_service *links_start(struct node *node)
+static void *start(const struct node *node)
 {
-    static const struct node_hooks hooks = {
-        .event = on_event, .status = links_status, .metrics = links_metrics};
     struct link_service *service = xcalloc(1, sizeof *service);
     service->node = node;
-    service->lists = work_queue_new(node->loop);
-    service->shows = work_queue_new(node->loop);
-    service->told = json_object();
-    service->failed_hooks = json_object();
-    service->resting = json_object();
-    service->table = replicas_add(
-        node->replicas, &(struct replica_spec){LINK_REPLICA, is_table, judge_again, service});
-    service->orders = replicas_add(
-        node->replicas, &(struct replica_spec){"disabled-links", are_orders, judge_again, service});
-    peers_provide(node->peers, LINKS_ORDER_METHOD, links_serve_order, service);
-    peers_provide(node->peers, LINKS_HISTORY_METHOD, links_serve_history, service);
-    node_attach(node, &hooks, service);
+    service->table =
+        replicas_add(node->replicas,
+                     &(struct replica_spec){LINK_REPLICA, link_table_decode, judge_again, service});
+    service->orders =
+        replicas_add(node->replicas, &(struct replica_spec){ORDERS_REPLICA, link_orders_decode,
+                                                            judge_again, service});
+    note_poll(service, true);
+    node_start(node, &link_hook_service);
+    node_start(node, &link_history_service);
     return service;
 }
+
+const struct service links_service = {start, on_event, .heartbeat = add_heartbeat,
+                                      .status = links_status, .metrics = links_metrics};

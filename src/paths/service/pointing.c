@@ -14,13 +14,12 @@ enum {
 };
 
 struct job {
-    struct paths *paths;
+    struct run run;
     enum steer kind;
     int member;
     struct permit permit;
     struct pointer pointer;
-    struct fabric_map *map;
-    struct held_table hosts;
+    struct blob *hosts; /* a path table, or NULL */
     struct blob *trade; /* may be NULL */
     uint64_t master_guid;
     uint16_t sm_lid;
@@ -40,7 +39,7 @@ static const struct lid_trade *trade_of(const struct job *job)
 /* The table has the keys that a port holds while it is not the master's. */
 static bool is_limited_as_standby(const struct job *job)
 {
-    const struct path_table *table = &job->hosts.table;
+    const struct path_table *table = table_of(job->hosts);
     const struct path_port *own = path_port_by_guid(table, mad_port_guid(job->pointer.port));
     for (uint32_t i = 0; own && i < own->keys.count; i++)
         if (table->keys[own->keys.first + i].pkey == DEFAULT_PKEY)
@@ -55,15 +54,15 @@ static void steer_to_us(struct job *job)
         set_own_membership(&job->pointer, true, &keys);
     if (!keys.silent &&
         (!trade_of(job) || move_sm_lid(&job->pointer, trade_of(job), job->member, &job->moved)))
-        point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, job->reregister, &job->ports);
+        point_hosts(&job->pointer, table_of(job->hosts), job->sm_lid, job->reregister, &job->ports);
 }
 
 static void steer_back(struct job *job)
 {
     job->sm_lid = read_lid(&job->pointer, job->master_guid);
-    if (!job->sm_lid || !job->hosts.blob)
+    if (!job->sm_lid || !job->hosts)
         return;
-    point_hosts(&job->pointer, &job->hosts.table, job->sm_lid, true, &job->ports);
+    point_hosts(&job->pointer, table_of(job->hosts), job->sm_lid, true, &job->ports);
     if (is_limited_as_standby(job))
         set_own_membership(&job->pointer, false, &(struct amended){0});
 }
@@ -82,12 +81,13 @@ static void reregister_for_master(struct job *job)
 
 static bool is_for_us(const struct job *job)
 {
-    return job->member == job->paths->pointing.steering.self;
+    return job->member == job->run.node->self;
 }
 
 static void run_job(void *context)
 {
     struct job *job = context;
+    job->pointer = (struct pointer){job->run.in.port, &job->permit, job->run.in.map};
     if (job->kind == STEER_TO_US)
         steer_to_us(job);
     else if (job->kind == STEER_BACK)
@@ -100,7 +100,7 @@ static void run_job(void *context)
 
 static void journal_job(const struct job *job, bool whole)
 {
-    const struct node *node = job->paths->node;
+    const struct node *node = job->run.node;
     const struct amended *ports = &job->ports, *routes = &job->moved.routes;
     const char *why = job->kind == STEER_BACK ? ", since our takeover came to nothing" : "";
     struct short_text took = text_duration(MAX(ports->last_at - job->started, 1));
@@ -132,11 +132,11 @@ static void note_hosts_reach(struct pointing *pointing, const struct job *job)
 
 static void job_done(void *context)
 {
-    AUTO_FREE struct job *job = context;
-    struct pointing *pointing = &job->paths->pointing;
-    struct node *node = job->paths->node;
+    struct job *job = context;
+    struct pointing *pointing = &((struct paths *)job->run.owner)->pointing;
+    const struct node *node = job->run.node;
     bool whole = !job->permit.revoked && job->sm_lid;
-    pointing->job = NULL;
+
     steering_ended(&pointing->steering, whole);
     journal_job(job, whole);
     if (job->kind == STEER_REREGISTER && whole) {
@@ -145,9 +145,9 @@ static void job_done(void *context)
     } else if (job->kind != STEER_REREGISTER && whole) {
         note_hosts_reach(pointing, job);
     }
-    held_table_set(&job->hosts, NULL);
+    blob_unref(job->hosts);
     blob_unref(job->trade);
-    map_unref(job->map);
+
     node_nudge(node);
 }
 
@@ -177,40 +177,37 @@ static void prepare_to_us(struct paths *paths, struct job *job)
     if (!job->trade)
         return;
     job->sm_lid = trade_of(job)->sm_lid;
-    trust_trade(paths, trade_of(job));
+    table_trade(paths, trade_of(job));
     arming_step(paths);
     paths->pointing.hosts_lid = 0; /* our own port has it long before the switches lead there */
 }
 
 static void start_job(struct paths *paths, enum steer kind)
 {
-    struct node *node = paths->node;
+    const struct node *node = paths->node;
     int member = paths->pointing.steering.member;
-    struct job *job = paths->pointing.job = xcalloc(1, sizeof *job);
-    *job = (struct job){paths,
-                        kind,
-                        member,
-                        .map = map_ref(node->map),
-                        .pointer = {node->port, &job->permit, node->map},
-                        .master_guid = node->config->members.items[member].port_guid,
-                        .sm_lid = node->own->lid,
-                        .sm_sl = node->own->sm_sl,
-                        .started = clock_ms()};
+    struct job *job = &(struct job){.kind = kind,
+                                    member,
+                                    .master_guid = node->config->members.items[member].port_guid,
+                                    .sm_lid = node->own->lid,
+                                    .sm_sl = node->own->sm_sl,
+                                    .started = clock_ms()};
     if (kind == STEER_TO_US)
         prepare_to_us(paths, job);
     else if (kind == STEER_REREGISTER)
         bridge_take_debt(node->config->run_dir);
     job->reregister |= kind == STEER_BACK;
-    held_table_set(&job->hosts, paths->trust.held.blob ?: replica_blob(paths->replica));
+    job->hosts = blob_ref(paths->held ?: replica_blob(paths->replica));
     permit_renew(&job->permit);
-    loop_offload(node->loop, run_job, job_done, job);
+    RUN(paths, pointing.runner, run_job, job_done, *job);
 }
 
 /* Once OpenSM routes, it has set every port itself. Only with a trade is there more to do then,
  * since it may leave the switches to its next sweep. */
 static bool is_too_late(const struct node *node)
 {
-    return node->is->reigning && node->routed_at >= node->is->master_since && !node->carried.trade;
+    return node->state->reigning && node->routed_at >= node->state->master_since &&
+           !node->carried.trade;
 }
 
 /* The switches have routes to our LID only if the table has it. */
@@ -220,7 +217,7 @@ static bool is_ready(const struct paths *paths)
     if (!paths->bridge.armed || !node->own->active || is_too_late(node))
         return false;
     const struct path_port *own =
-        path_port_by_guid(&paths->trust.held.table, mad_port_guid(node->port));
+        path_port_by_guid(table_of(paths->held), mad_port_guid(node->port));
     return own && (node->carried.trade || own->lid == node->own->lid);
 }
 
@@ -228,8 +225,8 @@ static bool is_ready(const struct paths *paths)
 static void tend_permit(struct paths *paths)
 {
     const struct node *node = paths->node;
-    struct job *job = paths->pointing.job;
-    if (node->stopping || !steering_permits(&paths->pointing.steering, node->is) ||
+    struct job *job = runner_job(&paths->pointing.runner);
+    if (node->stopping || !steering_permits(&paths->pointing.steering, node->state) ||
         (job->kind == STEER_TO_US && is_too_late(node)))
         job->permit.revoked = true;
     else if (job->kind == STEER_REREGISTER && is_for_us(job) && sa_keeps_waiting(node))
@@ -241,18 +238,18 @@ static void tend_permit(struct paths *paths)
 static void follow_hosts(struct paths *paths)
 {
     const struct node *node = paths->node;
-    const struct outlook *is = node->is;
+    const struct cluster_state *state = node->state;
     struct pointing *pointing = &paths->pointing;
-    if (is->reigning && !is->subnet_up && !is->adopted && !arming_answers_joins(paths))
+    if (state->reigning && !state->subnet_up && !state->adopted && !arming_answers_joins(paths))
         pointing->hosts_lid = 0; /* OpenSM will have them drop their groups */
-    else if (is->subnet_up && !pointing->steering.unsettled)
+    else if (state->subnet_up && !pointing->steering.unsettled)
         pointing->hosts_lid = node->own->sm_lid;
 }
 
 static void hear_of_debts(struct paths *paths)
 {
     const struct node *node = paths->node;
-    if (node->is->subnet_up && node_heartbeat(node, node->is->master))
+    if (node->state->subnet_up && node_heartbeat(node, node->state->master))
         paths->pointing.owed_by_peer = false;
     EACH_PEER(i, node)
         if (node_heartbeat(node, i))
@@ -262,9 +259,9 @@ static void hear_of_debts(struct paths *paths)
 static bool is_ours_to_pay(const struct paths *paths)
 {
     const struct node *node = paths->node;
-    if (node->is->reigning)
-        return paths->pointing.owed && node->map->started > node->is->master_since;
-    return paths->pointing.owed_by_peer && !node_heartbeat(node, node->is->master);
+    if (node->state->reigning)
+        return paths->pointing.owed && node->map->started > node->state->master_since;
+    return paths->pointing.owed_by_peer && !node_heartbeat(node, node->state->master);
 }
 
 static void step(struct paths *paths)
@@ -272,7 +269,7 @@ static void step(struct paths *paths)
     const struct node *node = paths->node;
     struct pointing *pointing = &paths->pointing;
     const struct own_port *own = node->own;
-    if (pointing->job)
+    if (runner_is_busy(&pointing->runner))
         tend_permit(paths);
     hear_of_debts(paths);
     if (!node->map || node->stopping)
@@ -282,7 +279,7 @@ static void step(struct paths *paths)
                                    .astray = paths_enabled(node) && own->active &&
                                              own->sm_lid == own->lid,
                                    .owed = is_ours_to_pay(paths)};
-    enum steer job = steering_step(&pointing->steering, node->is, &facts);
+    enum steer job = steering_step(&pointing->steering, node->state, &facts);
     record_unsettled(paths);
     if (job)
         start_job(paths, job);
@@ -302,8 +299,8 @@ void pointing_event(struct paths *paths, enum node_event event)
     const struct node *node = paths->node;
     if (event == NODE_STARTED)
         recall_unsettled(paths);
-    if (event == NODE_SECOND || event == NODE_MAPPED || !node->is->subnet_up)
-        paths->pointing.owed = node->is->reigning && bridge_is_in_debt(node->config->run_dir);
+    if (event == NODE_SECOND || event == NODE_MAPPED || !node->state->subnet_up)
+        paths->pointing.owed = node->state->reigning && bridge_is_in_debt(node->config->run_dir);
     if (event == NODE_STEPPED || event == NODE_STOPPING)
         step(paths);
 }

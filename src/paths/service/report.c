@@ -24,7 +24,7 @@ static void add_problem(const struct paths *paths, json_t *status)
 
 static void name_members_without(const struct node *node, json_t *status)
 {
-    for (int i = 0; i < (int)node->config->members.count; i++)
+    EACH_NODE(i, node)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->lacks_bridge)
             status_problem(status, SEVERITY_WARNING, "give opensm.path_bridge one value everywhere",
                            "%s runs without the path bridge, so a failover to it makes hosts wait",
@@ -35,10 +35,10 @@ void paths_status(void *state, json_t *status)
 {
     const struct paths *paths = state;
     const struct arming *bridge = &paths->bridge;
-    const struct held_table *held = &paths->trust.held;
+    const struct blob *held = paths->held;
     bool enabled = paths_enabled(paths->node);
-    size_t ports = held->blob ? held->table.header->port_count : 0,
-           sure = held->blob ? path_table_sure_ports(&held->table) : 0;
+    size_t ports = held ? table_of(held)->header->port_count : 0,
+           sure = held ? path_table_sure_ports(table_of(held)) : 0;
     const char *why = enabled                                   ? bridge->obstacle.text
                       : paths->node->config->opensm.path_bridge ? "this member only observes"
                                                                 : "opensm.path_bridge is off";
@@ -47,7 +47,7 @@ void paths_status(void *state, json_t *status)
                                   bridge->armed, "reason", json_text(bridge->armed ? NULL : why),
                                   "ports", (json_int_t)sure, "ports_left_out",
                                   (json_int_t)(ports - sure), "table_bytes",
-                                  (json_int_t)(held->blob ? held->blob->size : 0), "answered",
+                                  (json_int_t)(held ? held->size : 0), "answered",
                                   (json_int_t)bridge->report.answered, "unanswered",
                                   (json_int_t)bridge->report.unanswered, "joins_answered",
                                   (json_int_t)bridge->report.joins));

@@ -8,23 +8,22 @@ enum {
 };
 
 struct looking {
-    struct paths *paths;
+    struct run run;
     struct short_text user;
 };
 
 static void look(void *context)
 {
     struct looking *looking = context;
-    looking->user = port_find_user(looking->paths->node->port);
+    looking->user = port_find_user(looking->run.in.port);
 }
 
 static void looked(void *context)
 {
-    AUTO_FREE struct looking *looking = context;
-    struct sm_lid *sm_lid = &looking->paths->sm_lid;
+    const struct looking *looking = context;
+    struct sm_lid *sm_lid = &((struct paths *)looking->run.owner)->sm_lid;
     sm_lid->user = looking->user;
     sm_lid->looked_at = clock_ms();
-    sm_lid->looking = false;
 }
 
 void sm_lid_heartbeat(const struct paths *paths, struct heartbeat *heartbeat)
@@ -40,11 +39,11 @@ void sm_lid_heartbeat(const struct paths *paths, struct heartbeat *heartbeat)
 static bool members_allow(const struct paths *paths, struct error *why)
 {
     const struct node *node = paths->node;
-    for (int i = 0; i < (int)node->config->members.count; i++) {
-        const struct port_word *word = &paths->sm_lid.words[i];
-        if (*word->keeps_lid)
-            return FAIL(why, "on %s, %s", node_name(node, i), word->keeps_lid);
-        if (!word->told && (i == node->self || i == paths->sm_lid.holder))
+    EACH_NODE(i, node) {
+        const struct port_status *status = &paths->sm_lid.words[i];
+        if (*status->keeps_lid)
+            return FAIL(why, "on %s, %s", node_name(node, i), status->keeps_lid);
+        if (!status->told && (i == node->self || i == paths->sm_lid.holder))
             return FAIL(why, "%s has not told what else uses its port", node_name(node, i));
     }
     return true;
@@ -57,7 +56,7 @@ static bool may_move(const struct paths *paths, struct error *why)
         return false;
     if (node->carried.replay_obstacle)
         return FAIL(why, "routes are not replayed: %s", node->carried.replay_obstacle);
-    if (!paths_enabled(node) || !paths->trust.held.blob)
+    if (!paths_enabled(node) || !paths->held)
         return FAIL(why, "the path bridge is not armed");
     return !paths->bridge.waits_for_start ||
            FAIL(why, "this member's OpenSM has not been restarted with this release's path bridge");
@@ -66,29 +65,27 @@ static bool may_move(const struct paths *paths, struct error *why)
 /* A member that has fallen silent is taken at its last word. */
 void sm_lid_step(struct paths *paths)
 {
-    struct node *node = paths->node;
+    const struct node *node = paths->node;
     struct sm_lid *sm_lid = &paths->sm_lid;
-    for (int i = 0; i < (int)node->config->members.count; i++)
+    EACH_NODE(i, node)
         if (node_heartbeat(node, i))
             sm_lid->words[i] = node_heartbeat(node, i)->port;
-    if (node->is->master != NOBODY)
-        sm_lid->holder = node->is->master;
-    node->may_move_sm_lid = may_move(paths, &sm_lid->obstacle);
-    if (sm_lid->looking || node->config->opensm.move_sm_lid != TOGGLE_AUTO ||
+    if (node->state->master != NOBODY)
+        sm_lid->holder = node->state->master;
+    node->news->may_move_sm_lid = may_move(paths, &sm_lid->obstacle);
+    if (runner_is_busy(&sm_lid->runner) || node->config->opensm.move_sm_lid != TOGGLE_AUTO ||
         (sm_lid->looked_at && clock_ms() - sm_lid->looked_at < LOOK_EVERY_MS))
         return;
-    sm_lid->looking = true;
-    loop_offload(node->loop, look, looked,
-                 xmemdup(&(struct looking){paths}, sizeof(struct looking)));
+    RUN(paths, sm_lid.runner, look, looked, (struct looking){0});
 }
 
 void sm_lid_status(const struct paths *paths, json_t *status)
 {
     const struct node *node = paths->node;
-    const char *why = node->may_move_sm_lid ? NULL : paths->sm_lid.obstacle.text;
+    const char *why = node->news->may_move_sm_lid ? NULL : paths->sm_lid.obstacle.text;
     json_object_set_new(status, "sm_lid",
                         json_pack("{si sb so}", "lid", node->own->sm_lid, "moves",
-                                  node->may_move_sm_lid, "reason", json_text(why)));
+                                  node->news->may_move_sm_lid, "reason", json_text(why)));
     if (!paths_enabled(node) || node->config->members.count < 2)
         return;
     if (why)

@@ -5,45 +5,35 @@
 #include "smwarden/paths/build.h"
 #include "smwarden/paths/check.h"
 #include "smwarden/paths/point.h"
-#include "smwarden/paths/service.h"
 #include "smwarden/paths/steering.h"
-
-/* A blob that has been opened. Zeroed, it is none. */
-struct held_table {
-    struct blob *blob;
-    struct path_table table;
-};
+#include "smwarden/paths/trust.h"
+#include "smwarden/supervisor/runner.h"
 
 struct paths {
-    struct node *node;
+    const struct node *node;
     struct replica *replica;
     struct path_settings settings;
     int64_t settings_changed_at;
 
     struct leading {
-        struct round *round;        /* under way */
-        bool read_back;             /* the replica `tables` is what OpenSM has routed */
-        bool must_build;            /* from those */
-        struct held_table unproven; /* the latest made, until it has agreed in full */
+        struct runner runner;
+        bool read_back;        /* the replica `tables` is what OpenSM has routed */
+        bool must_build;       /* from those */
+        struct blob *unproven; /* the latest made, until it has agreed in full */
         struct path_question refused;
         int refusals; /* in a row */
-        int64_t next_round_at;
+        int64_t next_check_at;
         uint64_t agreed, differed;
     } leader;
 
-    struct trust {
-        struct held_table held; /* has agreed with OpenSM, here or on the leader */
-        struct error doubt;     /* why none is held; empty before the first is made */
-        bool disproved;         /* the doubt is that OpenSM answered otherwise */
-        int64_t agreed_at;      /* the latest check, or word of the leader, that it is right */
-        int64_t current_at;     /* or that there has been no SA to ask since */
-    } trust;
+    struct trust trust;
+    struct blob *held; /* the table that it trusts, or NULL */
 
     struct arming {
         bool armed;
         struct error obstacle; /* why not */
         bool needs_operator;   /* it will not pass by itself */
-        bool waits_for_start;  /* OpenSM runs without it, or with one that answers no join */
+        bool waits_for_start;  /* OpenSM runs without it, or with one of another format */
         struct error missing_library, journalled;
         struct bridge_lease lease; /* as last written */
         int64_t renewed_at, unarmed_since;
@@ -53,8 +43,8 @@ struct paths {
 
     struct pointing {
         struct steering steering;
-        struct job *job; /* under way */
-        bool recorded;   /* in run_dir: that steering is unsettled */
+        struct runner runner;
+        bool recorded; /* in run_dir: that steering is unsettled */
         bool owed;
         bool owed_by_peer;    /* by its last word, and no master has settled that since */
         uint16_t hosts_lid;   /* at which Linux hosts ask; zero while they get no answer there */
@@ -62,15 +52,15 @@ struct paths {
     } pointing;
 
     struct sm_lid {
-        bool looking;
+        struct runner runner;
         int64_t looked_at;
         struct short_text user; /* of our port */
-        struct port_word words[MAX_MEMBERS];
+        struct port_status words[MAX_MEMBERS];
         int holder; /* the latest master */
         struct error obstacle;
     } sm_lid;
 
-    struct witness *witness; /* NULL unless the option is on */
+    struct probe *probe; /* NULL unless the option is on */
 };
 
 static inline bool paths_enabled(const struct node *node)
@@ -78,8 +68,14 @@ static inline bool paths_enabled(const struct node *node)
     return node->config->opensm.path_bridge && node->config->mode != CONFIG_OBSERVE;
 }
 
-/* Takes a reference. Fails, and leaves `held` empty, for NULL or a blob that is no table. */
-bool held_table_set(struct held_table *held, struct blob *blob);
+static inline const struct path_table *table_of(const struct blob *blob)
+{
+    return blob_value(blob);
+}
+
+bool table_decode(struct blob *blob, struct error *error);
+/* Takes the contents of `bytes`. NULL if they are no table. */
+struct blob *table_new(struct buf *bytes);
 
 void leader_event(struct paths *paths, enum node_event event);
 /* Whether the leader has had no chance to check its table. */
@@ -88,20 +84,19 @@ bool leader_is_kept_waiting(const struct paths *paths);
 bool sa_keeps_waiting(const struct node *node);
 
 /* Takes up the table on which the supervisor before us had armed the bridge, if it was just now. */
-void trust_recall(struct paths *paths);
-void trust_step(struct paths *paths);
-void trust_agree(struct paths *paths, struct blob *table);
-void trust_doubt(struct paths *paths, const char *why, bool disproved);
+void table_recall(struct paths *paths);
+void table_step(struct paths *paths);
+void table_agree(struct paths *paths, struct blob *table);
+void table_doubt(struct paths *paths, const char *why, bool disproved);
 /* Renumbers the members in the table that is held. */
-void trust_trade(struct paths *paths, const struct lid_trade *trade);
-void trust_heartbeat(const struct paths *paths, struct heartbeat *heartbeat);
+void table_trade(struct paths *paths, const struct lid_trade *trade);
 
 void arming_step(struct paths *paths);
 /* Whether a host that registers again in this takeover gets its groups back from the bridge. */
 bool arming_answers_joins(const struct paths *paths);
 void pointing_event(struct paths *paths, enum node_event event);
-/* Keeps node->bridged. */
-void witness_step(struct paths *paths);
+/* Keeps node->news->bridged. */
+void probe_step(struct paths *paths);
 
 void sm_lid_step(struct paths *paths);
 void sm_lid_heartbeat(const struct paths *paths, struct heartbeat *heartbeat);

@@ -42,7 +42,7 @@ int64_t qos_clock_minute(const struct qos_service *service)
 void qos_clock_follow(struct qos_service *service)
 {
     const struct node *node = service->node;
-    const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     int64_t minute = leader ? leader->qos.minute : 0;
     if (minute <= 0 || minute > UINT32_MAX)
         return;

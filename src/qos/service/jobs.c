@@ -7,24 +7,24 @@ enum {
 
 /* A change that is made, and whose answer is waiting. */
 struct qos_write {
-    struct qos_call *call;
-    json_t *reply;
+    struct request *request;
+    json_t *body;
     int waits;
     bool superseded;
 };
 
 static void end_wait(struct qos_write *write, const char *key, json_t *value)
 {
-    json_object_set_new(write->reply, key, value);
+    json_object_set_new(write->body, key, value);
     if (--write->waits)
         return;
     if (write->superseded)
-        qos_refuse(write->call, 503,
-                   "the leader or its jobs changed before this was safe, so it may not last; try "
-                   "again");
+        refuse(write->request, 503,
+               "the leader or its jobs changed before this was safe, so it may not last; try "
+               "again");
     else
-        qos_reply(write->call, 200, json_incref(write->reply));
-    json_decref(write->reply);
+        reply_json(write->request, json_incref(write->body));
+    json_decref(write->body);
     free(write);
 }
 
@@ -32,7 +32,7 @@ static void on_ended(struct write_outcome outcome, void *context)
 {
     struct qos_write *write = context;
     write->superseded = outcome.end == WRITE_SUPERSEDED;
-    json_object_set_new(write->reply, "saved", json_boolean(outcome.saved));
+    json_object_set_new(write->body, "saved", json_boolean(outcome.saved));
     end_wait(write, "replicated", json_boolean(outcome.replicated));
 }
 
@@ -41,13 +41,14 @@ static void on_delivered(const char *behind, void *write)
     end_wait(write, "hosts_behind", json_text(behind));
 }
 
-void qos_acknowledge(struct qos_call *call, json_t *reply, const char *hosts)
+void qos_acknowledge(struct request *request, json_t *body, const char *hosts)
 {
+    struct qos_service *service = node_state_of(request->node, &qos_service);
     struct qos_write *write = xcalloc(1, sizeof *write);
-    *write = (struct qos_write){call, reply, hosts ? 2 : 1};
+    *write = (struct qos_write){request, body, hosts ? 2 : 1};
     if (hosts)
-        publisher_await(call->service->publisher, hosts, HOSTS_WAIT_MS, on_delivered, write);
-    job_store_await(&call->service->jobs, on_ended, write);
+        publisher_await(service->publisher, hosts, HOSTS_WAIT_MS, on_delivered, write);
+    job_store_await(&service->jobs, on_ended, write);
 }
 
 static json_t *describe_class(const struct qos_service *service, size_t index)
@@ -64,16 +65,17 @@ static json_t *describe(json_t *record, json_t *class)
     return object;
 }
 
-static void acknowledge_job(struct qos_call *call, const char *id)
+static void acknowledge_job(const struct qos_service *service, struct request *request,
+                            const char *id)
 {
-    const struct job *job = job_table_find(&call->service->jobs.table, id);
-    const char *obstacle = qos_obstacle(call->service);
-    json_auto_t *class = describe_class(call->service, job->class);
-    json_t *reply = describe(job->record, class);
-    json_object_set_new(reply, "recoloring", json_boolean(!obstacle));
+    const struct job *job = job_table_find(&service->jobs.table, id);
+    const char *obstacle = qos_obstacle(service);
+    json_auto_t *class = describe_class(service, job->class);
+    json_t *body = describe(job->record, class);
+    json_object_set_new(body, "recoloring", json_boolean(!obstacle));
     if (obstacle)
-        json_object_set_new(reply, "reason", json_text(obstacle));
-    qos_acknowledge(call, reply, job->hosts);
+        json_object_set_new(body, "reason", json_text(obstacle));
+    qos_acknowledge(request, body, job->hosts);
 }
 
 unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
@@ -87,67 +89,82 @@ unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **
     return job_table_put(&service->jobs.table, job, error) ? 200 : 409;
 }
 
-void qos_add(struct qos_call *call)
+static void post_job(void *service, struct request *request)
 {
     AUTO_FREE char *id = NULL;
     struct error error;
-    unsigned status = qos_jobs_put(call->service, call->arguments, &id, &error);
-    if (status == 200)
-        acknowledge_job(call, id);
-    else
-        qos_refuse(call, status, "%s", error.text);
-}
-
-void qos_remove(struct qos_call *call)
-{
-    const char *id = json_get_text(call->arguments, "id");
-    struct error error;
-    if (!job_id_check(id, &error)) {
-        qos_refuse(call, 400, "%s", error.text);
+    if (text_equal(request->path, "/v1/jobs") && json_object_get(request->body, "class")) {
+        refuse(
+            request, 403,
+            "rules choose the class here; an administrator can POST the job to /v1/qos/overrides");
         return;
     }
-    bool removed = job_table_remove(&call->service->jobs.table, id, qos_clock_now(call->service));
-    qos_acknowledge(call, json_pack("{ss sb}", "id", id, "removed", removed), NULL);
+    if (!qos_admit_job(service, request))
+        return;
+    unsigned status = qos_jobs_put(service, request->body, &id, &error);
+    if (status == 200)
+        acknowledge_job(service, request, id);
+    else
+        refuse(request, status, "%s", error.text);
 }
 
-void qos_override(struct qos_call *call)
+static void delete_job(void *state, struct request *request)
 {
-    struct qos_service *service = call->service;
-    const char *id = json_get_text(call->arguments, "id");
-    const char *class = json_get_text(call->arguments, "class");
+    struct qos_service *service = state;
+    const char *id = request_subject(request);
+    struct error error;
+    if (!job_id_check(id, &error))
+        refuse(request, 400, "%s", error.text);
+    else if (qos_admit_job(service, request))
+        qos_acknowledge(
+            request,
+            json_pack("{ss sb}", "id", id, "removed",
+                      job_table_remove(&service->jobs.table, id, qos_clock_now(service))),
+            NULL);
+}
+
+static void put_override(void *state, struct request *request)
+{
+    struct qos_service *service = state;
+    const char *id = request_subject(request), *class = json_get_text(request->body, "class");
     struct error error = {"\"class\" must name a class, or be \"auto\""};
+    if (!qos_admit_job(service, request))
+        return;
     if (!*class ||
         !job_table_override(&service->jobs.table, id, text_equal(class, "auto") ? "" : class,
                             qos_clock_now(service), &error)) {
-        qos_refuse(call, job_table_find(&service->jobs.table, id) ? 400 : 404, "%s", error.text);
+        refuse(request, job_table_find(&service->jobs.table, id) ? 400 : 404, "%s", error.text);
         return;
     }
     journal_add(service->node->journal, LOG_INFO, "qos", NULL,
                 "an operator set the class of job %s to %s", id, class);
-    acknowledge_job(call, id);
+    acknowledge_job(service, request, id);
 }
 
 /* Each job's record is followed by its class. */
-static json_t *build_list(const json_t *pairs)
+static void write_list(struct request *request, const struct run *run, json_t *pairs)
 {
     json_t *jobs = json_array();
     for (size_t i = 0; i < json_array_size(pairs); i += 2)
         json_array_append_new(jobs,
                               describe(json_array_get(pairs, i), json_array_get(pairs, i + 1)));
-    return json_pack("{so}", "jobs", jobs);
+    reply_json(request, json_pack("{so}", "jobs", jobs));
 }
 
-void qos_list_jobs(struct qos_call *call)
+static void get_jobs(void *state, struct request *request)
 {
+    const struct qos_service *service = state;
+    if (!qos_admit(service, request))
+        return;
     json_auto_t *classes = json_array();
     json_t *pairs = json_array();
-    for (size_t i = 0; i < call->service->plan.classes.count; i++)
-        json_array_append_new(classes, describe_class(call->service, i));
-    LIST_EACH(job, &call->service->jobs.table) {
+    for (size_t i = 0; i < service->plan.classes.count; i++)
+        json_array_append_new(classes, describe_class(service, i));
+    LIST_EACH(job, &service->jobs.table) {
         json_array_append(pairs, (*job)->record);
         json_array_append(pairs, json_array_get(classes, (*job)->class));
     }
-    qos_reply_large(call, build_list, pairs);
+    request_defer(request, write_list, pairs);
 }
 
 void qos_jobs_expire(struct qos_service *service)
@@ -157,3 +174,16 @@ void qos_jobs_expire(struct qos_service *service)
         journal_add(service->node->journal, LOG_INFO, "qos", NULL,
                     "jobs that expired with no end reported: %zu", count);
 }
+
+ROUTES(&qos_service,
+       {"GET", "/v1/jobs", ACCESS_OPEN, get_jobs, "The jobs and their classes.", BULK_MS},
+       {"POST", "/v1/jobs", ACCESS_JOBS, post_job,
+        "Report a job: {id, hosts, gpus, kind, partition, qos, account, namespace, queue, source, "
+        "ttl_seconds}.",
+        QUICK_MS},
+       {"DELETE", "/v1/jobs/", ACCESS_JOBS, delete_job, "Report the end of the job with this ID.",
+        QUICK_MS, .raw_body = true},
+       {"POST", "/v1/qos/overrides", ACCESS_ADMIN, post_job,
+        "Report a job, with a {class} that overrides the rules.", QUICK_MS},
+       {"PUT", "/v1/qos/overrides/", ACCESS_ADMIN, put_override,
+        "Set the class of the job with this ID: {class}, which may be \"auto\".", QUICK_MS});

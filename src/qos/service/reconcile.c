@@ -9,7 +9,8 @@ enum {
 };
 
 struct reconciling {
-    struct qos_call *call;
+    struct qos_service *service;
+    struct request *request;
     struct timer *timer;
     const char *source;
     json_t *reports, *running, *refusals;
@@ -22,12 +23,12 @@ struct reconciling {
 /* One bad job does not keep the others out. */
 static void take_report(struct reconciling *reconciling, json_t *report)
 {
-    struct qos_call *call = reconciling->call;
+
     AUTO_FREE char *id = NULL;
     struct error error;
-    json_object_set(report, "source", json_object_get(call->arguments, "source"));
+    json_object_set(report, "source", json_object_get(reconciling->request->body, "source"));
     json_object_del(report, "class"); /* not the job token's to give */
-    bool taken = qos_jobs_put(call->service, report, &id, &error) == 200;
+    bool taken = qos_jobs_put(reconciling->service, report, &id, &error) == 200;
     const char *name = id ?: json_get_text(report, "id");
     json_object_set_new(reconciling->running, name, json_true());
     if (!taken && reconciling->refused++ < REFUSALS_LISTED)
@@ -37,11 +38,11 @@ static void take_report(struct reconciling *reconciling, json_t *report)
 
 static void conclude(struct reconciling *reconciling)
 {
-    struct qos_service *service = reconciling->call->service;
+    struct qos_service *service = reconciling->service;
     size_t removed =
         job_table_prune(&service->jobs.table, reconciling->source, reconciling->running,
                         qos_clock_now(service), clock_ms() - reconciling->spare_after);
-    qos_acknowledge(reconciling->call,
+    qos_acknowledge(reconciling->request,
                     json_pack("{si si si sO}", "running",
                               (int)reconciling->next - reconciling->refused, "removed",
                               (int)removed, "refused", reconciling->refused, "refusals",
@@ -52,7 +53,7 @@ static void conclude(struct reconciling *reconciling)
 static void take_slice(void *context)
 {
     struct reconciling *reconciling = context;
-    struct qos_service *service = reconciling->call->service;
+    struct qos_service *service = reconciling->service;
     bool possible = qos_may_write(service) && service->jobs.loads == reconciling->loads;
     int64_t deadline = clock_ms() + SLICE_MS;
     while (possible && reconciling->next < json_array_size(reconciling->reports)) {
@@ -65,7 +66,7 @@ static void take_slice(void *context)
     if (possible)
         conclude(reconciling);
     else
-        qos_refuse(reconciling->call, 503, "the leader changed meanwhile; try again");
+        refuse(reconciling->request, 503, "the leader changed meanwhile; try again");
     service->reconciling--;
     timer_free(reconciling->timer);
     json_decref(reconciling->running);
@@ -73,12 +74,13 @@ static void take_slice(void *context)
     free(reconciling);
 }
 
-static void begin(struct qos_call *call, const char *source, json_t *reports, int grace_seconds)
+static void begin(struct qos_service *service, struct request *request, const char *source,
+                  json_t *reports, int grace_seconds)
 {
-    struct qos_service *service = call->service;
     struct reconciling *reconciling = xcalloc(1, sizeof *reconciling);
     *reconciling =
-        (struct reconciling){.call = call,
+        (struct reconciling){.service = service,
+                             .request = request,
                              .timer = timer_new(service->node->loop, take_slice, reconciling),
                              .source = source,
                              .reports = reports,
@@ -90,24 +92,31 @@ static void begin(struct qos_call *call, const char *source, json_t *reports, in
     timer_start(reconciling->timer, 0);
 }
 
-void qos_reconcile(struct qos_call *call)
+static void put_jobs(void *state, struct request *request)
 {
+    struct qos_service *service = state;
     const char *source;
     json_t *jobs;
     int grace = USUAL_GRACE_SECONDS;
-    if (json_unpack(call->arguments, "{ss so s?i !}", "source", &source, "jobs", &jobs,
+    if (!qos_admit_job(service, request))
+        return;
+    if (json_unpack(request->body, "{ss so s?i !}", "source", &source, "jobs", &jobs,
                     "grace_seconds", &grace) != 0 ||
         !text_is_name(source, JOB_TRAIT_LONGEST) || !json_is_array(jobs) || grace < 0 ||
         json_array_size(jobs) > 10 * (size_t)JOB_LIMIT)
-        qos_refuse(call, 400,
-                   "expected {\"source\": NAME, \"jobs\": [at most %d jobs]}, and "
-                   "perhaps \"grace_seconds\"",
-                   10 * JOB_LIMIT);
+        refuse(request, 400,
+               "expected {\"source\": NAME, \"jobs\": [at most %d jobs]}, and "
+               "perhaps \"grace_seconds\"",
+               10 * JOB_LIMIT);
     else if (job_reports_count_hosts(jobs) > JOB_TABLE_HOST_LIMIT)
-        qos_refuse(call, 400, "the jobs name more than the limit of %d hosts",
-                   JOB_TABLE_HOST_LIMIT);
-    else if (call->service->reconciling == AT_ONCE)
-        qos_refuse(call, 503, "%d lists of jobs are being taken already; try again", AT_ONCE);
+        refuse(request, 400, "the jobs name more than the limit of %d hosts", JOB_TABLE_HOST_LIMIT);
+    else if (service->reconciling == AT_ONCE)
+        refuse(request, 503, "%d lists of jobs are being taken already; try again", AT_ONCE);
     else
-        begin(call, source, jobs, grace);
+        begin(service, request, source, jobs, grace);
 }
+
+ROUTES(&qos_service,
+       {"PUT", "/v1/jobs", ACCESS_JOBS, put_jobs,
+        "Report all of a scheduler's jobs, and drop its others: {source, jobs, grace_seconds}.",
+        BULK_MS});

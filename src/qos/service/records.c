@@ -8,10 +8,12 @@ enum {
     SLICE_MS = 3
 };
 
-struct journal *qos_job_records(const struct qos_service *service)
+static void post_search(void *service, struct request *request)
 {
-    return service->records;
+    reply_with_search(request, ((struct qos_service *)service)->records);
 }
+
+ROUTES(&qos_service, {"POST", JOB_RECORDS_PATH, ACCESS_MEMBER, post_search});
 
 static json_t *describe_rule(const struct qos_policy *policy, const struct job *job)
 {

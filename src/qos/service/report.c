@@ -64,7 +64,7 @@ static void add_leaders_part(const struct qos_service *service, json_t *object)
     json_object_update_new(object,
                            json_pack("{ss sI si sO? so}", "leader",
                                      node_name(service->node, service->node->self), "epoch",
-                                     (json_int_t)service->node->is->epoch, "jobs",
+                                     (json_int_t)service->node->state->epoch, "jobs",
                                      (int)service->jobs.table.count, "verification",
                                      service->verification, "hosts", describe_hosts(service)));
 }
@@ -81,13 +81,20 @@ static void add_rules(const struct qos_service *service, json_t *object)
                                      qos_rules_to_json(&service->policy), "overrides", overrides));
 }
 
-void qos_show(struct qos_call *call)
+static void get_qos(void *service, struct request *request)
 {
-    json_t *show = describe(call->service);
-    add_rules(call->service, show);
-    add_leaders_part(call->service, show);
-    qos_reply(call, 200, show);
+    if (!qos_admit(service, request))
+        return;
+    json_t *show = describe(service);
+    add_rules(service, show);
+    add_leaders_part(service, show);
+    reply_json(request, show);
 }
+
+ROUTES(&qos_service, {"GET", "/v1/qos", ACCESS_OPEN, get_qos,
+                      "Whether jobs are recolored and by which rules, the last verification, and "
+                      "the hosts that are behind.",
+                      QUICK_MS});
 
 static void report_leaders_problems(const struct qos_service *service, const json_t *qos,
                                     json_t *status)
@@ -140,7 +147,7 @@ void qos_status(void *context, json_t *status)
     if (service->plan.state == PLAN_REFUSED)
         status_problem(status, SEVERITY_WARNING, "run: smwarden qos plan",
                        "QoS is configured but refused: %s", service->plan.reason.text);
-    const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     const char *summary = service->leading ? service->summary : leader ? leader->qos.summary : "";
     status_line(status, "QoS", "%s", *summary ? summary : "no leader");
 }

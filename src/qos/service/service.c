@@ -41,11 +41,34 @@ bool qos_may_write(const struct qos_service *service)
            !replica_is_behind(service->jobs.replica) && !replica_is_behind(service->fit_replica);
 }
 
+bool qos_admit(const struct qos_service *service, struct request *request)
+{
+    if (qos_may_write(service))
+        return true;
+    if (service->leading)
+        refuse(request, 503, "the leader, %s, is still fetching the QoS state; try again",
+               node_name(service->node, service->node->self));
+    else
+        refuse(request, 503, "the subnet has no leader just now; try again");
+    return false;
+}
+
+bool qos_admit_job(const struct qos_service *service, struct request *request)
+{
+    if (!qos_admit(service, request))
+        return false;
+    if (!service->publisher)
+        refuse(request, 409, "QoS is off: %s has no qos.classes or qos.rules",
+               node_name(service->node, service->node->self));
+    return service->publisher;
+}
+
 static void tell_hosts(struct qos_service *service)
 {
     const struct config *config = service->node->config;
     const char *obstacle = qos_obstacle(service);
-    AUTO_DOCUMENT struct qos_document terms = {.version.epoch = (int64_t)service->node->is->epoch,
+    AUTO_DOCUMENT struct qos_document terms = {.version.epoch =
+                                                   (int64_t)service->node->state->epoch,
                                                .recolor = !obstacle,
                                                .sl_mask = service->plan.sl_mask,
                                                .classes = service->plan.classes,
@@ -101,7 +124,7 @@ static void replan(struct qos_service *service)
 void qos_share_fit(struct qos_service *service)
 {
     if (qos_may_write(service))
-        replica_publish(service->fit_replica, service->node->is->epoch,
+        replica_publish(service->fit_replica, service->node->state->epoch,
                         blob_from_json(json_pack("{si so ss}", "format", 1, "fit",
                                                  qos_fit_to_json(&service->fit), "verified",
                                                  service->verified_colors.text)));
@@ -119,7 +142,7 @@ static void load_fit(void *context)
 
 static void note_engine(struct qos_service *service)
 {
-    struct node *node = service->node;
+    const struct node *node = service->node;
     struct qos_fit fit = service->fit;
     /* An OpenSM that awaits its restart says nothing of the engines now configured. */
     if (*node_engine(node) &&
@@ -145,12 +168,12 @@ static void note_engine(struct qos_service *service)
 
 static void on_outranked(int64_t epoch, void *context)
 {
-    struct node *node = ((struct qos_service *)context)->node;
-    if ((uint64_t)epoch <= MAX(node->is->epoch, node->epoch_seen))
+    const struct node *node = ((struct qos_service *)context)->node;
+    if ((uint64_t)epoch <= MAX(node->state->epoch, node->news->epoch_seen))
         return;
     journal_add(node->journal, LOG_WARNING, "qos", NULL,
                 "a host holds our document of epoch %" PRId64 "; going above it", epoch);
-    node->epoch_seen = epoch;
+    node->news->epoch_seen = epoch;
     node_nudge(node);
 }
 
@@ -164,7 +187,7 @@ static void stop_publishing(struct qos_service *service)
 static void start_publishing(void *context)
 {
     struct qos_service *service = context;
-    struct node *node = service->node;
+    const struct node *node = service->node;
     const struct qos_config *config = &node->config->qos;
     AUTO_HOSTLIST struct hostlist hosts = {0};
     qos_config_hosts(node->config, &hosts, NULL);
@@ -196,7 +219,7 @@ static void lead(struct qos_service *service)
 {
     bool already = service->leading;
     service->leading = true;
-    service->jobs.table.epoch = service->node->is->epoch;
+    service->jobs.table.epoch = service->node->state->epoch;
     if (already) {
         replan(service);
         return;
@@ -272,7 +295,7 @@ static void add_to_heartbeat(void *context, struct heartbeat *heartbeat)
     TEXT_COPY(heartbeat->qos.summary, service->leading ? service->summary : "");
 }
 
-static bool has_our_format(const struct blob *blob, struct error *error)
+static bool has_our_format(struct blob *blob, struct error *error)
 {
     json_auto_t *state = blob_json(blob);
     return json_get_int(state, "format") == 1 || FAIL(error, "QoS state of an unknown format");
@@ -283,10 +306,8 @@ static void offload(void *context, callback_fn *work, callback_fn *done, void *j
     loop_offload(((struct qos_service *)context)->node->loop, work, done, job);
 }
 
-struct qos_service *qos_start(struct node *node)
+static void *start(const struct node *node)
 {
-    static const struct node_hooks hooks = {on_event, add_options, add_to_heartbeat, qos_status,
-                                            qos_metrics};
     struct qos_service *service = xcalloc(1, sizeof *service);
     service->node = node;
     service->site = (struct qos_site){site_option, node};
@@ -294,7 +315,7 @@ struct qos_service *qos_start(struct node *node)
                                        .loaded = start_publishing,
                                        .context = service,
                                        .table.policy = &service->policy};
-    service->parsing = work_queue_new(node->loop);
+
     service->records = journal_open_records(node->loop, node->config->state_dir,
                                             node_name(node, node->self), "jobs");
     qos_clock_start(service);
@@ -302,10 +323,13 @@ struct qos_service *qos_start(struct node *node)
     service->fit_replica = replicas_add(
         node->replicas, &(struct replica_spec){"qos-fit", has_our_format, load_fit, service, NULL});
     service->jobs.replica =
-        replicas_add(node->replicas, &(struct replica_spec){"qos-jobs", has_our_format, take_jobs,
+        replicas_add(node->replicas, &(struct replica_spec){JOBS_REPLICA, has_our_format, take_jobs,
                                                             service, job_store_merge});
-    peers_provide(node->peers, QOS_PEER_METHOD, qos_serve_peer, service);
+
     load_fit(service);
-    node_attach(node, &hooks, service);
+
     return service;
 }
+
+const struct service qos_service = {start,      on_event,   add_options, add_to_heartbeat,
+                                    qos_status, qos_metrics};

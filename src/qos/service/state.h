@@ -3,26 +3,11 @@
 
 #include "store.h"
 
-#include "smwarden/base/queue.h"
 #include "smwarden/qos/plan.h"
 #include "smwarden/qos/publisher.h"
-#include "smwarden/qos/service.h"
+#include "smwarden/supervisor/request.h"
 
-#define QOS_PEER_METHOD "qos"
-
-/* One request, from a client or forwarded by a peer. */
-struct qos_call {
-    struct qos_service *service;
-    json_t *arguments;
-    struct http_request *request;
-    struct peer_call *peer_call;
-
-    /* The answer, while it is being made. */
-    unsigned status;
-    const char *type;
-    struct buf text;
-    json_t *(*build)(const json_t *arguments);
-};
+extern const struct service qos_service;
 
 /* One whose hosts' answers are still to be recorded. */
 struct unconfirmed_job {
@@ -31,9 +16,8 @@ struct unconfirmed_job {
 };
 
 struct qos_service {
-    struct node *node;
+    const struct node *node;
     bool leading;
-    struct work_queue *parsing;
 
     struct qos_policy policy;
     struct qos_site site;
@@ -54,11 +38,12 @@ struct qos_service {
     struct publisher *publisher;              /* NULL unless hosts have something to hear */
     LIST(struct unconfirmed_job) unconfirmed; /* oldest first */
 
-    bool surveying, passed;
+    struct runner surveyor;
+    bool passed;
     int64_t survey_at;
     unsigned failed_surveys; /* in a row */
     json_t *verification;    /* the latest, for the present plan; or NULL */
-    LIST(struct qos_call *) survey_calls;
+
     char summary[256];
 };
 
@@ -72,13 +57,14 @@ const char *qos_obstacle(const struct qos_service *service);
 /* Whether the leader has all that its peers have, so that it may write. */
 bool qos_may_write(const struct qos_service *service);
 
-/* calls.c. Each ends the call; qos_reply takes over `body`. */
-void qos_reply(struct qos_call *call, unsigned status, json_t *body);
-/* Answers 200 with what `build` makes of `material` on a thread. Takes over `material`. */
-void qos_reply_large(struct qos_call *call, json_t *(*build)(const json_t *material),
-                     json_t *material);
-void qos_refuse(struct qos_call *call, unsigned status, const char *format, ...) PRINTF_LIKE(3);
-peer_method_fn qos_serve_peer;
+/* The first is for routes that need a leader, and the second for those that also need QoS to be on.
+ * Each refuses the request if it fails. */
+bool qos_admit(const struct qos_service *service, struct request *request);
+bool qos_admit_job(const struct qos_service *service, struct request *request);
+enum {
+    QUICK_MS = 2500,
+    BULK_MS = 30000
+};
 
 /* clock.c */
 void qos_clock_start(struct qos_service *service);
@@ -93,12 +79,8 @@ void qos_clock_follow(struct qos_service *service);
 unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
                       struct error *error);
 /* Answers once a standby and our disk have the change, and `hosts`, if any, the document. */
-void qos_acknowledge(struct qos_call *call, json_t *reply, const char *hosts);
+void qos_acknowledge(struct request *request, json_t *reply, const char *hosts);
 void qos_jobs_expire(struct qos_service *service);
-void qos_add(struct qos_call *call);
-void qos_remove(struct qos_call *call);
-void qos_override(struct qos_call *call);
-void qos_list_jobs(struct qos_call *call);
 
 /* records.c */
 job_changed_fn qos_record_change; /* its context is the service */
@@ -106,18 +88,12 @@ job_changed_fn qos_record_change; /* its context is the service */
 void qos_record_reclassified(struct qos_service *service, const struct hostlist *classes);
 void qos_record_confirmations(struct qos_service *service);
 
-/* reconcile.c */
-void qos_reconcile(struct qos_call *call);
-
 /* verify.c */
 /* One that differs, or else one that was not read, or NULL. */
 const json_t *qos_first_bad_port(const json_t *verification);
 void qos_survey_if_due(struct qos_service *service);
-void qos_verify(struct qos_call *call);
-void qos_tell_plan(struct qos_call *call);
 
 /* report.c */
 void qos_summarize(struct qos_service *service);
-void qos_show(struct qos_call *call);
 void qos_status(void *service, json_t *status);
 void qos_metrics(void *service, struct metrics *metrics);

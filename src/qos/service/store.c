@@ -36,8 +36,7 @@ static void end_write(struct write_outcome outcome, void *context)
 struct blob *job_store_merge(const struct blob *ours, const struct blob *newer)
 {
     json_auto_t *our_copy = blob_json(ours), *newer_copy = blob_json(newer);
-    json_t *merged = job_copies_merge(our_copy, newer_copy);
-    return merged ? blob_from_json(merged) : NULL;
+    return blob_from_json(job_copies_merge(our_copy, newer_copy));
 }
 
 static void convert(void *context)

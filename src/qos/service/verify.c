@@ -7,22 +7,21 @@ enum {
     FIRST_RETRY_MS = 1000,
     LONGEST_RETRY_MS = 10 * 60 * 1000,
     SWEEPS_FOR_NEW_LANES = 3,
-    CALL_LIMIT = 16
+    MOST_WAITING = 16,
+    FABRIC_MS = 15 * 60 * 1000,
 };
 
 struct reading {
-    struct qos_service *service;
-    struct mad_port *port;
-    struct fabric_map *map; /* NULL to walk first */
-    bool all_pairs;
+    struct run run;
+    struct request *request; /* NULL if nobody asked */
+    bool for_plan, all_pairs;
     uint32_t options_tag;
-    struct qos_call *call; /* NULL if nobody asked */
     struct qos_survey survey;
 };
 
-static void reply_with_plan(struct qos_call *call, const struct qos_survey *survey)
+static void reply_with_plan(const struct qos_service *service, struct request *request,
+                            const struct qos_survey *survey)
 {
-    const struct qos_service *service = call->service;
     const struct qos_config *config = &service->node->config->qos;
     struct qos_plan plan;
     qos_plan_make(&plan, &service->policy.classes, &service->site, &service->fit,
@@ -31,7 +30,7 @@ static void reply_with_plan(struct qos_call *call, const struct qos_survey *surv
     if (service->plan.state == PLAN_OFF)
         json_object_set_new(report, "note",
                             json_textf("It is not in force: %s.", service->plan.reason.text));
-    qos_reply(call, 200, report);
+    reply_json(request, report);
 }
 
 static void fit_to(struct qos_service *service, const struct qos_survey *survey)
@@ -95,60 +94,50 @@ static void judge(struct qos_service *service, const struct reading *reading)
         node_announce(service->node, NODE_WANTS_SWEEP);
 }
 
-static bool is_for_plan(const struct qos_call *call)
-{
-    return call && json_get_bool(call->arguments, "read_fabric");
-}
-
+/* An operator gets a fresh walk. */
 static void read_tables(void *context)
 {
     struct reading *reading = context;
-    if (!reading->map)
-        reading->map = map_walk(reading->port, NULL);
-    if (reading->map)
-        qos_tables_read(reading->port, reading->map, reading->all_pairs, &reading->survey);
+    struct inputs *in = &reading->run.in;
+    if (reading->request) {
+        map_unref(in->map);
+        in->map = map_walk(in->port, &reading->run.cancelled);
+    }
+    if (in->map && !reading->run.cancelled)
+        qos_tables_read(in->port, in->map, reading->all_pairs, &reading->run.cancelled,
+                        &reading->survey);
 }
-
-static void begin(struct qos_service *service, struct qos_call *call);
 
 static void conclude(void *context)
 {
-    AUTO_FREE struct reading *reading = context;
-    struct qos_service *service = reading->service;
-    service->surveying = false;
-    if (qos_may_write(service) && !is_for_plan(reading->call) &&
+    const struct reading *reading = context;
+    struct qos_service *service = reading->run.owner;
+    bool is_whole = !reading->run.cancelled;
+    if (is_whole && qos_may_write(service) && !reading->for_plan &&
         reading->options_tag == service->options_tag) {
         fit_to(service, &reading->survey);
         if (reading->options_tag == service->options_tag)
             judge(service, reading);
     }
-    if (is_for_plan(reading->call))
-        reply_with_plan(reading->call, &reading->survey);
-    else if (reading->call && service->verification && reading->options_tag == service->options_tag)
-        qos_reply(reading->call, 200, json_incref(service->verification));
-    else if (reading->call)
-        qos_refuse(reading->call, 503, "the plan or the leader changed meanwhile; try again");
-    map_unref(reading->map);
+    if (is_whole && reading->for_plan)
+        reply_with_plan(service, reading->request, &reading->survey);
+    else if (is_whole && reading->request && service->verification &&
+             reading->options_tag == service->options_tag)
+        reply_json(reading->request, json_incref(service->verification));
+    else if (reading->request)
+        refuse(reading->request, 503, "the plan or the leader changed meanwhile; try again");
     free(reading->survey.items);
-    if (service->survey_calls.count && !service->node->stopping)
-        begin(service, service->survey_calls.items[--service->survey_calls.count]);
 }
 
-/* An operator gets a fresh walk. Where the engine writes SL2VL it differs by input port. */
-static void begin(struct qos_service *service, struct qos_call *call)
+/* Where the engine writes SL2VL it differs by input port. */
+static void begin(struct qos_service *service, struct request *request, bool for_plan)
 {
-    struct node *node = service->node;
-    struct reading *reading = xcalloc(1, sizeof *reading);
-    bool by_engine = service->plan.routing != ROUTING_PLAIN && !is_for_plan(call);
-    *reading = (struct reading){.service = service,
-                                .port = node->port,
-                                .map = call ? NULL : map_ref(node->map),
-                                .all_pairs = by_engine ||
-                                             (call && json_get_bool(call->arguments, "all_pairs")),
-                                .options_tag = service->options_tag,
-                                .call = call};
-    service->surveying = true;
-    loop_offload(node->loop, read_tables, conclude, reading);
+    bool by_engine = service->plan.routing != ROUTING_PLAIN && !for_plan;
+    struct reading reading = {.request = request,
+                              for_plan,
+                              by_engine || (request && json_get_bool(request->body, "all_pairs")),
+                              service->options_tag};
+    RUN_ON_FABRIC(service, surveyor, read_tables, conclude, reading);
 }
 
 void qos_survey_if_due(struct qos_service *service)
@@ -159,39 +148,39 @@ void qos_survey_if_due(struct qos_service *service)
                   (plan->state != PLAN_OFF && plan->routing == ROUTING_DRAGONFLY);
     bool settled =
         node->map && node->map->started >= node->swept_at &&
-        (node->routed_at <= node->swept_at || node->routed_at < node->is->master_since) &&
-        node->is->subnet_up && !node->is->failing_over;
-    if (needed && settled && plan->engine_seen && !service->surveying &&
+        (node->routed_at <= node->swept_at || node->routed_at < node->state->master_since) &&
+        node->state->subnet_up && !node->state->failing_over;
+    if (needed && settled && plan->engine_seen && !runner_is_busy(&service->surveyor) &&
         clock_ms() >= service->survey_at)
-        begin(service, NULL);
+        begin(service, NULL, false);
 }
 
-static void enqueue(struct qos_call *call)
+static void post_reading(void *state, struct request *request)
 {
-    struct qos_service *service = call->service;
-    if (service->node->is->failing_over)
-        qos_refuse(call, 503, "the master is in its first sweep; try again");
-    else if (service->survey_calls.count == CALL_LIMIT)
-        qos_refuse(call, 429, "%d readings of the fabric are already waiting", CALL_LIMIT);
-    else if (service->surveying)
-        *LIST_ADD(&service->survey_calls) = call;
+    struct qos_service *service = state;
+    bool for_plan = text_ends_with(request->path, "plan");
+    if (!qos_admit(service, request))
+        return;
+    if (!for_plan && service->plan.state != PLAN_READY)
+        refuse(request, 409, "there are no tables to verify: %s", service->plan.reason.text);
+    else if (service->node->state->failing_over)
+        refuse(request, 503, "the master is in its first sweep; try again");
+    else if (service->surveyor.jobs.count > MOST_WAITING)
+        refuse(request, 429, "%d readings of the fabric are already waiting", MOST_WAITING);
     else
-        begin(service, call);
+        begin(service, request, for_plan);
 }
 
-void qos_verify(struct qos_call *call)
+static void get_plan(void *service, struct request *request)
 {
-    const struct qos_plan *plan = &call->service->plan;
-    if (plan->state == PLAN_READY)
-        enqueue(call);
-    else
-        qos_refuse(call, 409, "there are no tables to verify: %s", plan->reason.text);
+    if (qos_admit(service, request))
+        reply_with_plan(service, request, NULL);
 }
 
-void qos_tell_plan(struct qos_call *call)
-{
-    if (is_for_plan(call))
-        enqueue(call);
-    else
-        reply_with_plan(call, NULL);
-}
+ROUTES(&qos_service,
+       {"GET", "/v1/qos/plan", ACCESS_OPEN, get_plan,
+        "The lane tables, their modelled shares, and clashes with the site's options.", FABRIC_MS},
+       {"POST", "/v1/qos/plan", ACCESS_ADMIN, post_reading,
+        "The plan, with the links that would bounce.", FABRIC_MS},
+       {"POST", "/v1/qos/verify", ACCESS_ADMIN, post_reading,
+        "Read the lane tables back from every port: {all_pairs}.", FABRIC_MS});

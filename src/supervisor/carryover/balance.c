@@ -30,31 +30,31 @@ json_t *balance_ratio_to_json(int64_t percent)
 
 static void describe(const struct heartbeat *leader, bool kept, struct buf *text)
 {
-    const struct snapshot_word *word = &leader->snapshot;
+    const struct snapshot_status *status = &leader->snapshot;
     buf_puts(text, kept ? "kept" : "not kept");
     if (leader->keeps_routes && !kept)
         buf_printf(text, ", since %s computes all of them at each sweep", leader->engine);
-    if (word->spread_percent)
+    if (status->spread_percent)
         buf_printf(text, "; the busiest uplink has %.2f times an even share",
-                   (double)word->spread_percent / 100);
-    if (word->uneven_switches)
+                   (double)status->spread_percent / 100);
+    if (status->uneven_switches)
         buf_printf(text, "; uneven on %s, see: smwarden doctor",
-                   text_count((size_t)word->uneven_switches, "switch").text);
+                   text_count((size_t)status->uneven_switches, "switch").text);
 }
 
 void balance_status(const struct carryover *carryover, json_t *status)
 {
     const struct node *node = carryover->node;
-    const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     if (!leader || !*leader->engine)
         return;
-    const struct snapshot_word *word = &leader->snapshot;
+    const struct snapshot_status *told = &leader->snapshot;
     bool kept = leader->keeps_routes && engine_keeps_entries(leader->engine);
     json_object_set_new(status, "routes",
                         json_pack("{sb so sI}", "kept", kept, "spread_ratio",
-                                  balance_ratio_to_json(word->spread_percent), "uneven_switches",
-                                  (json_int_t)word->uneven_switches));
-    if (!node->config->opensm.keep_routes && !word->uneven_switches)
+                                  balance_ratio_to_json(told->spread_percent), "uneven_switches",
+                                  (json_int_t)told->uneven_switches));
+    if (!node->config->opensm.keep_routes && !told->uneven_switches)
         return;
     AUTO_BUF struct buf text = {0};
     describe(leader, kept, &text);
@@ -64,7 +64,7 @@ void balance_status(const struct carryover *carryover, json_t *status)
 void balance_metrics(void *state, struct metrics *metrics)
 {
     const struct node *node = ((const struct carryover *)state)->node;
-    const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     if (!leader || !leader->snapshot.spread_percent)
         return;
     metrics_gauge(

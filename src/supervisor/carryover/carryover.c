@@ -1,3 +1,4 @@
+#include "smwarden/opensm/plugin.h"
 #include "state.h"
 
 static void on_event(void *carryover, enum node_event event)
@@ -16,20 +17,22 @@ static void add_status(void *carryover, json_t *status)
     balance_status(carryover, status);
 }
 
+const struct service carryover_service = {.event = on_event,
+                                          .heartbeat = snapshot_heartbeat,
+                                          .status = add_status,
+                                          .metrics = balance_metrics};
+
 struct carryover *carryover_start(struct node *node, const struct member *member, struct sm *sm,
                                   struct watch *watch)
 {
-    static const struct node_hooks hooks = {.event = on_event,
-                                            .heartbeat = snapshot_heartbeat,
-                                            .status = add_status,
-                                            .metrics = balance_metrics};
     struct carryover *carryover = xcalloc(1, sizeof *carryover);
     *carryover = (struct carryover){node, member, sm, .watch = watch};
     cache_open(carryover);
     groups_open(carryover);
     restore_open(carryover);
     snapshot_open(carryover);
-    rebalance_open(carryover);
-    node_attach(node, &hooks, carryover);
+    /* An earlier supervisor's request must not surprise anybody at some later sweep. */
+    plugin_cancel_rebalance(node->config->run_dir);
+    node_attach(node, &carryover_service, carryover);
     return carryover;
 }

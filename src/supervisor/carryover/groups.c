@@ -18,12 +18,12 @@ struct noted_join {
 };
 
 struct merging {
-    struct carryover *carryover;
+    struct run run;
     struct blob *dump, *joins; /* `joins` may be NULL */
     struct blob *database, *table;
 };
 
-static bool validate(const struct blob *blob, struct error *error)
+static bool validate(struct blob *blob, struct error *error)
 {
     return blob->size % sizeof(struct bridge_join) == 0 || FAIL(error, "it is cut short");
 }
@@ -79,7 +79,7 @@ static void publish(struct carryover *carryover)
         note(groups, *(struct bridge_join *)(bytes.data + at));
     groups->published = groups->joins.count;
     groups->published_at = clock_ms();
-    replica_publish(groups->replica, carryover->node->is->epoch, blob_new(&bytes));
+    replica_publish(groups->replica, carryover->node->state->epoch, blob_new(&bytes));
 }
 
 /* Those of another master go with our first dump, whatever its clock said. */
@@ -90,7 +90,7 @@ static void inherit(struct carryover *carryover)
     groups->joins.count = groups->dumped_wall_ms = 0;
     for (size_t at = 0; joins && at < joins->size; at += sizeof(struct bridge_join)) {
         struct bridge_join join = *(const struct bridge_join *)(joins->data + at);
-        join.wall_ms = carryover->node->is->adopted ? join.wall_ms : 0;
+        join.wall_ms = carryover->node->state->adopted ? join.wall_ms : 0;
         note(groups, join);
     }
     groups->published = groups->joins.count;
@@ -127,25 +127,19 @@ static void merge(void *context)
     merging->table = blob_new(&table);
 }
 
-static void replace(struct blob **held, struct blob *blob)
-{
-    blob_unref(*held);
-    *held = blob;
-}
-
 static void merge_if_due(struct carryover *carryover);
 
 static void merged(void *context)
 {
-    AUTO_FREE struct merging *merging = context;
-    struct groups *groups = &merging->carryover->groups;
-    groups->merging = false;
-    replace(&groups->merged_dump, merging->dump);
-    replace(&groups->merged_joins, merging->joins);
-    replace(&groups->database, merging->database);
-    replace(&groups->table, merging->table);
-    restore_database_changed(merging->carryover);
-    merge_if_due(merging->carryover);
+    const struct merging *merging = context;
+    struct carryover *carryover = merging->run.owner;
+    struct groups *groups = &carryover->groups;
+    blob_replace(&groups->merged_dump, merging->dump);
+    blob_replace(&groups->merged_joins, merging->joins);
+    blob_replace(&groups->database, merging->database);
+    blob_replace(&groups->table, merging->table);
+    restore_database_changed(carryover);
+    merge_if_due(carryover);
 }
 
 static void merge_if_due(struct carryover *carryover)
@@ -159,14 +153,13 @@ static void merge_if_due(struct carryover *carryover)
                              ? replica_blob(groups->replica)
                              : NULL;
     bool current = dump == groups->merged_dump && joins == groups->merged_joins;
-    groups->own = node->is->reigning && (groups->own || (current && groups->dumped_wall_ms));
+    groups->own = node->state->reigning && (groups->own || (current && groups->dumped_wall_ms));
     node->carried.groups = groups->own || carryover->restore.sa_offered ? groups->table : NULL;
     node->carried.restores_groups = carryover->restore.sa_offered || groups->restored;
-    if (current || !dump || groups->merging || node->stopping)
+    if (current || !dump || runner_is_busy(&groups->merger) || node->stopping)
         return;
-    groups->merging = true;
-    struct merging merging = {carryover, blob_ref(dump), blob_ref(joins)};
-    loop_offload(node->loop, merge, merged, xmemdup(&merging, sizeof merging));
+    struct merging merging = {.dump = blob_ref(dump), blob_ref(joins)};
+    RUN(carryover, groups.merger, merge, merged, merging);
 }
 
 void groups_restored(struct carryover *carryover)
@@ -177,16 +170,16 @@ void groups_restored(struct carryover *carryover)
 void groups_event(struct carryover *carryover, enum node_event event)
 {
     struct groups *groups = &carryover->groups;
-    const struct outlook *is = carryover->node->is;
-    if (event == NODE_LEADS && groups->reign != is->master_since) {
-        groups->reign = is->master_since;
+    const struct cluster_state *state = carryover->node->state;
+    if (event == NODE_LEADS && groups->reign != state->master_since) {
+        groups->reign = state->master_since;
         inherit(carryover);
     }
     if (event != NODE_STEPPED)
         return;
-    if (!is->reigning)
+    if (!state->reigning)
         groups->dumped_wall_ms = 0;
-    groups->restored &= is->reigning && !is->subnet_up;
+    groups->restored &= state->reigning && !state->subnet_up;
     follow_bridge(carryover);
     merge_if_due(carryover);
 }
@@ -202,6 +195,6 @@ void groups_open(struct carryover *carryover)
     const struct node *node = carryover->node;
     struct groups *groups = &carryover->groups;
     groups->replica =
-        replicas_add(node->replicas, &(struct replica_spec){.name = "joins", .validate = validate});
+        replicas_add(node->replicas, &(struct replica_spec){.name = "joins", .decode = validate});
     groups->fd = bridge_open_joins(node->config->run_dir);
 }

@@ -1,15 +1,12 @@
 /* `rebalance`: the leader has its OpenSM route afresh, and compares the tables from before and
- * after. Another member passes the order on, and follows the leader's task. */
+ * after. */
+#include "smwarden/supervisor/request.h"
 #include "state.h"
 
 #include "smwarden/opensm/plugin.h"
 
-#define METHOD "rebalance"
-
 enum {
-    LIMIT_MS = 600000,
-    CALL_TIMEOUT_MS = 10000,
-    POLL_MS = 200
+    LIMIT_MS = 600000
 };
 
 PRINTF_LIKE(3)
@@ -57,9 +54,9 @@ static bool may_order(const struct node *node, struct error *error)
     if (node->config->mode == CONFIG_OBSERVE)
         return FAIL(error, "%s is in observe mode, and changes nothing",
                     node_name(node, node->self));
-    if (node->is->paused)
+    if (node->state->paused)
         return FAIL(error, "smwarden is paused; run: smwarden pause off");
-    return node->is->leader != NOBODY ||
+    return node->state->leader != NOBODY ||
            FAIL(error, "no supervised master is heard; see: smwarden status");
 }
 
@@ -92,7 +89,7 @@ static void step(struct carryover *carryover)
                  "OpenSM keeps dropping the request for its heavy sweeps; try again when the "
                  "fabric is quiet, or turn opensm.keep_routes on");
     else if (rebalance->stage == REBALANCE_WAITING &&
-             (snapshot->current || carryover->node->is->paused))
+             (snapshot->saved.current || carryover->node->state->paused))
         ask_opensm(carryover);
     else if (rebalance->stage != REBALANCE_ROUTING && *snapshot->failure.text)
         task_progress(rebalance->task, "reading the tables again: %s", snapshot->failure.text);
@@ -117,99 +114,20 @@ void rebalance_event(struct carryover *carryover, enum node_event event)
 }
 
 /* A second order joins the first. */
-static struct task *begin_here(struct carryover *carryover)
+static void post_rebalance(void *state, struct request *request)
 {
-    struct rebalance *rebalance = &carryover->rebalance;
-    if (rebalance->task)
-        return rebalance->task;
-    *rebalance = (struct rebalance){task_new(&carryover->node->tasks), REBALANCE_WAITING,
-                                    .began_at = clock_ms()};
-    journal_add(carryover->node->journal, LOG_INFO, "order", NULL, "rebalance");
-    task_progress(rebalance->task, "reading the present tables");
-    return rebalance->task;
-}
-
-/* The call holds nothing, to begin, or the number of the task to report on. */
-static void serve(struct peer_call *call, void *context)
-{
-    struct carryover *carryover = context;
-    const struct node *node = carryover->node;
-    const struct task *task = NULL;
-    struct error error;
-    uint64_t id;
-    if (text_to_u64(buf_text(&call->data), &id)) {
-        task = task_find(&node->tasks, (int64_t)id);
-        error_set(&error, "its supervisor has restarted");
-    } else if (!node_is_leader(node) || node->stopping) {
-        error_set(&error, "it is no longer the master");
-    } else if (may_order(node, &error)) {
-        task = begin_here(carryover);
+    const struct node *node = request->node;
+    struct rebalance *rebalance = &((struct carryover *)state)->rebalance;
+    struct error error = {"the master has just changed; try again"};
+    bool possible = may_order(node, &error) && node_is_leader(node) && !node->stopping;
+    if (possible && !rebalance->task) {
+        *rebalance =
+            (struct rebalance){task_new(node->tasks), REBALANCE_WAITING, .began_at = clock_ms()};
+        journal_add(node->journal, LOG_INFO, "order", NULL, "rebalance");
+        task_progress(rebalance->task, "reading the present tables");
     }
-    if (!task) {
-        peer_fail(call, "%s", error.text);
-        return;
-    }
-    json_auto_t *json = task_to_json(task);
-    AUTO_BUF struct buf text = {0};
-    json_write(&text, json);
-    peer_answer(call, text.data, text.size);
+    reply_task(possible ? rebalance->task : NULL, &error, request);
 }
 
-static void leader_answered(const struct buf *reply, const char *failure, void *context)
-{
-    struct carryover *carryover = context;
-    struct relay *relay = &carryover->relay;
-    json_auto_t *theirs = reply ? json_read(buf_text(reply), reply->size, NULL) : NULL;
-    const char *state = json_get_text(theirs, "state"), *text = json_get_text(theirs, "text");
-    if (text_equal(state, "running")) {
-        relay->leaders_task = json_get_int(theirs, "task");
-        task_progress(relay->task, "%s", text);
-        timer_start(relay->poll, POLL_MS);
-        return;
-    }
-    if (theirs)
-        task_finish(relay->task, text_equal(state, "done"),
-                    json_incref(json_object_get(theirs, "result")), "%s", text);
-    else
-        task_finish(relay->task, false, NULL, "%s %s: %s",
-                    node_name(carryover->node, relay->leader),
-                    relay->leaders_task ? "took the order, but its outcome is not known"
-                                        : "did not confirm the order",
-                    failure ?: "its answer is not JSON");
-    relay->task = NULL;
-}
-
-static void call_leader(void *context)
-{
-    struct carryover *carryover = context;
-    const struct relay *relay = &carryover->relay;
-    AUTO_FREE char *id =
-        relay->leaders_task ? xasprintf("%" PRId64, relay->leaders_task) : xstrdup("");
-    peers_call(carryover->node->peers, relay->leader, METHOD, id, strlen(id), CALL_TIMEOUT_MS,
-               leader_answered, carryover);
-}
-
-struct task *carryover_rebalance(struct carryover *carryover, struct error *error)
-{
-    struct node *node = carryover->node;
-    struct relay *relay = &carryover->relay;
-    if (!may_order(node, error))
-        return NULL;
-    if (node_is_leader(node))
-        return begin_here(carryover);
-    if (relay->task)
-        return relay->task;
-    *relay = (struct relay){task_new(&node->tasks), relay->poll, .leader = node->is->leader};
-    task_progress(relay->task, "asking %s", node_name(node, relay->leader));
-    call_leader(carryover);
-    return relay->task;
-}
-
-void rebalance_open(struct carryover *carryover)
-{
-    struct node *node = carryover->node;
-    /* An earlier supervisor's request must not surprise anybody at some later sweep. */
-    plugin_cancel_rebalance(node->config->run_dir);
-    carryover->relay.poll = timer_new(node->loop, call_leader, carryover);
-    peers_provide(node->peers, METHOD, serve, carryover);
-}
+ROUTES(&carryover_service, {"POST", "/v1/rebalance", ACCESS_ADMIN, post_rebalance,
+                            "Have the master route afresh.", .on_leader_ms = 10000});

@@ -11,21 +11,17 @@
 #include <unistd.h>
 
 enum {
-    WITNESSES = 4,
-    WITNESS_WAIT_MS = 20,
-    WITNESS_ROUNDS = 8,
+    PROBES = 4,
+    PROBE_WAIT_MS = 20,
+    PROBE_ROUNDS = 8,
     /* The old master may end its offer of the role before our probe shows that we have it. */
     LINGER_MS = 1000,
     REPAIR_LIMIT_MS = 300000
 };
 
 struct writing {
-    struct carryover *carryover;
-    struct mad_port *port;
-    char *run_dir;
-    struct blob *tables;
-    struct fabric_map *map;
-    struct blob *trade;
+    struct run run;
+    struct blob *tables, *trade;
     int fd;
     struct error error;
 };
@@ -49,26 +45,26 @@ static bool is_traded(const struct writing *writing, uint64_t guid)
 static bool block_is_in_use(const struct writing *writing, const struct fabric_tables *tables,
                             int block)
 {
-    const struct table_port *candidates[LFT_BLOCK], *asked[WITNESSES];
-    struct smp smps[WITNESSES];
+    const struct table_port *candidates[LFT_BLOCK], *asked[PROBES];
+    struct smp smps[PROBES];
     size_t found = 0, count = 0;
     for (size_t i = 0; i < tables->port_count && found < LFT_BLOCK; i++)
         if (tables->ports[i].lid && top_lid(&tables->ports[i]) / LFT_BLOCK == block)
             candidates[found++] = &tables->ports[i];
-    for (size_t i = 0; i < MIN(found, WITNESSES); i++) {
-        const struct table_port *port = candidates[i * found / MIN(found, WITNESSES)];
-        int index = map_find_switch(writing->map, port->switch_guid);
+    for (size_t i = 0; i < MIN(found, PROBES); i++) {
+        const struct table_port *port = candidates[i * found / MIN(found, PROBES)];
+        int index = map_find_switch(writing->run.in.map, port->switch_guid);
         if (index < 0)
             continue;
-        struct route route = writing->map->switches.items[index].route;
+        struct route route = writing->run.in.map->switches.items[index].route;
         smps[count] = smp_get(port->switch_port ? route_extend(&route, port->switch_port) : route,
                               IB_ATTR_PORT_INFO, 0);
-        smp_start(writing->port, &smps[count], 5 * WITNESS_WAIT_MS);
+        smp_start(writing->run.in.port, &smps[count], 5 * PROBE_WAIT_MS);
         asked[count++] = port;
     }
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; i < count; i++)
-            if (smp_wait(writing->port, &smps[i], round ? WITNESS_WAIT_MS : 2) &&
+            if (smp_wait(writing->run.in.port, &smps[i], round ? PROBE_WAIT_MS : 2) &&
                 (smp_field(&smps[i], IB_PORT_LID_F) == asked[i]->lid ||
                  is_traded(writing, asked[i]->guid)))
                 return true;
@@ -81,7 +77,7 @@ static size_t safe_lid_limit(const struct writing *writing, const struct fabric_
     int highest = 0;
     for (size_t i = 0; i < tables->port_count; i++)
         highest = MAX(highest, top_lid(&tables->ports[i]));
-    int64_t deadline = clock_ms() + WITNESS_ROUNDS * WITNESSES * WITNESS_WAIT_MS;
+    int64_t deadline = clock_ms() + PROBE_ROUNDS * PROBES * PROBE_WAIT_MS;
     for (int block = highest / LFT_BLOCK; block > 0; block--) {
         if (clock_ms() > deadline)
             return 0;
@@ -104,10 +100,11 @@ static void write_routes(void *context)
     CLEANUP(tables_free) struct fabric_tables tables;
     if (!tables_decode(writing->tables->data, writing->tables->size, &tables, &writing->error))
         return;
-    restore_renumber(writing->trade, writing->carryover->node->self, &tables);
+    restore_renumber(writing->trade, writing->run.in.config->self, &tables);
     size_t limit = safe_lid_limit(writing, &tables);
     if (limit)
-        writing->fd = replay_offer(writing->run_dir, &tables, limit, &writing->error);
+        writing->fd =
+            replay_offer(writing->run.in.config->run_dir, &tables, limit, &writing->error);
     else
         error_set(&writing->error, "the ports with the highest LIDs no longer answer");
 }
@@ -129,22 +126,23 @@ static void set_outcome(struct carryover *carryover, const char *obstacle)
 
 static void end_offering_if_done(struct restore *restore)
 {
-    if (restore->offered.done && !restore->writing && !timer_running(restore->disk_patience))
+    if (restore->offered.done && !runner_is_busy(&restore->writer) &&
+        !timer_running(restore->disk_patience))
         call_back(&restore->offered);
 }
 
 static void routes_written(void *context)
 {
-    AUTO_FREE struct writing *writing = context;
-    struct restore *restore = &writing->carryover->restore;
-    restore->writing = false;
+    const struct writing *writing = context;
+    struct carryover *carryover = writing->run.owner;
+    struct restore *restore = &carryover->restore;
     restore->offer_fd = writing->fd;
-    snapshot_offered(writing->carryover, writing->fd < 0 ? NULL : writing->tables);
-    set_outcome(writing->carryover, writing->fd < 0 ? writing->error.text : NULL);
+    saved_routes_offered(&carryover->snapshot.saved,
+                         writing->fd < 0 ? 0 : blob_tag(writing->tables));
+    set_outcome(carryover, writing->fd < 0 ? writing->error.text : NULL);
     blob_unref(writing->tables);
     blob_unref(writing->trade);
-    map_unref(writing->map);
-    free(writing->run_dir);
+
     end_offering_if_done(restore);
 }
 
@@ -157,7 +155,7 @@ static void offer_nothing(struct carryover *carryover)
     const struct opensm_build *build = &node->site->build;
     if (!restore->sa_offered)
         file_write_volatile(restore->sa_path, "", 0, 0600, NULL);
-    if (restore->offer_fd >= 0 || restore->writing)
+    if (restore->offer_fd >= 0 || runner_is_busy(&restore->writer))
         return;
     replay_withdraw(node->config->run_dir, &restore->offer_fd);
     if (!*build->failure.text && !opensm_build_knows(build, "master_sm_priority"))
@@ -176,7 +174,7 @@ void restore_prepared(struct carryover *carryover)
     struct restore *restore = &carryover->restore;
     timer_stop(restore->disk_patience);
     end_offering_if_done(restore);
-    if (restore->prepared.done && !carryover->cache.busy)
+    if (restore->prepared.done && !runner_is_busy(&carryover->cache.runner))
         call_back(&restore->prepared);
 }
 
@@ -240,12 +238,12 @@ void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_
     const struct node *node = carryover->node;
     struct snapshot_offer offer = snapshot_for_takeover(carryover);
     replay_withdraw(node->config->run_dir, &restore->offer_fd);
-    snapshot_offered(carryover, NULL);
+    saved_routes_offered(&carryover->snapshot.saved, 0);
     /* An old database would bring back the memberships of programs that have ended. Without one,
      * hosts are told to join their groups again. */
     restore->sa_offered = offer.recent && offer_database(carryover);
     drop_trade(carryover);
-    if (node->may_move_sm_lid)
+    if (node->news->may_move_sm_lid)
         plan_trade(carryover, offer.tables, may_trade_lids);
     restore->offered = (struct pending_call){done, context};
     restore->wanted_at = clock_ms();
@@ -256,15 +254,8 @@ void carryover_offer(struct carryover *carryover, bool may_trade_lids, callback_
         set_outcome(carryover, offer.obstacle ?: "the fabric has not been walked");
         return;
     }
-    struct writing writing = {carryover,
-                              node->port,
-                              xstrdup(node->config->run_dir),
-                              blob_ref(offer.tables),
-                              map_ref(node->map),
-                              blob_ref(restore->trade),
-                              .fd = -1};
-    restore->writing = true;
-    loop_offload(node->loop, write_routes, routes_written, xmemdup(&writing, sizeof writing));
+    struct writing writing = {.tables = blob_ref(offer.tables), blob_ref(restore->trade), .fd = -1};
+    RUN(carryover, restore.writer, write_routes, routes_written, writing);
 }
 
 const char *carryover_outcome(const struct carryover *carryover)
@@ -290,7 +281,7 @@ static bool withdraw(struct carryover *carryover, bool used)
     bool offered = replay_withdraw(carryover->node->config->run_dir, &restore->offer_fd);
     offer_nothing(carryover);
     if (!used) {
-        snapshot_offered(carryover, NULL);
+        saved_routes_offered(&carryover->snapshot.saved, 0);
         drop_trade(carryover);
     }
     if (!offered || !used)
@@ -307,30 +298,31 @@ static bool withdraw(struct carryover *carryover, bool used)
 static void review_trade(struct carryover *carryover, enum node_event event)
 {
     struct node *node = carryover->node;
-    const struct outlook *is = node->is;
+    const struct cluster_state *state = node->state;
     /* The move may be made only while it agrees with what OpenSM writes. */
-    if ((is->reigning && is->subnet_up) || event == NODE_FOLLOWS ||
+    if ((state->reigning && state->subnet_up) || event == NODE_FOLLOWS ||
         (event == NODE_ROUTED && !sm_log_summary(carryover->sm)->replayed))
         node->carried.trade = NULL;
-    if (carryover->restore.lids_in_doubt && is->phase == PHASE_STANDING_BY)
+    if (carryover->restore.lids_in_doubt && state->phase == PHASE_STANDING_BY)
         cache_reinstall_lids(carryover);
-    carryover->restore.lids_in_doubt &= is->phase != PHASE_STANDING_BY && !is->reigning;
+    carryover->restore.lids_in_doubt &= state->phase != PHASE_STANDING_BY && !state->reigning;
     node->carried.replay_obstacle = sm_replay_obstacle(carryover->sm);
 }
 
 void restore_event(struct carryover *carryover, enum node_event event)
 {
     struct restore *restore = &carryover->restore;
-    const struct outlook *is = carryover->node->is;
+    const struct cluster_state *state = carryover->node->state;
     if (event == NODE_FOLLOWS || (event == NODE_ROUTED && !sm_log_summary(carryover->sm)->replayed))
         restore->unrepaired_since = 0;
-    if (event == NODE_FOLLOWS && !is->reigning)
+    if (event == NODE_FOLLOWS && !state->reigning)
         restore->outcome[0] = '\0';
     review_trade(carryover, event);
-    if (restore->writing || (restore->offer_fd < 0 && !restore->sa_offered))
+    if (runner_is_busy(&restore->writer) || (restore->offer_fd < 0 && !restore->sa_offered))
         return;
-    bool electing = is->vacant && (is->sm.state == SM_STARTING || is->sm.state == SM_DISCOVERING);
-    if (is->reigning || is->seeks_role || electing ||
+    bool electing =
+        state->vacant && (state->sm.state == SM_STARTING || state->sm.state == SM_DISCOVERING);
+    if (state->reigning || state->seeks_role || electing ||
         member_evidence(carryover->member)->local.acting)
         restore->wanted_at = clock_ms();
     bool given_up = clock_ms() - restore->wanted_at > LINGER_MS;

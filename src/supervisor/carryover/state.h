@@ -1,6 +1,7 @@
 /* Inside carryover/. */
 #pragma once
 
+#include "smwarden/cluster/saved_routes.h"
 #include "smwarden/fabric/lid_trade.h"
 #include "smwarden/opensm/cache.h"
 #include "smwarden/supervisor/carryover.h"
@@ -35,8 +36,9 @@ struct carryover {
     struct cache {
         LIST(struct cached) files; /* by enum cache_file, and then vendor_cache_files */
         int64_t polled_at;
-        bool busy, catching_up; /* a round is on its thread; it has known work */
-        bool must_visit, must_prepare;
+        struct runner runner;
+        bool catching_up; /* the runner has known work */
+        bool must_sync, must_prepare;
     } cache;
 
     struct groups {
@@ -47,33 +49,31 @@ struct carryover {
         int64_t reign, published_at, dumped_wall_ms;
         struct blob *merged_dump, *merged_joins;
         struct blob *database, *table; /* made from those; NULL before the first dump */
-        bool merging;
+        struct runner merger;
         bool own;      /* our master has these groups */
         bool restored; /* and has taken them in the first sweep that it is still in */
     } groups;
 
     struct snapshot {
         struct replica *replica;
-        struct capture *capture; /* under way */
-        bool current, announced, must_compare;
+        struct runner reader;
+        struct saved_routes saved;
+        json_t *moved; /* during NODE_VERIFIED */
+        bool must_compare;
         bool walked_since_routing, caches_published;
         struct blob *old_groups;
         int64_t retry_at, captured_map_at, reign;
-        struct site_hashes routed_with;
-        int64_t kept, kept_before; /* see struct snapshot_word */
-        struct balance balance;    /* by the leader's latest reading */
+        uint32_t routed_with;
+        struct balance balance; /* by the leader's latest reading */
         struct error failure;
 
-        struct snapshot_word last_word;
-        int64_t last_word_at;
-        int last_leader;
-        bool engine_suits;
     } snapshot;
 
     struct restore {
         char *sa_path;
         int offer_fd;
-        bool writing, sa_offered;
+        struct runner writer;
+        bool sa_offered;
         bool lids_in_doubt; /* the last supervisor ended in a takeover, and may have traded them */
         struct blob *trade; /* of the latest takeover, unless that came to nothing; or NULL */
         struct timer *disk_patience;
@@ -92,15 +92,9 @@ struct carryover {
         int64_t began_at;
         struct balance before;
     } rebalance;
-
-    /* A rebalance that was ordered here, and that the leader carries out. */
-    struct relay {
-        struct task *task;
-        struct timer *poll;
-        int leader;
-        int64_t leaders_task;
-    } relay;
 };
+
+extern const struct service carryover_service;
 
 /* cache.c */
 void cache_open(struct carryover *carryover);
@@ -133,8 +127,6 @@ void snapshot_event(struct carryover *carryover, enum node_event event);
 void snapshot_heartbeat(void *carryover, struct heartbeat *heartbeat);
 void snapshot_status(const struct carryover *carryover, json_t *status);
 struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover);
-/* Says which tables our OpenSM is offered, or with NULL that it will replay none. */
-void snapshot_offered(struct carryover *carryover, const struct blob *tables);
 
 /* balance.c */
 /* Blocks. */
@@ -146,7 +138,7 @@ void balance_status(const struct carryover *carryover, json_t *status);
 void balance_metrics(void *carryover, struct metrics *metrics);
 
 /* rebalance.c */
-void rebalance_open(struct carryover *carryover);
+
 void rebalance_event(struct carryover *carryover, enum node_event event);
 /* Whether the next snapshot is to be compared with the last, for rebalance_tables_read. */
 bool rebalance_awaits_tables(const struct carryover *carryover);

@@ -6,7 +6,7 @@ enum {
 };
 
 bool member_heard(struct member *member, int from, const struct report *report,
-                  const struct site_word *site)
+                  const struct site_status *site)
 {
     struct peer_evidence *peer = &member->evidence.peers[from];
     int64_t now = member->io->now(member->context);
@@ -27,30 +27,27 @@ static unsigned differences_from(const struct member *member, int leader,
                                  const struct site_hashes *ours)
 {
     const struct site_hashes *theirs = &member->sites[leader].hashes;
-    bool built = member->sites[leader].has_built_hashes;
-    bool same_keys = built ? theirs->built_keys == ours->built_keys : theirs->keys == ours->keys;
-    bool same_routing =
-        built ? theirs->built_routing == ours->built_routing : theirs->routing == ours->routing;
-    return (same_keys ? 0 : UNREADY_KEYS) | (same_routing ? 0 : UNREADY_ROUTING) |
+    return (theirs->keys == ours->keys ? 0 : UNREADY_KEYS) |
+           (theirs->routing == ours->routing ? 0 : UNREADY_ROUTING) |
            (theirs->partitions == ours->partitions ? 0 : UNREADY_PARTITIONS);
 }
 
 static unsigned judge_site(struct member *member, const struct site_reading *site)
 {
-    const struct outlook *is = core_outlook(member->core);
+    const struct cluster_state *state = core_cluster_state(member->core);
     struct ledger *ledger = member->ledger;
-    if (is->leader == member->self) {
+    if (state->leader == member->self) {
         ledger->partitions_required = site->hashes.partitions;
         return 0;
     }
     unsigned reasons = 0;
-    if (is->leader != NOBODY) {
-        ledger->partitions_required = member->sites[is->leader].hashes.partitions;
-        reasons = differences_from(member, is->leader, &site->hashes);
+    if (state->leader != NOBODY) {
+        ledger->partitions_required = member->sites[state->leader].hashes.partitions;
+        reasons = differences_from(member, state->leader, &site->hashes);
     }
     /* Applied files without partitions are the operator's wish, whatever the master had. */
-    bool lacks_partitions =
-        ledger->partitions_required && !site->hashes.partitions && !site->applied && !is->reigning;
+    bool lacks_partitions = ledger->partitions_required && !site->hashes.partitions &&
+                            !site->applied && !state->reigning;
     return reasons | (!site->usable || lacks_partitions ? UNREADY_ISOLATION : 0);
 }
 
@@ -112,7 +109,7 @@ void evidence_build(struct member *member, const struct readings *readings)
         evidence->peers[i].ran_at = readings->ran_at[i];
         evidence->peers[i].has_our_files =
             !member->sites[i].writing &&
-            site_word_matches(&member->sites[i], &readings->site.hashes);
+            site_hashes_equal(&member->sites[i].hashes, &readings->site.hashes);
         evidence->peers[i].supervised = member->ledger->supervised[i];
     }
     pick_strangers(evidence, readings);

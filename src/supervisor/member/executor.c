@@ -16,7 +16,7 @@ static bool is_stale(const struct member *member)
 {
     enum phase phase = member->decided_in;
     bool abandoned = (phase == PHASE_TAKING_OVER || phase == PHASE_CLAIMING) &&
-                     core_outlook(member->core)->phase != phase;
+                     core_cluster_state(member->core)->phase != phase;
     return abandoned || member->io->now(member->context) - member->evidence.now > STALL_MS;
 }
 
@@ -58,7 +58,7 @@ static void take(struct member *member, const struct action *action)
         member->io->launch(member->context, action);
     } else if (action->kind != ACTION_NOTE && (size_t)queue->count < ARRAY_LEN(queue->items)) {
         queue->items[queue->count++] = *action;
-        member->decided_in = core_outlook(member->core)->phase;
+        member->decided_in = core_cluster_state(member->core)->phase;
     }
 }
 

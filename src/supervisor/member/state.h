@@ -10,7 +10,7 @@ struct member {
     struct core *core;
     struct ledger *ledger;
     struct evidence evidence;
-    struct site_word sites[MAX_MEMBERS]; /* from each peer's latest heartbeat */
+    struct site_status sites[MAX_MEMBERS]; /* from each peer's latest heartbeat */
 
     struct actions queue;
     int next;

@@ -21,8 +21,8 @@ static int64_t add_gap(spans_t *gaps, int64_t from, int64_t to)
 int64_t gaps_within(const struct node *node, struct span silence, spans_t *gaps)
 {
     int64_t length = 0, at = silence.from;
-    for (size_t i = ARRAY_LEN(node->bridged.spans); i-- > 0;) {
-        struct span bridged = node->bridged.spans[i];
+    for (size_t i = ARRAY_LEN(node->news->bridged.spans); i-- > 0;) {
+        struct span bridged = node->news->bridged.spans[i];
         length += add_gap(gaps, at, MIN(bridged.from, silence.to));
         at = MAX(at, bridged.to);
     }
@@ -67,7 +67,7 @@ static void add_metrics(void *state, struct metrics *metrics)
 
 void gaps_keep_count(struct node *node)
 {
-    static const struct node_hooks hooks = {.event = on_event, .metrics = add_metrics};
+    static const struct service hooks = {.event = on_event, .metrics = add_metrics};
     struct gap_count count = {node};
     node_attach(node, &hooks, xmemdup(&count, sizeof count));
 }

@@ -68,7 +68,7 @@ void report_metrics(const struct report_sources *sources, struct metrics *metric
                    "opensm_version", node->site->build.version.text, "mode",
                    config_mode_names[node->config->mode], NULL);
     metrics_gauge(metrics, "smwarden_epoch", "Rises with each new master.",
-                  (double)node->is->epoch);
+                  (double)node->state->epoch);
     metrics_gauge(metrics, "smwarden_leader", "Whether this member leads.", node_is_leader(node));
     metrics_gauge(metrics, "smwarden_masters_seen",
                   "Master SMs on this member's fabric, strangers included.",
@@ -76,16 +76,16 @@ void report_metrics(const struct report_sources *sources, struct metrics *metric
     metrics_gauge(metrics, "smwarden_strangers", "SMs on the fabric that are not members.",
                   (double)strangers);
     metrics_gauge(metrics, "smwarden_subnet_up", "Whether a master serves the subnet.",
-                  node->is->subnet_up);
+                  node->state->subnet_up);
     metrics_gauge(metrics, "smwarden_failover_ready",
                   "Whether a standby could take over without harm.", core_failover_ready(core));
     metrics_gauge(metrics, "smwarden_paused", "Whether automatic action is paused.",
-                  node->is->paused);
+                  node->state->paused);
     metrics_gauge(metrics, "smwarden_smaller_side",
                   "Whether this member is on the smaller side of a split fabric.",
-                  node->is->smaller_side);
+                  node->state->smaller_side);
     add_members(node, core, metrics);
     add_rejections(node, metrics);
     add_state(sources, metrics);
-    NODE_CALL(node, metrics, metrics);
+    node_add_metrics(node, metrics);
 }

@@ -1,4 +1,5 @@
 /* The status document: the core's state, and what an operator should know about it. */
+#include "smwarden/inventory/inventory.h"
 #include "smwarden/supervisor/report.h"
 
 enum {
@@ -158,9 +159,10 @@ static void add_strangers(const struct report_sources *sources, json_t *status)
 static void add_fabric(const struct report_sources *sources, json_t *status)
 {
     const struct node *node = sources->node;
-    if (!node->map)
+    if (!node->inventory)
         return;
-    size_t switches = node->map->switches.count, adapters = node_adapter_count(node),
+    const struct inventory_counts *counts = &inventory_of(node->inventory)->counts;
+    size_t switches = counts->switches, adapters = counts->adapters,
            others = json_array_size(json_object_get(status, "strangers"));
     const char *engine = node_engine(node);
     json_object_set_new(status, "fabric",
@@ -168,7 +170,7 @@ static void add_fabric(const struct report_sources *sources, json_t *status)
                                   (json_int_t)adapters, "ports_in_init",
                                   (json_int_t)watch_stuck_ports(sources->watch), "engine",
                                   json_text(*engine ? engine : NULL), "smaller_side",
-                                  node->is->smaller_side));
+                                  node->state->smaller_side));
     struct short_text other_sms = text_count(others, "other SM");
     status_line(status, "Fabric", "%s, %s%s%s; %s", text_count(switches, "switch").text,
                 text_count(adapters, "adapter").text, *engine ? ", routed by " : "", engine,
@@ -182,7 +184,8 @@ static struct error describe_silence(const struct node *node, const struct core 
     const struct report *master = core_masters_report(core);
     if (!master || !master->silent_ms)
         return text;
-    error_set(&text, "the master, %s, has not answered for %s", node_name(node, node->is->master),
+    error_set(&text, "the master, %s, has not answered for %s",
+              node_name(node, node->state->master),
               text_duration(master->silent_ms / 100 * 100).text);
     if (master->kill_in_ms)
         error_set(&text, "%s; unless it does, it is replaced in %s", text.text,
@@ -200,12 +203,12 @@ static void add_master_problems(const struct node *node, const struct core *core
     if (cut_off)
         status_problem(status, masters ? SEVERITY_WARNING : SEVERITY_CRITICAL, "ask another member",
                        "this member cannot see %s%s",
-                       node->is->smaller_side ? "the rest of the fabric" : "the fabric",
+                       node->state->smaller_side ? "the rest of the fabric" : "the fabric",
                        masters ? "" : ", and sees no master");
     if (masters > 1 || (!masters && !cut_off))
         status_problem(status, SEVERITY_CRITICAL, "see why: smwarden events",
                        masters ? "%d SMs are master" : "the subnet has no master", masters);
-    else if (masters && !node->is->subnet_up)
+    else if (masters && !node->state->subnet_up)
         status_problem(status, SEVERITY_CRITICAL, NULL, "%s",
                        *silence.text ? silence.text
                                      : "the master has not brought the subnet up yet");
@@ -218,9 +221,9 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
     int masters = report_masters_seen(sources);
     struct peer_counts rejected = peers_rejected(node->peers);
     add_master_problems(node, core, masters, status);
-    if (*node->is->situation)
-        status_problem(status, SEVERITY_WARNING, NULL, "%s", node->is->situation);
-    if (node->is->paused)
+    if (*node->state->situation)
+        status_problem(status, SEVERITY_WARNING, NULL, "%s", node->state->situation);
+    if (node->state->paused)
         status_problem(status, SEVERITY_WARNING, "run: smwarden pause off",
                        "paused: no member takes any automatic action");
     else if (masters == 1 && !core_failover_ready(core) && !core_is_cut_off(core))
@@ -240,7 +243,7 @@ static json_t *summarize(const struct node *node, const struct core *core)
     if (core_is_cut_off(core))
         return json_string("this member is cut off; ask another");
     return json_textf("%s, %s",
-                      node->is->subnet_up           ? "subnet up"
+                      node->state->subnet_up        ? "subnet up"
                       : master && master->silent_ms ? "the master is silent"
                                                     : "subnet without a serving master",
                       core_failover_ready(core) ? "ready to fail over" : "cannot fail over");
@@ -250,23 +253,23 @@ json_t *report_status(const struct report_sources *sources)
 {
     const struct node *node = sources->node;
     const struct core *core = member_core(sources->member);
-    const struct outlook *is = node->is;
-    bool leader_is_master = is->leader != NOBODY && core_is_master(core, is->leader);
-    int master = leader_is_master ? is->leader : is->master;
+    const struct cluster_state *state = node->state;
+    bool leader_is_master = state->leader != NOBODY && core_is_master(core, state->leader);
+    int master = leader_is_master ? state->leader : state->master;
     json_t *status = json_pack(
         "{ss ss ss ss ss sI ss? ss? sb sb sb si s[] s[] s[] s[]}", "cluster", node->config->cluster,
         "node", node_name(node, node->self), "version", SMWARDEN_VERSION, "mode",
-        config_mode_names[node->config->mode], "phase", phase_words[is->phase].name, "epoch",
-        (json_int_t)is->epoch, "master", master == NOBODY ? NULL : node_name(node, master),
-        "leader", is->leader == NOBODY ? NULL : node_name(node, is->leader), "subnet_up",
-        is->subnet_up, "failover_ready", core_failover_ready(core), "paused", is->paused,
+        config_mode_names[node->config->mode], "phase", phase_words[state->phase].name, "epoch",
+        (json_int_t)state->epoch, "master", master == NOBODY ? NULL : node_name(node, master),
+        "leader", state->leader == NOBODY ? NULL : node_name(node, state->leader), "subnet_up",
+        state->subnet_up, "failover_ready", core_failover_ready(core), "paused", state->paused,
         "masters_seen", report_masters_seen(sources), "members", "strangers", "lines", "problems");
     add_cluster_problems(sources, status);
-    for (int i = 0; i < (int)node->config->members.count; i++)
+    EACH_NODE(i, node)
         add_member(sources, i, status);
     add_strangers(sources, status);
     add_fabric(sources, status);
-    NODE_CALL(node, status, status);
+    node_add_status(node, status);
     json_object_set_new(status, "health", json_string(status_health(status)));
     json_object_set_new(status, "summary", summarize(node, core));
     return status;

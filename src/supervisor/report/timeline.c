@@ -46,7 +46,7 @@ static void publish(struct timelines *timelines)
     while (json_array_size(timelines->all) > KEPT)
         json_array_remove(timelines->all, KEPT);
     if (node_is_leader(timelines->node))
-        replica_publish(timelines->replica, timelines->node->is->epoch,
+        replica_publish(timelines->replica, timelines->node->state->epoch,
                         blob_from_json(json_pack("{sO}", "timelines", timelines->all)));
 }
 
@@ -73,16 +73,16 @@ static void add_phase(json_t *timeline, struct buf *text, const char *name, int6
 /* In a handover, the old master serves until ours says that it is master. */
 static int64_t outage_start(const struct timelines *timelines)
 {
-    const struct outlook *is = timelines->node->is;
+    const struct cluster_state *state = timelines->node->state;
     int64_t master_at = timelines->logged->master_at;
-    return is->vacancy.cause == CAUSE_HANDOVER && master_at ? MIN(master_at, is->outage_since)
-                                                            : is->outage_since;
+    return state->vacancy.cause == CAUSE_HANDOVER && master_at ? MIN(master_at, state->outage_since)
+                                                               : state->outage_since;
 }
 
 static void add_steps(struct timelines *timelines, json_t *timeline, int64_t start)
 {
     struct node *node = timelines->node;
-    const struct vacancy *vacancy = &node->is->vacancy;
+    const struct vacancy *vacancy = &node->state->vacancy;
     const struct log_summary *logged = timelines->logged;
     if (vacancy->cause != CAUSE_START && vacancy->cause != CAUSE_HANDOVER) {
         add_phase(timeline, NULL, "detection", start, vacancy->detected_at);
@@ -95,8 +95,8 @@ static void add_steps(struct timelines *timelines, json_t *timeline, int64_t sta
     add_phase(timeline, &phases, "discovery", logged->discovering_at, logged->master_at);
     add_phase(timeline, &phases, "routing", logged->master_at, timelines->routed_at);
     add_phase(timeline, &phases, "programming", timelines->routed_at, timelines->ended_at);
-    add_step(timeline, node->is->master_since - start, "master", "%s, epoch %" PRIu64 "; %s",
-             node_name(node, node->self), node->is->epoch,
+    add_step(timeline, node->state->master_since - start, "master", "%s, epoch %" PRIu64 "; %s",
+             node_name(node, node->self), node->state->epoch,
              *carryover_outcome(timelines->carryover)
                  ? carryover_outcome(timelines->carryover)
                  : "routing afresh, because OpenSM took the role by itself");
@@ -124,13 +124,13 @@ static void add_gaps(struct timelines *timelines, json_t *timeline, struct span 
 static void tell(struct timelines *timelines)
 {
     struct node *node = timelines->node;
-    const struct vacancy *vacancy = &node->is->vacancy;
+    const struct vacancy *vacancy = &node->state->vacancy;
     int64_t start = outage_start(timelines), outage = timelines->serving_at - start;
     const char *from =
         vacancy->last_master == NOBODY ? NULL : node_name(node, vacancy->last_master);
     uint64_t errors = timelines->logged->errors - timelines->errors_before;
     json_t *timeline = json_pack(
-        "{sI ss ss? ss ss sI so so sb sI so* s{} s[] s[]}", "epoch", (json_int_t)node->is->epoch,
+        "{sI ss ss? ss ss sI so so sb sI so* s{} s[] s[]}", "epoch", (json_int_t)node->state->epoch,
         "master", node_name(node, node->self), "from", from, "cause", cause_name(vacancy->cause),
         "began", clock_format(clock_to_wall(start)).text, "began_ms",
         (json_int_t)clock_to_wall(start), "outage", json_seconds(outage), "engine",
@@ -138,7 +138,7 @@ static void tell(struct timelines *timelines)
         timelines->replayed, "errors", (json_int_t)errors, "last_error",
         errors ? json_text(timelines->logged->last_error) : NULL, "phases", "steps", "gaps");
     /* Otherwise a host may have been backing off from its joins for up to 16 s more. */
-    json_object_set_new(timeline, "gap_is_whole", json_boolean(node->spared_hosts));
+    json_object_set_new(timeline, "gap_is_whole", json_boolean(node->news->spared_hosts));
     add_steps(timelines, timeline, start);
     timelines->began_at = start;
     timelines->aftermath =
@@ -158,14 +158,14 @@ static void tell(struct timelines *timelines)
 static void tell_if_due(struct timelines *timelines, bool now)
 {
     const struct node *node = timelines->node;
-    if (!timelines->report->serving || node->is->adopted ||
-        timelines->told_reign == node->is->master_since)
+    if (!timelines->report->serving || node->state->adopted ||
+        timelines->told_reign == node->state->master_since)
         return;
     if (!timelines->serving_at)
         timelines->serving_at = clock_ms();
     if (!now && !timelines->ended_at && clock_ms() - timelines->serving_at < LOG_GRACE_MS)
         return;
-    timelines->told_reign = node->is->master_since;
+    timelines->told_reign = node->state->master_since;
     tell(timelines);
 }
 
@@ -173,7 +173,7 @@ static json_t *own_timeline(const struct timelines *timelines)
 {
     const struct node *node = timelines->node;
     json_t *timeline = json_array_get(timelines->all, 0);
-    bool ours = timelines->began_at && timelines->told_reign == node->is->master_since &&
+    bool ours = timelines->began_at && timelines->told_reign == node->state->master_since &&
                 text_equal(json_get_text(timeline, "master"), node_name(node, node->self));
     return ours ? timeline : NULL;
 }
@@ -229,7 +229,7 @@ static void on_event(void *state, enum node_event event)
 {
     struct timelines *timelines = state;
     const struct node *node = timelines->node;
-    enum sm_state sm = node->is->sm.state;
+    enum sm_state sm = node->state->sm.state;
     if (event == NODE_VERIFIED) {
         add_verification(timelines);
     } else if (event == NODE_ROUTED && !timelines->routed_at) {
@@ -238,7 +238,7 @@ static void on_event(void *state, enum node_event event)
     } else if (event == NODE_SWEPT && !timelines->ended_at) {
         timelines->ended_at = timelines->logged->ended_at;
     } else if (event == NODE_STEPPED && sm != SM_MASTER &&
-               (timelines->serving_at || sm == SM_STOPPED || !node->is->seeks_role)) {
+               (timelines->serving_at || sm == SM_STOPPED || !node->state->seeks_role)) {
         timelines->routed_at = timelines->ended_at = timelines->serving_at = 0;
         timelines->replayed = false;
         timelines->errors_before = timelines->logged->errors;
@@ -303,7 +303,7 @@ static void add_metrics(void *state, struct metrics *metrics)
 
 void report_keep_timelines(const struct report_sources *sources)
 {
-    static const struct node_hooks hooks = {
+    static const struct service hooks = {
         .event = on_event, .status = add_status, .metrics = add_metrics};
     struct node *node = sources->node;
     struct timelines *timelines = xcalloc(1, sizeof *timelines);

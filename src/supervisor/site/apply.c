@@ -1,50 +1,43 @@
 /* `config apply` and `config rollback`: publishes the files, waits until the fabric shows them, and
  * goes back if it does not. The core rolls any restarts. */
+#include "smwarden/opensm/isolation.h"
 #include "state.h"
 
-enum {
-    APPLY_LIMIT_MS = 600000,
-    FAILURE_COUNTS_MS = 5000,
-    VERIFY_GAP_MS = 1000,
-    SETTLE_MS = 300
-};
-
-static bool may_apply(const struct site_keeper *keeper, struct error *error)
+static bool may_apply(const struct site_manager *manager, struct error *error)
 {
-    const struct node *node = keeper->node;
-    if (keeper->applying.stage != APPLY_IDLE)
+    const struct node *node = manager->node;
+    if (manager->applying.stage != APPLY_IDLE)
         return FAIL(error,
                     "another change of configuration is under way; try again when it has ended");
     if (node->config->mode == CONFIG_OBSERVE)
         return FAIL(error, "this member is in observe mode, and changes nothing");
-    if (node->is->paused)
+    if (node->state->paused)
         return FAIL(error, "smwarden is paused; run: smwarden pause off");
-    if (node->is->master != NOBODY && !node_heartbeat(node, node->is->master))
+    if (node->state->master != NOBODY && !node_heartbeat(node, node->state->master))
         return FAIL(error,
                     "the master's supervisor, %s, is silent, so the files could not reach it",
-                    node_name(node, node->is->master));
-    return (!replica_is_behind(keeper->applied) && !keeper->taking) ||
+                    node_name(node, node->state->master));
+    return (!replica_is_behind(manager->applied) && !manager->taking) ||
            FAIL(error, "this member is still fetching the present files; try again");
 }
 
 static void publish(const struct plan *plan)
 {
-    struct site_keeper *keeper = plan->keeper;
-    struct node *node = keeper->node;
-    struct applying *applying = &keeper->applying;
-    const struct heartbeat *master = node_heartbeat(node, node->is->master);
+    struct site_manager *manager = plan->manager;
+    struct node *node = manager->node;
+    struct applying *applying = &manager->applying;
+    const struct heartbeat *master = node_heartbeat(node, node->state->master);
     applying->stage = APPLY_WAITING;
     applying->hashes = plan->next->hashes;
-    applying->started_at = clock_ms();
-    applying->failing_since = applying->mismatch_since = 0;
-    applying->needs_sweep = master && !site_word_matches(&master->site, &plan->next->hashes);
-    replica_publish(keeper->applied, node->is->epoch, blob_ref(plan->published));
-    site_take_applied(keeper, site_files_ref(plan->next), json_incref(plan->summary));
+    applying->rollout = (struct rollout){clock_ms(), applying->is_change && !plan->automatic};
+    applying->needs_sweep = master && !site_hashes_equal(&master->site.hashes, &plan->next->hashes);
+    replica_publish(manager->applied, node->state->epoch, blob_ref(plan->published));
+    site_take_applied(manager, site_files_ref(plan->next), json_incref(plan->summary));
 }
 
 static bool is_still_right(struct plan *plan)
 {
-    if (plan->applied != replica_blob(plan->keeper->applied))
+    if (copies_find(&plan->run.in.copies, APPLIED_REPLICA) != replica_blob(plan->manager->applied))
         return FAIL(&plan->error, "other files have just been applied on another member");
     return !*plan->request.token.text || text_equal(plan->request.token.text, plan->token.text) ||
            FAIL(&plan->error, "the files have changed since they were previewed; try again");
@@ -52,201 +45,257 @@ static bool is_still_right(struct plan *plan)
 
 static void begin(const struct plan *plan)
 {
-    struct site_keeper *keeper = plan->keeper;
-    struct node *node = keeper->node;
-    const struct heartbeat *master = node_heartbeat(node, node->is->master);
-    keeper->applying =
-        (struct applying){.task = task_new(&node->tasks),
+    struct site_manager *manager = plan->manager;
+    struct node *node = manager->node;
+    const struct heartbeat *master = node_heartbeat(node, node->state->master);
+    manager->applying =
+        (struct applying){.task = task_new(node->tasks),
                           .preview = plan_to_json(plan),
-                          .is_change = !site_hashes_equal(&(plan->live ?: plan->in_force)->hashes,
-                                                          &plan->next->hashes),
+                          .is_change = !site_hashes_equal(
+                              &(plan->live ?: plan->run.in.site)->hashes, &plan->next->hashes),
                           .old_complaints = master ? master->site.complaints : 0};
-    journal_add(node->journal, LOG_INFO, "config", json_incref(keeper->applying.preview), "%s %s",
+    journal_add(node->journal, LOG_INFO, "config", json_incref(manager->applying.preview), "%s %s",
                 *plan->request.user.text ? plan->request.user.text : "an operator",
                 plan->request.rollback ? "rolls OpenSM's files back"
                                        : "applies this node's OpenSM files");
-    if (keeper->applying.is_change)
-        trial_begin(keeper, &plan->next->hashes, keeper->applying.old_complaints);
+    if (manager->applying.is_change)
+        trial_begin(manager, &plan->next->hashes, manager->applying.old_complaints);
     publish(plan);
 }
 
 static void planned(struct plan *plan)
 {
-    struct site_keeper *keeper = plan->keeper;
-    keeper->applying.stage = APPLY_IDLE;
-    bool accepted = plan->sound && is_still_right(plan) && may_apply(keeper, &plan->error);
+    struct site_manager *manager = plan->manager;
+    manager->applying.stage = APPLY_IDLE;
+    bool accepted = plan->sound && is_still_right(plan) && may_apply(manager, &plan->error);
     if (accepted)
         begin(plan);
-    plan->answer(accepted ? keeper->applying.task : NULL, &plan->error, plan->context);
+    reply_task(accepted ? manager->applying.task : NULL, &plan->error, plan->asker);
 }
 
 static void previewed(struct plan *plan)
 {
-    struct task *task = plan->sound ? task_new(&plan->keeper->node->tasks) : NULL;
+    struct task *task = plan->sound ? task_new(plan->manager->node->tasks) : NULL;
     if (task)
         task_finish(task, true, plan_to_json(plan), "nothing was changed");
-    plan->answer(task, &plan->error, plan->context);
+    reply_task(task, &plan->error, plan->asker);
 }
 
-void site_apply(struct site_keeper *keeper, const struct apply_request *request,
-                task_answer_fn *answer, void *context)
+static void post_change(void *state, struct request *request)
 {
-    struct plan plan = {keeper, *request, .answer = answer, .context = context,
-                        .done = request->dry_run ? previewed : planned};
-    if (!request->dry_run && !may_apply(keeper, &plan.error)) {
-        answer(NULL, &plan.error, context);
-        return;
+    struct site_manager *manager = state;
+    const json_t *body = request->body, *generation = json_object_get(body, "generation");
+    bool dry_run = text_equal(request->path, "/v1/config/preview");
+    bool rollback = dry_run ? json_get_bool(body, "rollback")
+                            : text_equal(request->path, "/v1/config/rollback");
+    struct plan plan = {.manager = manager,
+                        {.dry_run = dry_run,
+                         .rollback = rollback,
+                         .generation = generation ? json_integer_value(generation) : -1},
+                        .done = dry_run ? previewed : planned,
+                        .asker = request};
+    TEXT_COPY(plan.request.user.text, json_get_text(body, "user"));
+    TEXT_COPY(plan.request.token.text, json_get_text(body, "token"));
+    if (generation && (!json_is_integer(generation) || plan.request.generation < 0)) {
+        refuse(request, 400, "\"generation\" must be a whole number");
+    } else if (!dry_run && !may_apply(manager, &plan.error)) {
+        refuse(request, 409, "%s", plan.error.text);
+    } else {
+        manager->applying.stage = dry_run ? manager->applying.stage : APPLY_PLANNING;
+        plan_begin(plan);
     }
-    if (!request->dry_run)
-        keeper->applying.stage = APPLY_PLANNING;
-    plan_begin(plan);
 }
 
-PRINTF_LIKE(3) static void conclude(struct site_keeper *keeper, bool ok, const char *format, ...)
+PRINTF_LIKE(3) static void conclude(struct site_manager *manager, bool ok, const char *format, ...)
 {
     char text[1024];
     TEXT_FORMAT(text, format);
-    journal_add(keeper->node->journal, ok ? LOG_INFO : LOG_ERR, "config", NULL, "%s", text);
-    task_finish(keeper->applying.task, ok, keeper->applying.preview, "%s", text);
-    trial_end(keeper, &keeper->applying.hashes);
-    keeper->applying = (struct applying){0};
+    journal_add(manager->node->journal, ok ? LOG_INFO : LOG_ERR, "config", NULL, "%s", text);
+    task_finish(manager->applying.task, ok, manager->applying.preview, "%s", text);
+    trial_end(manager, &manager->applying.hashes);
+    manager->applying = (struct applying){0};
 }
 
 static void way_back_planned(struct plan *plan)
 {
-    struct site_keeper *keeper = plan->keeper;
-    bool is_latest =
-        !replica_is_behind(keeper->applied) || FAIL(&plan->error, "another member has newer files");
+    struct site_manager *manager = plan->manager;
+    bool is_latest = !replica_is_behind(manager->applied) ||
+                     FAIL(&plan->error, "another member has newer files");
     if (!plan->sound || !is_latest || !is_still_right(plan)) {
-        conclude(keeper, false, "%s. It was not rolled back: %s", keeper->applying.failure.text,
+        conclude(manager, false, "%s. It was not rolled back: %s", manager->applying.failure.text,
                  plan->error.text);
         return;
     }
-    trial_end(keeper, &keeper->applying.hashes);
+    trial_end(manager, &manager->applying.hashes);
     publish(plan);
 }
 
-/* Rolls back, unless that is what has failed. */
-static void apply_fail(struct site_keeper *keeper, const char *why)
+static void give_up(struct site_manager *manager, const char *why)
 {
-    struct applying *applying = &keeper->applying;
-    if (*applying->failure.text) {
-        conclude(keeper, false, "%s. The files before were applied again, but: %s",
-                 applying->failure.text, why);
-        return;
-    }
-    if (!applying->is_change) {
-        conclude(keeper, false, "%s", why);
-        return;
-    }
-    error_set(&applying->failure, "%s", why);
-    journal_add(keeper->node->journal, LOG_ERR, "config", NULL, "%s; rolling back", why);
-    applying->stage = APPLY_PLANNING;
-    plan_begin((struct plan){
-        keeper, {.rollback = true, .generation = -1}, .automatic = true, .done = way_back_planned});
+    const char *failure = manager->applying.failure.text;
+    conclude(manager, false, "%s%s%s", failure,
+             *failure ? ". The files before were applied again, but: " : "", why);
+}
+
+static void roll_back(struct site_manager *manager, const char *why)
+{
+    error_set(&manager->applying.failure, "%s", why);
+    journal_add(manager->node->journal, LOG_ERR, "config", NULL, "%s; rolling back", why);
+    manager->applying.stage = APPLY_PLANNING;
+    plan_begin((struct plan){.manager = manager,
+                             {.rollback = true, .generation = -1},
+                             .automatic = true,
+                             .done = way_back_planned});
 }
 
 /* `remark` follows the news. */
-static void apply_succeed(struct site_keeper *keeper, const char *remark)
+static void apply_succeed(struct site_manager *manager, const char *remark)
 {
-    const struct node *node = keeper->node;
-    const char *failure = keeper->applying.failure.text;
+    const struct node *node = manager->node;
+    const char *failure = manager->applying.failure.text;
     AUTO_BUF struct buf rest = {0};
     buf_puts(&rest, remark);
-    for (int i = 0; i < (int)node->config->members.count; i++) {
-        struct member_view view = core_view(keeper->core, i);
+    EACH_NODE(i, node) {
+        struct member_view view = core_view(manager->core, i);
         if (!view.heard || view.unready & UNREADY_RESTART)
             buf_printf(&rest, "; %s %s", node_name(node, i),
                        view.heard ? "still needs its OpenSM restarted"
                                   : "is silent, and takes them when it returns");
     }
     if (*failure)
-        conclude(keeper, false, "%s. It was rolled back, and the files before are in force again%s",
-                 failure, buf_text(&rest));
+        conclude(manager, false,
+                 "%s. It was rolled back, and the files before are in force again%s", failure,
+                 buf_text(&rest));
     else
-        conclude(keeper, true, "the files are in force%s", buf_text(&rest));
+        conclude(manager, true, "the files are in force%s", buf_text(&rest));
 }
 
-/* A fault in the middle can make the fabric differ for a moment, so it is read again. */
-void apply_verified(struct site_keeper *keeper, const char *mismatch, size_t unread_ports)
+/* Why the fabric cannot show the files, as a remark on their being in force; or NULL. */
+static const char *why_unreadable(const struct site_manager *manager)
 {
-    struct applying *applying = &keeper->applying;
-    struct error why;
-    applying->stage = APPLY_WAITING;
-    applying->verified_at = clock_ms();
-    if (keeper->taking || progress_of_members(keeper, &why) != SETTLED ||
-        !site_hashes_equal(&keeper->node->site->hashes, &applying->hashes)) {
-        applying->mismatch_since = 0;
-    } else if (!mismatch) {
-        AUTO_FREE char *remark = xasprintf("; %s could not be read back",
-                                           text_count((int64_t)unread_ports, "port").text);
-        apply_succeed(keeper, unread_ports ? remark : "");
-    } else {
-        applying->mismatch_since = applying->mismatch_since ?: clock_ms();
-        if (clock_ms() - applying->mismatch_since > FAILURE_COUNTS_MS)
-            apply_fail(keeper, mismatch);
-    }
+    const struct node *node = manager->node;
+    if (node->state->master == NOBODY)
+        return " once a member is master";
+    if (core_view(manager->core, node->state->master).unready & UNREADY_RESTART)
+        return " as far as they need no restart";
+    if (core_view(manager->core, node->self).unready &
+        (UNREADY_LINK | UNREADY_FENCED | UNREADY_OTHER_FABRIC))
+        return ", by OpenSM's word; this member is off the fabric, and cannot read it back";
+    return NULL;
 }
 
-static void verify_if_due(struct site_keeper *keeper)
+struct verification {
+    struct run run;
+    uint64_t master;
+    bool holds;
+    size_t unread;
+    struct error error;
+};
+
+/* The member's own map may be minutes old. */
+static void read_back(void *context)
 {
-    const struct node *node = keeper->node;
-    struct applying *applying = &keeper->applying;
-    if (node->is->master == NOBODY) {
-        apply_succeed(keeper, " once a member is master");
-    } else if (core_view(keeper->core, node->is->master).unready & UNREADY_RESTART) {
-        apply_succeed(keeper, " as far as they need no restart");
-    } else if (core_view(keeper->core, node->self).unready &
-               (UNREADY_LINK | UNREADY_FENCED | UNREADY_OTHER_FABRIC)) {
-        apply_succeed(keeper,
-                      ", by OpenSM's word; this member is off the fabric, and cannot read it back");
-    } else if (clock_ms() - applying->verified_at > VERIFY_GAP_MS) {
-        applying->stage = APPLY_VERIFYING;
-        task_progress(applying->task, "reading the P_Keys and groups back");
-        verify_begin(keeper);
+    struct verification *job = context;
+    struct fabric_map *map = map_walk(job->run.in.port, &job->run.cancelled);
+    struct live_fabric fabric = {job->run.in.port, map, job->master};
+    error_set(&job->error, "this member's port does not answer, so the fabric cannot be read back");
+    job->holds = map && !job->run.cancelled &&
+                 isolation_verify(job->run.in.site, &fabric, &job->unread, &job->error);
+    map_unref(map);
+}
+
+static void step(struct site_manager *manager, const struct verification *verified);
+
+static void was_read_back(void *context)
+{
+    const struct verification *job = context;
+    struct site_manager *manager = job->run.owner;
+    manager->applying.stage = APPLY_WAITING;
+    if (!job->run.cancelled)
+        step(manager, job);
+}
+
+static void begin_read_back(struct site_manager *manager)
+{
+    const struct node *node = manager->node;
+    struct verification job = {.master =
+                                   node->config->members.items[node->state->master].port_guid};
+    manager->applying.stage = APPLY_VERIFYING;
+    task_progress(manager->applying.task, "reading the P_Keys and groups back");
+    RUN_ON_FABRIC(manager, verifier, read_back, was_read_back, job);
+}
+
+/* `verified` is a read-back that has just ended, or NULL. */
+static void step(struct site_manager *manager, const struct verification *verified)
+{
+    struct applying *applying = &manager->applying;
+    struct error why = {""}, remark = {""};
+    struct rollout_facts facts = {
+        .now = clock_ms(),
+        .progress = progress_of_members(manager, &why),
+        .is_taking = manager->taking,
+        .is_superseded = !site_hashes_equal(&manager->node->site->hashes, &applying->hashes),
+        .can_read_back = !why_unreadable(manager),
+        .read_back = !verified         ? NOT_READ
+                     : verified->holds ? READ_MATCH
+                                       : READ_MISMATCH};
+    if (verified && verified->unread)
+        error_set(&remark, "; %s could not be read back",
+                  text_count((int64_t)verified->unread, "port").text);
+    switch (rollout_step(&applying->rollout, &facts)) {
+    case ROLLOUT_WAIT:
+        if (facts.progress != SETTLED)
+            task_progress(applying->task, "%s%s", *applying->failure.text ? "rolling back: " : "",
+                          why.text);
+        break;
+    case ROLLOUT_READ_BACK:
+        begin_read_back(manager);
+        break;
+    case ROLLOUT_CONFIRM:
+        apply_succeed(manager, verified ? remark.text : why_unreadable(manager));
+        break;
+    case ROLLOUT_YIELD:
+        conclude(manager, false, "files that were applied on another member have superseded these");
+        break;
+    case ROLLOUT_ROLL_BACK:
+        roll_back(manager, verified ? verified->error.text : why.text);
+        break;
+    case ROLLOUT_GIVE_UP:
+        give_up(manager, verified ? verified->error.text : why.text);
     }
 }
 
 /* A supervisor that has just started has seen no sweep, and so asks for one to judge by. */
-static void take_up_abandoned(struct site_keeper *keeper)
+static void take_up_abandoned(struct site_manager *manager)
 {
-    struct node *node = keeper->node;
-    keeper->applying = (struct applying){.stage = APPLY_WAITING,
-                                         .task = task_new(&node->tasks),
-                                         .hashes = node->site->hashes,
-                                         .started_at = clock_ms(),
-                                         .is_change = true,
-                                         .needs_sweep = true,
-                                         .old_complaints = keeper->trial.old_complaints};
+    struct node *node = manager->node;
+    manager->applying = (struct applying){.stage = APPLY_WAITING,
+                                          .task = task_new(node->tasks),
+                                          .hashes = node->site->hashes,
+                                          .rollout = {clock_ms(), .can_roll_back = true},
+                                          .is_change = true,
+                                          .needs_sweep = true,
+                                          .old_complaints = manager->trial.old_complaints};
     journal_add(node->journal, LOG_WARNING, "config", NULL,
                 "the supervisor that applied generation %" PRId64
                 " did not see that through, so this one does",
-                json_get_int(json_array_get(keeper->history, 0), "generation"));
-    if (node->is->reigning && !node->swept_at)
+                json_get_int(json_array_get(manager->history, 0), "generation"));
+    if (node->state->reigning && !node->swept_at)
         node_announce(node, NODE_WANTS_SWEEP);
 }
 
-void apply_watch(struct site_keeper *keeper)
+void apply_watch(struct site_manager *manager)
 {
-    struct applying *applying = &keeper->applying;
-    int64_t now = clock_ms();
-    if (trial_falls_to_us(keeper) && may_apply(keeper, NULL))
-        take_up_abandoned(keeper);
-    /* Files that are being taken may be another member's rollback, which ours would undo. */
-    if (applying->stage != APPLY_WAITING || keeper->taking ||
-        now - applying->started_at < SETTLE_MS)
-        return;
-    struct error why;
-    enum progress progress = progress_of_members(keeper, &why);
-    applying->failing_since = progress == FAILING ? applying->failing_since ?: now : 0;
-    if (!site_hashes_equal(&keeper->node->site->hashes, &applying->hashes))
-        conclude(keeper, false, "files that were applied on another member have superseded these");
-    else if (progress == SETTLED)
-        verify_if_due(keeper);
-    else if (progress == FAILED || now - applying->started_at > APPLY_LIMIT_MS ||
-             (progress == FAILING && now - applying->failing_since > FAILURE_COUNTS_MS))
-        apply_fail(keeper, why.text);
-    else
-        task_progress(applying->task, "%s%s", *applying->failure.text ? "rolling back: " : "",
-                      why.text);
+    if (trial_falls_to_us(manager) && may_apply(manager, NULL))
+        take_up_abandoned(manager);
+    if (manager->applying.stage == APPLY_WAITING)
+        step(manager, NULL);
 }
+
+ROUTES(&site_service,
+       {"POST", "/v1/config/preview", ACCESS_ADMIN, post_change,
+        "What an apply would change: {rollback, generation}."},
+       {"POST", "/v1/config/apply", ACCESS_ADMIN, post_change,
+        "Put this node's OpenSM files in force everywhere: {user, token}."},
+       {"POST", "/v1/config/rollback", ACCESS_ADMIN, post_change,
+        "Go back to earlier files: {generation, user, token}."});

@@ -6,29 +6,11 @@ enum {
 };
 
 struct comparison {
-    struct site_keeper *keeper;
-    struct config *config;
-    struct site_files *in_force, *own;
-    task_answer_fn *answer;
-    void *context;
-    struct task *task;
-    struct question {
-        struct comparison *comparison; /* NULL unless that member was asked */
-        struct buf reply;
-        struct error failure;
-    } questions[MAX_MEMBERS];
-    int waiting;
-    struct error error;
+    struct run run;
+    struct request *request;
+    struct answer *answers;
     json_t *result;
-};
-
-struct delivery {
-    struct peer_call *call; /* or else ... */
-    site_show_fn *show;
-    void *context;
-    json_t *json;
-    struct site_files *files;
-    struct buf text;
+    struct error error;
 };
 
 static json_t *diff_lines(const struct site *before, const struct site *after)
@@ -41,130 +23,84 @@ static json_t *diff_lines(const struct site *before, const struct site *after)
     return lines;
 }
 
-static json_t *diff_with_reply(struct question *question, const struct site *own)
+static json_t *diff_with_answer(struct answer *answer, const struct site *own)
 {
-    AUTO_BUF struct buf reply = question->reply;
-    json_auto_t *json = reply.size ? json_read(reply.data, reply.size, NULL) : NULL;
+    json_auto_t *json = answer_json(answer);
     AUTO_SITE struct site theirs = {0};
-    if (!*question->failure.text && site_from_json(json, &theirs, &question->failure))
+    if (json && site_from_json(json, &theirs, &answer->failure))
         return diff_lines(&theirs, own);
-    return json_pack("[o]", json_textf("unknown: %s", question->failure.text));
+    return json_pack("[o]", json_textf("unknown: %s", answer->failure.text));
 }
 
 static void compare(void *context)
 {
-    struct comparison *comparison = context;
-    const struct site *own = &comparison->own->site;
-    json_t *members = json_array();
-    for (int i = 0; i < MAX_MEMBERS; i++)
-        if (comparison->questions[i].comparison)
-            json_array_append_new(
-                members, json_pack("{ss so}", "name", comparison->config->members.items[i].name,
-                                   "diff", diff_with_reply(&comparison->questions[i], own)));
-    comparison->result = json_pack("{so so}", "diff", diff_lines(&comparison->in_force->site, own),
-                                   "members", members);
-}
-
-static void finish(void *context)
-{
-    AUTO_FREE struct comparison *comparison = context;
-    if (comparison->task)
-        task_finish(comparison->task, true, comparison->result, "compared");
-    config_free(comparison->config);
-    site_files_unref(comparison->in_force);
-    site_files_unref(comparison->own);
-}
-
-static void one_less(struct comparison *comparison)
-{
-    if (!--comparison->waiting)
-        work_queue_add(comparison->keeper->queue, compare, finish, comparison);
-}
-
-static void on_answer(const struct buf *reply, const char *failure, void *context)
-{
-    struct question *question = context;
-    if (reply)
-        buf_add(&question->reply, reply->data, reply->size);
-    else
-        error_set(&question->failure, "%s", failure);
-    one_less(question->comparison);
-}
-
-static void read_own(void *context)
-{
-    struct comparison *comparison = context;
-    comparison->own = site_load_own(comparison->config, &comparison->error);
-}
-
-static void ask_members(void *context)
-{
-    struct comparison *comparison = context;
-    struct node *node = comparison->keeper->node;
-    comparison->task = comparison->own ? task_new(&node->tasks) : NULL;
-    comparison->answer(comparison->task, &comparison->error, comparison->context);
-    if (!comparison->task) {
-        finish(comparison);
+    struct comparison *job = context;
+    const struct config *config = job->run.in.config;
+    struct site_files *own = site_load_own(config, &job->error);
+    if (!own)
         return;
-    }
-    EACH_PEER(i, node) {
-        const struct heartbeat *theirs = node_heartbeat(node, i);
-        if (!theirs || site_word_matches(&theirs->site, &comparison->in_force->hashes))
-            continue;
-        comparison->questions[i].comparison = comparison;
-        comparison->waiting++;
-        peers_call(node->peers, i, SITE_METHOD, "", 0, CALL_TIMEOUT_MS, on_answer,
-                   &comparison->questions[i]);
-    }
-    one_less(comparison);
+    json_t *members = json_array();
+    for (size_t i = 0; i < config->members.count; i++)
+        if (job->answers[i].status)
+            json_array_append_new(
+                members, json_pack("{ss so}", "name", config->members.items[i].name, "diff",
+                                   diff_with_answer(&job->answers[i], &own->site)));
+    job->result = json_pack("{so so}", "diff", diff_lines(&job->run.in.site->site, &own->site),
+                            "members", members);
+    site_files_unref(own);
 }
 
-void site_compare(struct site_keeper *keeper, task_answer_fn *answer, void *context)
+static void compared(void *context)
 {
-    struct comparison comparison = {.keeper = keeper,
-                                    .config = config_ref(keeper->node->config),
-                                    .in_force = site_files_ref(keeper->node->site),
-                                    .answer = answer,
-                                    .context = context,
-                                    .waiting = 1};
-    work_queue_add(keeper->queue, read_own, ask_members, xmemdup(&comparison, sizeof comparison));
+    const struct comparison *job = context;
+    struct task *task = job->result ? task_new(job->run.node->tasks) : NULL;
+    if (task)
+        task_finish(task, true, job->result, "compared");
+    reply_task(task, &job->error, job->request);
+    answers_free(job->answers);
 }
 
-static void write_files(void *context)
+static void members_answered(struct answer *answers, void *context)
 {
-    struct delivery *delivery = context;
-    delivery->json = site_to_json(&delivery->files->site);
-    if (delivery->call)
-        json_write(&delivery->text, delivery->json);
+    struct comparison job = {.request = context, answers};
+    struct site_manager *manager = node_state_of(job.request->node, &site_service);
+    RUN(manager, runner, compare, compared, job);
 }
 
-static void deliver(void *context)
+static void post_diff(void *manager, struct request *request)
 {
-    AUTO_FREE struct delivery *delivery = context;
-    json_auto_t *json = delivery->json;
-    if (delivery->call)
-        peer_answer(delivery->call, delivery->text.data, delivery->text.size);
-    else
-        delivery->show(json_incref(json), delivery->context);
-    site_files_unref(delivery->files);
-    buf_free(&delivery->text);
+    const struct node *node = request->node;
+    unsigned differing = 0;
+    EACH_PEER(i, node)
+        if (node_heartbeat(node, i) &&
+            !site_hashes_equal(&node_heartbeat(node, i)->site.hashes, &node->site->hashes))
+            differing |= 1u << i;
+    ask_members(node, differing, (struct question){"GET", FILES_PATH, NULL, CALL_TIMEOUT_MS},
+                members_answered, request);
 }
 
-static void serve(struct peer_call *call, void *context)
+/* They hold keys, so they are no task's result: anybody may read a task. */
+static void write_files(struct request *request, const struct run *run, json_t *nothing)
 {
-    struct site_keeper *keeper = context;
-    struct delivery delivery = {.call = call, .files = site_files_ref(keeper->node->site)};
-    work_queue_add(keeper->queue, write_files, deliver, xmemdup(&delivery, sizeof delivery));
+    reply_json(request, site_to_json(&run->in.site->site));
 }
 
-void site_show(struct site_keeper *keeper, site_show_fn *show, void *context)
+static void get_files(void *manager, struct request *request)
 {
-    struct delivery delivery = {
-        .show = show, .context = context, .files = site_files_ref(keeper->node->site)};
-    work_queue_add(keeper->queue, write_files, deliver, xmemdup(&delivery, sizeof delivery));
+    request_defer(request, write_files, NULL);
 }
 
-void diff_serve_peers(struct site_keeper *keeper)
+static void get_history(void *state, struct request *request)
 {
-    peers_provide(keeper->node->peers, SITE_METHOD, serve, keeper);
+    const struct site_manager *manager = state;
+    reply_json(request,
+               json_pack("{so}", "generations", json_incref(manager->history) ?: json_array()));
 }
+
+ROUTES(&site_service,
+       {"POST", "/v1/config/diff", ACCESS_ADMIN, post_diff,
+        "How this node's files differ from those in force."},
+       {"GET", FILES_PATH, ACCESS_ADMIN, get_files,
+        "The files in force, in hexadecimal, keys included."},
+       {"GET", "/v1/config/history", ACCESS_OPEN, get_history,
+        "The generations of files that are kept."});

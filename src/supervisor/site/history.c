@@ -1,5 +1,5 @@
 /* The replica of applied files. It holds the files in force as "current" and those before as
- * "previous", which is all that release 0.1.0 reads; and "generations", newest first. */
+ * "previous"; and "generations", newest first, of which the others have their "files". */
 #include "state.h"
 
 enum {
@@ -14,27 +14,12 @@ static json_t *describe(int64_t number, const char *by, const char *user, const 
                      json_text(note));
 }
 
-static void add_unlabelled(json_t *generations, int64_t number, json_t *files)
-{
-    json_t *generation = describe(number, NULL, NULL, NULL);
-    json_object_set(generation, "files", files);
-    json_array_append_new(generations, generation);
-}
-
 json_t *history_read(const struct blob *applied)
 {
     json_auto_t *json = blob_json(applied);
-    json_t *generations = json_object_get(json, "generations");
-    if (json_array_size(generations)) {
-        json_object_set(json_array_get(generations, 0), "files", json_object_get(json, "current"));
-        json_object_set(json_array_get(generations, 1), "files", json_object_get(json, "previous"));
-        return json_incref(generations);
-    }
-    generations = json_array();
-    if (json)
-        add_unlabelled(generations, 1, json_object_get(json, "current"));
-    if (json_object_get(json, "previous"))
-        add_unlabelled(generations, 0, json_object_get(json, "previous"));
+    json_t *generations = json_incref(json_object_get(json, "generations")) ?: json_array();
+    json_object_set(json_array_get(generations, 0), "files", json_object_get(json, "current"));
+    json_object_set(json_array_get(generations, 1), "files", json_object_get(json, "previous"));
     return generations;
 }
 
@@ -62,8 +47,8 @@ struct blob *history_extend(json_t *history, const struct site_files *before,
                             const struct site_files *next, const struct signature *signature)
 {
     if (!json_array_size(history) && !before->unusable) {
-        json_auto_t *files = site_to_json(&before->site);
-        add_unlabelled(history, 0, files);
+        json_array_append_new(history, describe(0, NULL, NULL, NULL));
+        json_object_set_new(json_array_get(history, 0), "files", site_to_json(&before->site));
     }
     /* Applying the same files twice must not cost the way back. */
     int64_t number = json_get_int(json_array_get(history, 0), "generation");

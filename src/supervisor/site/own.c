@@ -6,8 +6,7 @@ enum {
 };
 
 struct look {
-    struct site_keeper *keeper;
-    struct config *config;
+    struct run run;
     struct site_files *known, *found;
     uint64_t stamp;
     bool changed;
@@ -17,19 +16,18 @@ struct look {
 static void look_at_files(void *context)
 {
     struct look *look = context;
-    uint64_t stamp = site_stamp(look->config->opensm.config, look->known);
+    uint64_t stamp = site_stamp(look->run.in.config->opensm.config, look->known);
     /* The names of the other files are known only once opensm.conf could be read. */
     look->changed = stamp != look->stamp || !look->known;
     look->stamp = stamp;
     if (look->changed)
-        look->found = site_load_own(look->config, &look->error);
+        look->found = site_load_own(look->run.in.config, &look->error);
 }
 
 static void looked(void *context)
 {
-    AUTO_FREE struct look *look = context;
-    struct own_files *own = &look->keeper->own;
-    own->looking = false;
+    const struct look *look = context;
+    struct own_files *own = &((struct site_manager *)look->run.owner)->own;
     own->stamp = look->stamp;
     if (look->changed) {
         site_files_unref(own->files);
@@ -37,41 +35,39 @@ static void looked(void *context)
         own->failure = look->error;
     }
     site_files_unref(look->known);
-    config_free(look->config);
 }
 
-void own_look(struct site_keeper *keeper, bool now)
+void own_look(struct site_manager *manager, bool now)
 {
-    struct own_files *own = &keeper->own;
+    struct own_files *own = &manager->own;
     own->looked_at = now ? 0 : own->looked_at;
-    if (own->looking || clock_ms() - own->looked_at < POLL_MS)
+    if (runner_is_busy(&own->runner) || clock_ms() - own->looked_at < POLL_MS)
         return;
-    struct look look = {keeper, config_ref(keeper->node->config),
-                        own->files ? site_files_ref(own->files) : NULL, .stamp = own->stamp};
-    own->looking = true;
+    struct look look = {.known = own->files ? site_files_ref(own->files) : NULL,
+                        .stamp = own->stamp};
     own->looked_at = clock_ms();
-    loop_offload(keeper->node->loop, look_at_files, looked, xmemdup(&look, sizeof look));
+    RUN(manager, own.runner, look_at_files, looked, look);
 }
 
-enum own_state own_state(const struct site_keeper *keeper)
+enum own_state own_state(const struct site_manager *manager)
 {
-    const struct site_files *files = keeper->own.files;
-    if (!files || site_hashes_equal(&files->hashes, &keeper->node->site->hashes))
+    const struct site_files *files = manager->own.files;
+    if (!files || site_hashes_equal(&files->hashes, &manager->node->site->hashes))
         return OWN_SAME;
-    JSON_EACH(generation, keeper->history)
+    JSON_EACH(generation, manager->history)
         if (json_get_int(generation, "hash") == site_hashes_identity(&files->hashes))
             return OWN_BEHIND;
     return OWN_EDITED;
 }
 
-void own_status(const struct site_keeper *keeper, json_t *status)
+void own_status(const struct site_manager *manager, json_t *status)
 {
-    const struct node *node = keeper->node;
-    if (!keeper->own.files && *keeper->own.failure.text)
-        status_problem(status, site_follows_own(keeper) ? SEVERITY_WARNING : SEVERITY_NOTICE,
+    const struct node *node = manager->node;
+    if (!manager->own.files && *manager->own.failure.text)
+        status_problem(status, site_follows_own(manager) ? SEVERITY_WARNING : SEVERITY_NOTICE,
                        "mend the file, then run: smwarden config apply", "%s",
-                       keeper->own.failure.text);
-    for (int i = 0; i < (int)node->config->members.count; i++) {
+                       manager->own.failure.text);
+    EACH_NODE(i, node) {
         const struct heartbeat *heartbeat = node_heartbeat(node, i);
         const char *name = node_name(node, i);
         if (heartbeat && heartbeat->site.own == OWN_BEHIND)

@@ -22,7 +22,7 @@ static struct site_files *files_of_generation(struct plan *plan, const json_t *h
     error_set(&plan->note, "%s to generation %" PRId64,
               plan->automatic ? "rolled back by itself" : "rolled back",
               json_get_int(generation, "generation"));
-    return site_make_files(plan->config, &site);
+    return site_make_files(plan->run.in.config, &site);
 }
 
 /* Until the first apply, what is on the fabric is the master's own files. */
@@ -31,16 +31,17 @@ static void take_masters_files(struct plan *plan)
     json_auto_t *json =
         plan->masters.size ? json_read(plan->masters.data, plan->masters.size, NULL) : NULL;
     AUTO_SITE struct site site = {0};
-    plan->live = site_from_json(json, &site, NULL) ? site_make_files(plan->config, &site) : NULL;
+    plan->live =
+        site_from_json(json, &site, NULL) ? site_make_files(plan->run.in.config, &site) : NULL;
 }
 
 /* With its link down, a member goes by its last map. */
 static void walk_afresh(struct plan *plan)
 {
-    struct fabric_map *map = map_walk(plan->port, NULL);
+    struct fabric_map *map = map_walk(plan->run.in.port, &plan->run.cancelled);
     bool is_better = map && (map->switches.count || map->ports.count > 1);
-    map_unref(is_better ? plan->map : map);
-    plan->map = is_better ? map : plan->map;
+    map_unref(is_better ? plan->run.in.map : map);
+    plan->run.in.map = is_better ? map : plan->run.in.map;
 }
 
 static void look_at_fabric(struct plan *plan, const struct site_files *before)
@@ -48,18 +49,20 @@ static void look_at_fabric(struct plan *plan, const struct site_files *before)
     struct preview *preview = &plan->preview;
     if (plan->needs_walk)
         walk_afresh(plan);
-    if (!plan->map) {
+    if (plan->run.cancelled)
+        return;
+    if (!plan->run.in.map) {
         preview_warn(
             preview,
             "this member has not seen the fabric, so who gains or loses a partition is not known");
         preview->takes_away |= before->hashes.partitions != plan->next->hashes.partitions;
         return;
     }
-    struct live_fabric fabric = {plan->port, plan->map, plan->master};
+    struct live_fabric fabric = {plan->run.in.port, plan->run.in.map, plan->master};
     isolation_preview(before, plan->next, &fabric, preview);
     paths_preview(before, plan->next, &fabric, preview);
     /* smwarden's own classes turn qos on. */
-    if (plan->next->qos || plan->config->qos.classes.count)
+    if (plan->next->qos || plan->run.in.config->qos.classes.count)
         policy_preview(plan->next, &fabric, preview);
     else if (plan->next->site.texts[SITE_QOS_POLICY])
         preview_warn(preview, "OpenSM ignores the QoS policy without 'qos TRUE' in opensm.conf");
@@ -67,7 +70,7 @@ static void look_at_fabric(struct plan *plan, const struct site_files *before)
 
 static bool look_ahead(struct plan *plan, const struct site_files *before, const json_t *history)
 {
-    const struct config *config = plan->config;
+    const struct config *config = plan->run.in.config;
     struct preview *preview = &plan->preview;
     bool own = !plan->request.rollback;
     if (own && (!site_keeps_files(&before->site, plan->next, config->opensm.config, &plan->error)))
@@ -91,19 +94,22 @@ static bool look_ahead(struct plan *plan, const struct site_files *before, const
 static void make_plan(void *context)
 {
     struct plan *plan = context;
-    json_auto_t *history = history_read(plan->applied);
+    json_auto_t *history = history_read(copies_find(&plan->run.in.copies, APPLIED_REPLICA));
     take_masters_files(plan);
-    const struct site_files *before = plan->live ?: plan->in_force;
+    const struct site_files *before = plan->live ?: plan->run.in.site;
     plan->next = plan->request.rollback ? files_of_generation(plan, history)
-                                        : site_load_own(plan->config, &plan->error);
+                                        : site_load_own(plan->run.in.config, &plan->error);
     plan->sound = plan->next && (plan->automatic || look_ahead(plan, before, history));
+    if (plan->run.cancelled && !plan->automatic)
+        plan->sound = FAIL(&plan->error, GAVE_WAY);
     if (!plan->sound)
         return;
     snprintf(plan->token.text, sizeof plan->token.text, "%" PRIx64 "-%" PRIx64,
              site_hashes_identity(&before->hashes), site_hashes_identity(&plan->next->hashes));
-    struct signature signature = {plan->config->members.items[plan->config->self].name,
-                                  *plan->request.user.text ? plan->request.user.text : NULL,
-                                  *plan->note.text ? plan->note.text : NULL};
+    struct signature signature = {
+        plan->run.in.config->members.items[plan->run.in.config->self].name,
+        *plan->request.user.text ? plan->request.user.text : NULL,
+        *plan->note.text ? plan->note.text : NULL};
     if (plan->request.dry_run)
         return;
     plan->published = history_extend(history, before, plan->next, &signature);
@@ -112,14 +118,11 @@ static void make_plan(void *context)
 
 static void plan_made(void *context)
 {
-    AUTO_FREE struct plan *plan = context;
+    struct plan *plan = context;
     plan->done(plan);
-    config_free(plan->config);
-    map_unref(plan->map);
-    site_files_unref(plan->in_force);
     site_files_unref(plan->live);
     site_files_unref(plan->next);
-    blob_unref(plan->applied);
+
     blob_unref(plan->published);
     buf_free(&plan->masters);
     json_decref(plan->summary);
@@ -127,40 +130,36 @@ static void plan_made(void *context)
     json_decref(plan->preview.warnings);
 }
 
-static void master_answered(const struct buf *reply, const char *failure, void *context)
+static void master_answered(struct answer *answer, void *context)
 {
-    struct plan *plan = context;
-    if (!reply) {
-        error_set(&plan->error, "the master runs other files, and did not send them: %s", failure);
+    AUTO_FREE struct plan *plan = context;
+    if (*answer->failure.text) {
+        error_set(&plan->error, "the master runs other files, and did not send them: %s",
+                  answer->failure.text);
         plan_made(plan);
         return;
     }
-    buf_add(&plan->masters, reply->data, reply->size);
-    work_queue_add(plan->keeper->queue, make_plan, plan_made, plan);
+    buf_add(&plan->masters, answer->body.data, answer->body.size);
+    RUN_ON_FABRIC(plan->manager, runner, make_plan, plan_made, *plan);
 }
 
-void plan_begin(struct plan wanted)
+void plan_begin(struct plan plan)
 {
-    struct site_keeper *keeper = wanted.keeper;
-    const struct node *node = keeper->node;
-    const struct heartbeat *master = node_heartbeat(node, node->is->master);
-    struct plan *plan = xmemdup(&wanted, sizeof wanted);
-    plan->config = config_ref(node->config);
-    plan->port = node->port;
-    plan->map = node->map ? map_ref(node->map) : NULL;
+    const struct node *node = plan.manager->node;
+    const struct heartbeat *master = node_heartbeat(node, node->state->master);
     /* Only the leader walks whenever a host comes or goes. */
-    plan->needs_walk = !node_is_leader(node) || node->walking;
-    plan->master =
-        node->config->members.items[node->is->master == NOBODY ? node->self : node->is->master]
-            .port_guid;
-    plan->in_force = site_files_ref(node->site);
-    plan->applied = blob_ref(replica_blob(keeper->applied));
-    plan->preview = (struct preview){.changes = json_array(), .warnings = json_array()};
-    if (!plan->applied && master && !site_word_matches(&master->site, &node->site->hashes))
-        peers_call(node->peers, node->is->master, SITE_METHOD, "", 0, CALL_TIMEOUT_MS,
-                   master_answered, plan);
+    plan.needs_walk = !node_is_leader(node) || node->walking;
+    plan.master = node->config->members
+                      .items[node->state->master == NOBODY ? node->self : node->state->master]
+                      .port_guid;
+    plan.preview = (struct preview){.changes = json_array(), .warnings = json_array()};
+    if (site_follows_own(plan.manager) && master &&
+        !site_hashes_equal(&master->site.hashes, &node->site->hashes))
+        ask_member(node, node->state->master,
+                   (struct question){"GET", FILES_PATH, NULL, CALL_TIMEOUT_MS}, master_answered,
+                   xmemdup(&plan, sizeof plan));
     else
-        work_queue_add(keeper->queue, make_plan, plan_made, plan);
+        RUN_ON_FABRIC(plan.manager, runner, make_plan, plan_made, plan);
 }
 
 json_t *plan_to_json(const struct plan *plan)

@@ -3,11 +3,11 @@
 
 #define BECAUSE(progress, ...) (error_set(__VA_ARGS__), progress)
 
-static enum progress check_master(const struct site_keeper *keeper, int member, struct error *why)
+static enum progress check_master(const struct site_manager *manager, int member, struct error *why)
 {
-    const struct node *node = keeper->node;
-    const struct site_word *site = &node_heartbeat(node, member)->site;
-    const struct applying *applying = &keeper->applying;
+    const struct node *node = manager->node;
+    const struct site_status *site = &node_heartbeat(node, member)->site;
+    const struct applying *applying = &manager->applying;
     const char *name = node_name(node, member);
     bool swept = !applying->needs_sweep || site->sweep != SWEEP_NONE ||
                  site->complaints & COMPLAINT_SILENT_LOG;
@@ -15,24 +15,24 @@ static enum progress check_master(const struct site_keeper *keeper, int member, 
         return BECAUSE(FAILED, why, "on %s, %s", name, site->complaint);
     if (site->sweep == SWEEP_FAILED)
         return BECAUSE(FAILING, why, "the sweep on %s ends with errors", name);
-    if (!swept || !node->is->subnet_up)
+    if (!swept || !node->state->subnet_up)
         return BECAUSE(WAITING, why, "waiting for %s to sweep", name);
     return SETTLED;
 }
 
-static enum progress check_member(const struct site_keeper *keeper, int member, struct error *why)
+static enum progress check_member(const struct site_manager *manager, int member, struct error *why)
 {
-    const struct node *node = keeper->node;
+    const struct node *node = manager->node;
     const struct heartbeat *heartbeat = node_heartbeat(node, member);
-    struct member_view view = core_view(keeper->core, member);
+    struct member_view view = core_view(manager->core, member);
     const char *name = node_name(node, member);
-    bool is_master = member == node->is->master;
+    bool is_master = member == node->state->master;
     if (is_master && !heartbeat)
         return BECAUSE(WAITING, why, "the master's supervisor, %s, is silent", name);
     if (!heartbeat || view.unready & (UNREADY_UNSUPERVISED | UNREADY_FENCED | UNREADY_LINK))
         return SETTLED;
-    const struct site_word *site = &heartbeat->site;
-    if (!site_word_matches(site, &keeper->applying.hashes))
+    const struct site_status *site = &heartbeat->site;
+    if (!site_hashes_equal(&site->hashes, &manager->applying.hashes))
         return BECAUSE(WAITING, why, "waiting for %s to take the files", name);
     if (*site->unwritten)
         return BECAUSE(FAILING, why, "on %s, %s", name, site->unwritten);
@@ -47,18 +47,18 @@ static enum progress check_member(const struct site_keeper *keeper, int member, 
     if (view.unready & (UNREADY_RESTART | UNREADY_STARTING | UNREADY_NOT_RUNNING))
         return BECAUSE(WAITING, why, "restarting OpenSM on %s%s", name,
                        is_master ? ", after a handover to a ready standby" : "");
-    return is_master ? check_master(keeper, member, why) : SETTLED;
+    return is_master ? check_master(manager, member, why) : SETTLED;
 }
 
-enum progress progress_of_members(const struct site_keeper *keeper, struct error *why)
+enum progress progress_of_members(const struct site_manager *manager, struct error *why)
 {
-    const struct node *node = keeper->node;
-    enum progress worst = node->is->vacant && node->config->mode == CONFIG_MANAGE
+    const struct node *node = manager->node;
+    enum progress worst = node->state->vacant && node->config->mode == CONFIG_MANAGE
                               ? BECAUSE(WAITING, why, "waiting for a master")
                               : SETTLED;
-    for (int i = 0; i < (int)node->config->members.count; i++) {
+    EACH_NODE(i, node) {
         struct error detail;
-        enum progress progress = check_member(keeper, i, &detail);
+        enum progress progress = check_member(manager, i, &detail);
         if (progress > worst)
             *why = detail;
         worst = MAX(worst, progress);

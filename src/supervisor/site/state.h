@@ -1,20 +1,21 @@
 /* Inside site/. */
 #pragma once
 
-#include "smwarden/base/queue.h"
+#include "rollout.h"
 #include "smwarden/opensm/isolation.h"
+#include "smwarden/supervisor/request.h"
 #include "smwarden/supervisor/site.h"
 
-#define SITE_METHOD "site"
+#define FILES_PATH "/v1/config/files"
 
 enum {
     KEPT_GENERATIONS = 10
 };
 
-struct site_keeper {
+struct site_manager {
     struct node *node;
     const struct core *core;
-    struct work_queue *queue, *saving; /* the second alone touches state_dir */
+    struct runner runner, verifier, saver; /* the last alone touches state_dir */
     struct replica *applied;
     int taking;      /* copies of it that are being read */
     json_t *history; /* as history_summary gives it */
@@ -24,7 +25,7 @@ struct site_keeper {
         struct error failure;
         uint64_t stamp;
         int64_t looked_at;
-        bool looking;
+        struct runner runner;
     } own;
 
     struct trial {
@@ -44,7 +45,7 @@ struct site_keeper {
         struct task *task;
         json_t *preview;
         struct site_hashes hashes;
-        int64_t started_at, failing_since, mismatch_since, verified_at;
+        struct rollout rollout;
         bool is_change, needs_sweep;
         unsigned old_complaints;
         struct error failure; /* once it is being rolled back */
@@ -52,10 +53,11 @@ struct site_keeper {
 };
 
 /* site.c */
+extern const struct service site_service;
 /* Takes the contents of `site`. Blocks. */
 struct site_files *site_make_files(const struct config *config, struct site *site);
 /* Takes over both references. */
-void site_take_applied(struct site_keeper *keeper, struct site_files *files, json_t *history);
+void site_take_applied(struct site_manager *manager, struct site_files *files, json_t *history);
 
 /* history.c. All are slow. */
 struct signature {
@@ -75,20 +77,16 @@ void history_warn_of_overwrites(const json_t *history, const char *self,
 
 /* plan.c */
 struct plan {
-    struct site_keeper *keeper;
+    struct run run;
+    struct site_manager *manager;
     struct apply_request request;
     bool automatic; /* the way back from a failed apply, which nothing may refuse */
     void (*done)(struct plan *plan);
-    task_answer_fn *answer;
-    void *context;
+    struct request *asker;
 
-    struct config *config;
-    struct mad_port *port;
-    struct fabric_map *map; /* may be NULL */
     bool needs_walk;
     uint64_t master;
-    struct site_files *in_force;
-    struct blob *applied;
+
     struct buf masters; /* its files, if they are not ours */
 
     bool sound;
@@ -99,41 +97,27 @@ struct plan {
     struct blob *published;
     json_t *summary;
 };
-/* Fills in all that follows `context`, and calls `done`. */
+/* Fills in all that follows `asker`, and calls `done`. */
 void plan_begin(struct plan plan);
 json_t *plan_to_json(const struct plan *plan);
 
 /* apply.c */
-void apply_watch(struct site_keeper *keeper);
-/* `mismatch` is NULL if the fabric shows the files. */
-void apply_verified(struct site_keeper *keeper, const char *mismatch, size_t unread_ports);
+void apply_watch(struct site_manager *manager);
 
 /* trial.c */
-void trial_open(struct site_keeper *keeper);
-void trial_begin(struct site_keeper *keeper, const struct site_hashes *files,
+void trial_open(struct site_manager *manager);
+void trial_begin(struct site_manager *manager, const struct site_hashes *files,
                  unsigned old_complaints);
 /* Does nothing if the trial is of other files. */
-void trial_end(struct site_keeper *keeper, const struct site_hashes *files);
+void trial_end(struct site_manager *manager, const struct site_hashes *files);
 /* Whether the files in force await a verdict that no other member is working on, and this one is
  * to give it. */
-bool trial_falls_to_us(const struct site_keeper *keeper);
-
-/* verify.c. Reads the fabric back on a thread, and calls apply_verified. */
-void verify_begin(struct site_keeper *keeper);
+bool trial_falls_to_us(const struct site_manager *manager);
 
 /* progress.c */
-enum progress {
-    SETTLED,
-    WAITING,
-    FAILING, /* which may pass */
-    FAILED
-};
-enum progress progress_of_members(const struct site_keeper *keeper, struct error *why);
+enum progress progress_of_members(const struct site_manager *manager, struct error *why);
 
 /* own.c */
-void own_look(struct site_keeper *keeper, bool now);
-enum own_state own_state(const struct site_keeper *keeper);
-void own_status(const struct site_keeper *keeper, json_t *status);
-
-/* diff.c */
-void diff_serve_peers(struct site_keeper *keeper);
+void own_look(struct site_manager *manager, bool now);
+enum own_state own_state(const struct site_manager *manager);
+void own_status(const struct site_manager *manager, json_t *status);

@@ -16,16 +16,16 @@ static void take_note(void *context)
     trial->old_complaints = json_get_int(json, "complaints");
 }
 
-static void publish(struct site_keeper *keeper, json_t *note)
+static void publish(struct site_manager *manager, json_t *note)
 {
-    replica_publish(keeper->trial.replica, keeper->node->is->epoch, blob_from_json(note));
-    take_note(&keeper->trial);
+    replica_publish(manager->trial.replica, manager->node->state->epoch, blob_from_json(note));
+    take_note(&manager->trial);
 }
 
-void trial_begin(struct site_keeper *keeper, const struct site_hashes *files,
+void trial_begin(struct site_manager *manager, const struct site_hashes *files,
                  unsigned old_complaints)
 {
-    publish(keeper,
+    publish(manager,
             json_pack("{sI sI sI}", "files", (json_int_t)site_hashes_identity(files), "began",
                       (json_int_t)clock_wall_ms(), "complaints", (json_int_t)old_complaints));
 }
@@ -35,16 +35,16 @@ static bool is_about(const struct trial *trial, const struct site_hashes *files)
     return trial->began_wall_ms && trial->files == site_hashes_identity(files);
 }
 
-void trial_end(struct site_keeper *keeper, const struct site_hashes *files)
+void trial_end(struct site_manager *manager, const struct site_hashes *files)
 {
-    if (is_about(&keeper->trial, files))
-        publish(keeper, json_object());
+    if (is_about(&manager->trial, files))
+        publish(manager, json_object());
 }
 
 /* Files on which every OpenSM fails leave no leader. */
 static bool is_judge(const struct node *node)
 {
-    if (!node->is->vacant)
+    if (!node->state->vacant)
         return node_is_leader(node);
     EACH_PEER(i, node)
         if (i < node->self && node_heartbeat(node, i))
@@ -52,10 +52,10 @@ static bool is_judge(const struct node *node)
     return true;
 }
 
-bool trial_falls_to_us(const struct site_keeper *keeper)
+bool trial_falls_to_us(const struct site_manager *manager)
 {
-    const struct node *node = keeper->node;
-    const struct trial *trial = &keeper->trial;
+    const struct node *node = manager->node;
+    const struct trial *trial = &manager->trial;
     if (!is_about(trial, &node->site->hashes) || replica_is_behind(trial->replica) ||
         llabs(clock_wall_ms() - trial->began_wall_ms) > TRIAL_LASTS_MS)
         return false;
@@ -65,10 +65,10 @@ bool trial_falls_to_us(const struct site_keeper *keeper)
     return is_judge(node);
 }
 
-void trial_open(struct site_keeper *keeper)
+void trial_open(struct site_manager *manager)
 {
-    keeper->trial.replica = replicas_add(
-        keeper->node->replicas,
-        &(struct replica_spec){.name = "trial", .arrived = take_note, .context = &keeper->trial});
-    take_note(&keeper->trial);
+    manager->trial.replica = replicas_add(
+        manager->node->replicas,
+        &(struct replica_spec){.name = "trial", .arrived = take_note, .context = &manager->trial});
+    take_note(&manager->trial);
 }

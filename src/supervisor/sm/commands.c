@@ -11,12 +11,11 @@ enum {
 };
 
 struct command {
-    struct sm *sm;
-    struct mad_port *port;
+    struct run run;
     enum action_kind kind;
     int priority;
     struct route route;
-    uint64_t guid, master, key;
+    uint64_t guid, master;
     int64_t given_at;
     bool succeeded;
     sm_done_fn *done;
@@ -37,7 +36,7 @@ static bool await_effect(const struct command *command, enum sm_state unwanted, 
 {
     struct sm_info info;
     for (int64_t deadline = clock_ms() + EFFECT_WAIT_MS; clock_ms() < deadline; clock_sleep_ms(1))
-        if (sm_info_read(command->port, command->route, command->guid, &info) &&
+        if (sm_info_read(command->run.in.port, command->route, command->guid, &info) &&
             info.state != unwanted && (priority < 0 || info.priority == priority))
             return true;
     return false;
@@ -45,7 +44,8 @@ static bool await_effect(const struct command *command, enum sm_state unwanted, 
 
 static bool give_order(const struct command *command, enum sm_order order)
 {
-    return sm_order(command->port, command->route, order, command->master, command->key);
+    return sm_order(command->run.in.port, command->route, order, command->master,
+                    command->run.in.site->sm_key);
 }
 
 static bool carry_out(const struct command *command)
@@ -68,9 +68,9 @@ static void send_command(void *context)
 
 static void command_sent(void *context)
 {
-    AUTO_FREE struct command *command = context;
+    const struct command *command = context;
     if (!command->succeeded && command->kind == ACTION_PRIORITY)
-        sm_signal(command->sm, SIGHUP);
+        sm_signal(command->run.owner, SIGHUP);
     command->done(command->succeeded, command->context);
 }
 
@@ -90,20 +90,19 @@ void sm_command(struct sm *sm, const struct action *action, struct route route, 
     uint64_t stranger =
         action->master == NOBODY ? member_evidence(sm->member)->stranger_master.guid : 0;
     struct command command = {
-        .sm = sm,
-        .port = node->port,
+
         .kind = action->kind,
         .priority = action->priority,
         .route = route,
         .guid = node->config->members.items[action->member].port_guid,
         .master = stranger ?: guid_to_poll(node->config, action->member, action->master),
-        .key = node->site->sm_key,
+
         .given_at = clock_ms(),
         .done = done,
         .context = context};
     if (action->kind == ACTION_PRIORITY)
         set_priority(sm, action->priority);
-    loop_offload(node->loop, send_command, command_sent, xmemdup(&command, sizeof command));
+    RUN(sm, commands, send_command, command_sent, command);
 }
 
 /* True unless our OpenSM is held and stays so. */
@@ -118,7 +117,7 @@ static bool release_own(struct mad_port *port, uint64_t master, uint64_t key)
 void sm_release_on_exit(struct sm *sm)
 {
     const struct node *node = sm->node;
-    int master = node->is->vacant ? node->is->vacancy.last_master : node->is->master;
+    int master = node->state->vacant ? node->state->vacancy.last_master : node->state->master;
     if (core_should_release_on_exit(member_core(sm->member)))
         release_own(node->port, guid_to_poll(node->config, node->self, master), node->site->sm_key);
 }

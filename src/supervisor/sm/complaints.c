@@ -65,13 +65,14 @@ static bool is_log_silent(const struct sm *sm)
 
 static unsigned own_complaints(const struct sm *sm)
 {
-    return sm->node->is->reigning ? sm->complaints | (is_log_silent(sm) ? COMPLAINT_SILENT_LOG : 0)
-                                  : 0;
+    return sm->node->state->reigning
+               ? sm->complaints | (is_log_silent(sm) ? COMPLAINT_SILENT_LOG : 0)
+               : 0;
 }
 
 static unsigned masters_complaints(const struct sm *sm)
 {
-    const struct heartbeat *master = node_heartbeat(sm->node, sm->node->is->master);
+    const struct heartbeat *master = node_heartbeat(sm->node, sm->node->state->master);
     return master ? master->site.complaints : 0;
 }
 
@@ -92,11 +93,11 @@ void complaints_review(struct sm *sm)
     sm->told_complaints = now;
 }
 
-void complaints_heartbeat(const struct sm *sm, struct site_word *word)
+void complaints_heartbeat(const struct sm *sm, struct site_status *status)
 {
-    word->complaints = own_complaints(sm);
-    if (word->complaints)
-        TEXT_COPY(word->complaint, worst_text(word->complaints));
+    status->complaints = own_complaints(sm);
+    if (status->complaints)
+        TEXT_COPY(status->complaint, worst_text(status->complaints));
 }
 
 void complaints_status(const struct sm *sm, json_t *status)

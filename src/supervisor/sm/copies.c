@@ -31,8 +31,9 @@ static char *read_copy(const char *path)
 
 static bool copy_file(struct copying *copying, enum site_file file)
 {
-    const struct site_files *files = copying->files;
-    AUTO_FREE char *path = xasprintf("%s/%s", copying->config->state_dir, site_file_name(file));
+    const struct site_files *files = copying->run.in.site;
+    AUTO_FREE char *path =
+        xasprintf("%s/%s", copying->run.in.config->state_dir, site_file_name(file));
     AUTO_FREE char *text = site_render(files, file, files->site.texts[file]),
                    *present = read_copy(path);
     if (text_equal(text, present))
@@ -42,15 +43,15 @@ static bool copy_file(struct copying *copying, enum site_file file)
         partitions_parse(path, present, &old, NULL);
         copying->groups_changed = partitions_changed_group(&old, &files->partitions);
     }
-    /* Release 0.1.0 copied the site's layout, and a mere change of layout is worth no sweep. */
+    /* A mere change of layout is worth no sweep. */
     AUTO_FREE char *meant = site_render(files, file, present);
     return write_copy(copying, path, text, copying->was_misread || !text_equal(text, meant));
 }
 
 static void copy_named_files(struct copying *copying)
 {
-    LIST_EACH(file, &copying->files->site.named) {
-        AUTO_FREE char *path = site_copy_path(copying->config, file->option);
+    LIST_EACH(file, &copying->run.in.site->site.named) {
+        AUTO_FREE char *path = site_copy_path(copying->run.in.config, file->option);
         AUTO_FREE char *present = read_copy(path);
         if (!text_equal(file->text, present) && !(dir_create_for(path, 0700, &copying->error) &&
                                                   write_copy(copying, path, file->text, true)))
@@ -74,16 +75,16 @@ static struct opensm_log *open_log(const struct config *config, const char *pref
 void copies_write(void *context)
 {
     struct copying *copying = context;
-    AUTO_FREE char *dumps = xasprintf("%s/dumps", copying->config->state_dir);
+    AUTO_FREE char *dumps = xasprintf("%s/dumps", copying->run.in.config->state_dir);
     dir_create(dumps, 0700, NULL);
-    if (!copying->files->unusable && copy_file(copying, SITE_PARTITIONS) &&
+    if (!copying->run.in.site->unusable && copy_file(copying, SITE_PARTITIONS) &&
         copy_file(copying, SITE_QOS_POLICY))
         copy_named_files(copying);
-    copying->dumps = dumps_place(copying->files, copying->config->state_dir);
-    copying->plugin_fits =
-        copying->config->opensm.keep_routes && plugin_fits(copying->config->opensm.binary);
+    copying->dumps = dumps_place(copying->run.in.site, copying->run.in.config->state_dir);
+    copying->plugin_fits = copying->run.in.config->opensm.keep_routes &&
+                           plugin_fits(copying->run.in.config->opensm.binary);
     if (copying->for_start)
-        copying->log =
-            open_log(copying->config, opensm_options_get(&copying->files->written, "log_prefix"),
-                     &copying->log_trouble);
+        copying->log = open_log(copying->run.in.config,
+                                opensm_options_get(&copying->run.in.site->written, "log_prefix"),
+                                &copying->log_trouble);
 }

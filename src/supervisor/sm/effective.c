@@ -61,6 +61,10 @@ static void own_files(const struct node *node, struct opensm_options *owned)
                        site_file_name(SITE_PARTITIONS));
     opensm_options_set(owned, "qos_policy_file", "%s/%s", state_dir,
                        site_file_name(SITE_QOS_POLICY));
+    LIST_EACH(file, &node->site->site.named) {
+        AUTO_FREE char *copy = site_copy_path(node->config, file->option);
+        opensm_options_set(owned, file->option, "%s", copy);
+    }
     if (opensm_options_get(&node->site->options, "cache_files_dir"))
         opensm_options_set(owned, "cache_files_dir", "%s", state_dir);
 }
@@ -80,37 +84,16 @@ static void own_sa_database(const struct node *node, const struct opensm_options
 }
 
 /* With no engine after `file`, OpenSM falls back to what it uses when none is named. */
-static void own_replay(const struct sm *sm, const struct opensm_options *running,
-                       struct opensm_options *owned)
+static void own_replay(const struct sm *sm, struct opensm_options *owned)
 {
     const struct node *node = sm->node;
     const char *engines = opensm_options_get(&node->site->options, "routing_engine");
-    const char *offer = opensm_options_get(running, "lfts_file");
-    AUTO_FREE char *path = replay_path(node->config->run_dir);
-    /* Release 0.1.0 started OpenSM so, and an upgrade of the supervisor restarts nothing. */
-    bool minhop_implied =
-        !opensm_options_get(&node->site->written, "routing_engine") &&
-        text_equal(opensm_options_get(running, "routing_engine"), "file,minhop") &&
-        !text_equal(offer, path);
-    if (!node->config->opensm.replay_routes || (sm_replay_obstacle(sm) && !minhop_implied))
-        return;
-    engines = minhop_implied ? "minhop" : engines;
-    opensm_options_set(owned, "routing_engine", "file%s%s", engines ? "," : "", engines ?: "");
-    opensm_options_set(owned, "lfts_file", "%s",
-                       offer && text_after(offer, node->config->run_dir) ? offer : path);
-}
 
-/* An OpenSM that release 0.1.0 started goes on reading the site's file, until there is an apply. */
-static void own_named_files(const struct node *node, const struct opensm_options *running,
-                            struct opensm_options *owned)
-{
-    LIST_EACH(file, &node->site->site.named) {
-        AUTO_FREE char *copy = site_copy_path(node->config, file->option);
-        bool reads_original = text_equal(opensm_options_get(running, file->option),
-                                         opensm_options_get(&node->site->written, file->option));
-        if (!reads_original || (node->site->applied && file->text))
-            opensm_options_set(owned, file->option, "%s", copy);
-    }
+    AUTO_FREE char *path = replay_path(node->config->run_dir);
+    if (sm_replay_obstacle(sm))
+        return;
+    opensm_options_set(owned, "routing_engine", "file%s%s", engines ? "," : "", engines ?: "");
+    opensm_options_set(owned, "lfts_file", "%s", path);
 }
 
 /* A running OpenSM keeps the value of an option that has left its file, and another build may have
@@ -132,13 +115,13 @@ void effective_render(struct sm *sm, const struct opensm_options *running, struc
 {
     const struct node *node = sm->node;
     AUTO_OPTIONS struct opensm_options owned = {0};
-    NODE_CALL(node, opensm_options, &owned);
+    node_add_options(node, &owned);
     own_election(node, sm->priority, &owned);
     own_log(node, opensm_log_path(sm->log), &owned);
     own_files(node, &owned);
     own_sa_database(node, running, sm->dumps.in_state_dir, &owned);
-    own_named_files(node, running, &owned);
-    own_replay(sm, running, &owned);
+
+    own_replay(sm, &owned);
     if (sm->with_plugin)
         plugin_add_option(&node->site->options, &owned);
     reset_removed(node, running, &owned);

@@ -28,10 +28,10 @@ static void mark_read(struct sm *sm)
 /* SIGHUP would end an OpenSM that has yet to install its handler, and has a master sweep. */
 static void reread_if_due(struct sm *sm)
 {
-    const struct outlook *is = sm->node->is;
-    bool starting = sm_pid(sm) && (is->sm.state == SM_STOPPED || is->sm.state == SM_STARTING);
-    if (!sm->unread || sm->copying_since || files_failure(sm) || starting ||
-        (is->paused && is->reigning))
+    const struct cluster_state *state = sm->node->state;
+    bool starting = sm_pid(sm) && (state->sm.state == SM_STOPPED || state->sm.state == SM_STARTING);
+    if (!sm->unread || runner_is_busy(&sm->copier) || files_failure(sm) || starting ||
+        (state->paused && state->reigning))
         return;
     sm_signal(sm, SIGHUP);
     sm->reread_at = clock_ms();
@@ -130,7 +130,7 @@ bool files_write_conf(struct sm *sm, int priority, struct error *error)
     if (!sm_pid(sm)) {
         note_sa_dump(sm);
         forget_restart(sm);
-        if (!sm->copying_since)
+        if (!runner_is_busy(&sm->copier))
             mark_read(sm);
     }
     return !sm->priority_unwritten;
@@ -151,11 +151,10 @@ static void start_copying(struct sm *sm);
 
 static void files_copied(void *context)
 {
-    AUTO_FREE struct copying *copying = context;
-    struct sm *sm = copying->sm;
-    sm->copying_since = 0;
+    struct copying *copying = context;
+    struct sm *sm = copying->run.owner;
     sm->unread |= copying->changed;
-    sm->has_partitions = copying->files->hashes.partitions;
+    sm->has_partitions = copying->run.in.site->hashes.partitions;
     if (copying->groups_changed && sm_pid(sm))
         sm_need_restart(sm, "a multicast group");
     note_outcome(sm, &sm->copy_failure, &copying->error);
@@ -168,8 +167,7 @@ static void files_copied(void *context)
     update_conf(sm);
     if (copying->for_start)
         finish_preparing(sm, copying);
-    config_free(copying->config);
-    site_files_unref(copying->files);
+
     if (sm->copy_again)
         start_copying(sm);
     reread_if_due(sm);
@@ -178,20 +176,15 @@ static void files_copied(void *context)
 
 static void start_copying(struct sm *sm)
 {
-    struct node *node = sm->node;
-    sm->copy_again = sm->copying_since;
-    if (sm->copying_since)
+    sm->copy_again = runner_is_busy(&sm->copier);
+    if (sm->copy_again)
         return;
-    struct copying copying = {sm,
-                              config_ref(node->config),
-                              site_files_ref(node->site),
-                              sm->unread_path,
+    struct copying copying = {.unread_path = sm->unread_path,
                               .for_start = sm->prepared,
                               .was_misread =
                                   sm->complaints & (COMPLAINT_PARTITIONS | COMPLAINT_POLICY),
                               .had_partitions = sm->has_partitions};
-    sm->copying_since = clock_ms();
-    loop_offload(node->loop, copies_write, files_copied, xmemdup(&copying, sizeof copying));
+    RUN(sm, copier, copies_write, files_copied, copying);
 }
 
 void sm_prepare(struct sm *sm, callback_fn *done, void *context)
@@ -264,7 +257,7 @@ void files_event(struct sm *sm, enum node_event event)
     sm->unread |= event == NODE_WANTS_SWEEP;
     if (event == NODE_STARTED || event == NODE_SITE || event == NODE_RELOADED ||
         event == NODE_WANTS_OPTIONS ||
-        (event == NODE_SECOND && files_failure(sm) && !sm->copying_since))
+        (event == NODE_SECOND && files_failure(sm) && !runner_is_busy(&sm->copier)))
         refresh(sm);
     if (event == NODE_SECOND && sm->priority_unwritten && sm_pid(sm))
         files_write_conf(sm, sm->priority, NULL);
@@ -274,7 +267,7 @@ void files_event(struct sm *sm, enum node_event event)
 
 const char *files_failure(const struct sm *sm)
 {
-    if (sm->copying_since && clock_ms() - sm->copying_since > DISK_HUNG_MS)
+    if (runner_hangs(&sm->copier))
         return DISK_HUNG_TEXT;
     return *sm->copy_failure.text   ? sm->copy_failure.text
            : *sm->conf_failure.text ? sm->conf_failure.text

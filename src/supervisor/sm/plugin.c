@@ -82,7 +82,7 @@ void plugin_review(struct sm *sm, bool fits)
 static bool should_keep_routes(const struct sm *sm)
 {
     const struct config *config = sm->node->config;
-    enum sm_state state = sm->node->is->sm.state;
+    enum sm_state state = sm->node->state->sm.state;
     /* OpenSM loads its plugins before it answers. */
     return config->opensm.keep_routes && config->mode != CONFIG_OBSERVE && sm_pid(sm) &&
            state != SM_STOPPED && state != SM_STARTING;
@@ -98,7 +98,7 @@ void plugin_event(struct sm *sm, enum node_event event)
     if (event == NODE_SECOND || event == NODE_LEADS) {
         sm->keeps_routes = should_keep_routes(sm) && sm->with_plugin && sm_has_plugin(sm);
         sm->lacks_plugin = should_keep_routes(sm) && !sm->keeps_routes && !sm_restart_reason(sm) &&
-                           !waits_for_start(sm) && !sm->copying_since;
+                           !waits_for_start(sm) && !runner_is_busy(&sm->copier);
     }
     follow_reroute(sm, event);
 }
@@ -108,9 +108,9 @@ void plugin_status(const struct sm *sm, json_t *status)
 {
     const struct node *node = sm->node;
     bool some_keep = false;
-    for (int i = 0; i < (int)node->config->members.count; i++)
+    EACH_NODE(i, node)
         some_keep |= node_heartbeat(node, i) && node_heartbeat(node, i)->keeps_routes;
-    for (int i = 0; i < (int)node->config->members.count; i++)
+    EACH_NODE(i, node)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->lacks_plugin)
             status_problem(
                 status, some_keep ? SEVERITY_WARNING : SEVERITY_NOTICE,

@@ -16,7 +16,7 @@ static void on_exit_of_opensm(const char *how, void *context)
 {
     struct sm *sm = context;
     bool wanted = core_report(member_core(sm->member))->stopped_by != CAUSE_EXITED;
-    if (sm->node->is->reigning)
+    if (sm->node->state->reigning)
         mad_port_hush(sm->node->port, true);
     sm->changed_at = clock_ms();
     if (!wanted)
@@ -76,7 +76,7 @@ static void count_requests(struct sm *sm)
             sm->requests_sent = sent;
         }
     }
-    sm->counting = sm->node->is->reigning && (first_sweep || evidence->walk.stuck_since) &&
+    sm->counting = sm->node->state->reigning && (first_sweep || evidence->walk.stuck_since) &&
                    !evidence->local.acting && evidence->now - sm->busy_at > 2 * CPU_SAMPLE_MS &&
                    effective_has_console(sm->node) && opensm_process_console(sm->process, "status");
 }
@@ -112,7 +112,7 @@ static void review_bridge(struct sm *sm)
 static void on_event(void *state, enum node_event event)
 {
     struct sm *sm = state;
-    enum sm_state ours = sm->node->is->sm.state;
+    enum sm_state ours = sm->node->state->sm.state;
     files_event(sm, event);
     plugin_event(sm, event);
     if (event == NODE_RELOADED)
@@ -138,10 +138,10 @@ static void add_heartbeat(void *state, struct heartbeat *heartbeat)
         logged->routed_at >= MAX(sm->reread_at, sm->changed_at))
         heartbeat->site.sweep = logged->failed ? SWEEP_FAILED : SWEEP_OK;
     complaints_heartbeat(sm, &heartbeat->site);
-    heartbeat->site.writing |= sm->copying_since || sm->unread;
+    heartbeat->site.writing |= runner_is_busy(&sm->copier) || sm->unread;
     if (files_failure(sm))
         TEXT_COPY(heartbeat->site.unwritten, files_failure(sm));
-    TEXT_COPY(heartbeat->engine, sm->node->is->reigning ? logged->engine : "");
+    TEXT_COPY(heartbeat->engine, sm->node->state->reigning ? logged->engine : "");
     heartbeat->keeps_routes = sm->keeps_routes;
     heartbeat->lacks_plugin = sm->lacks_plugin;
     TEXT_COPY(heartbeat->failure, sm->failure.text);
@@ -150,10 +150,10 @@ static void add_heartbeat(void *state, struct heartbeat *heartbeat)
 static void add_status(void *state, json_t *status)
 {
     const struct sm *sm = state;
-    const struct outlook *is = sm->node->is;
+    const struct cluster_state *current = sm->node->state;
     complaints_status(sm, status);
     plugin_status(sm, status);
-    if (is->reigning && sm->logged.failed)
+    if (current->reigning && sm->logged.failed)
         status_problem(status, SEVERITY_WARNING, "read OpenSM's log",
                        "the latest sweep ended with errors: %s", sm->logged.last_error);
     if (files_failure(sm))
@@ -166,7 +166,7 @@ static void add_status(void *state, json_t *status)
     if (sm_restart_reason(sm))
         status_problem(status, SEVERITY_NOTICE, NULL, "this member's OpenSM needs a restart for %s",
                        sm_restart_reason(sm));
-    if (sm->unread && is->paused && is->reigning)
+    if (sm->unread && current->paused && current->reigning)
         status_problem(status, SEVERITY_NOTICE, NULL, "a sweep is due when the pause ends");
 }
 
@@ -184,10 +184,10 @@ static void add_metrics(void *state, struct metrics *metrics)
 
 struct sm *sm_open(struct node *node, const struct member *member)
 {
-    static const struct node_hooks hooks = {.event = on_event,
-                                            .heartbeat = add_heartbeat,
-                                            .status = add_status,
-                                            .metrics = add_metrics};
+    static const struct service hooks = {.event = on_event,
+                                         .heartbeat = add_heartbeat,
+                                         .status = add_status,
+                                         .metrics = add_metrics};
     const struct config *config = node->config;
     struct sm *sm = xcalloc(1, sizeof *sm);
     *sm = (struct sm){.node = node,

@@ -22,6 +22,8 @@ struct sm {
     bool counting;
     bool wanted_bridge; /* the option, as last seen */
 
+    struct runner commands, examiner, autopsy_writer;
+
     /* files.c */
     struct buf conf; /* as last written */
     struct buf restart_reason;
@@ -36,7 +38,7 @@ struct sm {
     bool settled, unread, priority_unwritten;
     struct error conf_failure, copy_failure;
     int64_t reread_at;
-    int64_t copying_since; /* zero unless a thread is at work */
+    struct runner copier;
     bool copy_again;
     callback_fn *prepared; /* what waits for sm_prepare */
     void *prepared_context;
@@ -85,9 +87,7 @@ enum {
 };
 
 struct copying {
-    struct sm *sm;
-    struct config *config;
-    struct site_files *files;
+    struct run run;
     const char *unread_path;
     bool for_start, was_misread, had_partitions;
 
@@ -133,6 +133,6 @@ void plugin_status(const struct sm *sm, json_t *status);
 void complaints_learn(struct sm *sm, const struct opensm_event *event);
 /* Journals what is new. */
 void complaints_review(struct sm *sm);
-void complaints_heartbeat(const struct sm *sm, struct site_word *word);
+void complaints_heartbeat(const struct sm *sm, struct site_status *told);
 void complaints_status(const struct sm *sm, json_t *status);
 void complaints_metrics(const struct sm *sm, struct metrics *metrics);

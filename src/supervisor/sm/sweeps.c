@@ -74,11 +74,12 @@ static void take(struct sm *sm, const struct opensm_event *event)
         return;
     if (event->kind == OPENSM_ROUTED || event->kind == OPENSM_CACHED) {
         logged->kept = keeping || event->kind == OPENSM_CACHED;
-        logged->routed_at = clock_ms();
+        sm->node->routed_at = logged->routed_at = clock_ms();
         logged->replayed = sweeps_is_replay(sm, event);
         node_announce(sm->node, NODE_ROUTED);
     } else if (event->kind != OPENSM_STATE) {
         note_sweep(sm, event->kind == OPENSM_SWEEP_FAILED);
+        sm->node->swept_at = clock_ms();
         node_announce(sm->node, NODE_SWEPT);
     } else {
         if (event->state == SM_MASTER)
@@ -111,7 +112,7 @@ static void log_read(void *context)
         return;
     for (size_t i = 0; i < reading->events.count; i++)
         take(sm, &events[i]);
-    if (reading->rotated && sm->node->is->sm.state != SM_STOPPED)
+    if (reading->rotated && sm->node->state->sm.state != SM_STOPPED)
         sm_signal(sm, SIGUSR1);
     if (reading->more)
         sweeps_poll(sm, false);

@@ -27,8 +27,7 @@ static json_t *guids_on(const struct node *node)
     return guids;
 }
 
-/* A fabric that has every member and no other SM is ours, rebuilt. Release 0.1.0 recorded nothing
- * to go by. */
+/* A fabric that has every member and no other SM is ours, rebuilt. */
 static bool shares_nothing(const struct watch *watch)
 {
     const struct node *node = watch->node;
@@ -73,7 +72,7 @@ static bool may_redefine(const struct watch *watch)
     const struct node *node = watch->node;
     return node_is_leader(node) && node->map->whole &&
            (watch->walk.shares_nothing
-                ? node->is->forced
+                ? node->state->forced
                 : has_every_member(watch) ||
                       !weights_minority(&watch->agreed.weights, node->map, NULL));
 }
@@ -104,7 +103,7 @@ void agreed_review(struct watch *watch)
                             json_integer(weights.items[i].weight));
     free(weights.items);
     replica_publish(
-        watch->agreed.replica, node->is->epoch,
+        watch->agreed.replica, node->state->epoch,
         blob_from_json(json_pack("{so so}", "switches", switches, "known", known_guids(watch))));
     load(watch);
 }

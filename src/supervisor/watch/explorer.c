@@ -9,11 +9,7 @@ enum {
 };
 
 struct walk {
-    struct watch *watch;
-    struct mad_port *port;
-    struct config *config;
-    uint64_t sm_key;
-    atomic_bool abort;
+    struct run run;
     struct fabric_map *map;
     strangers_t strangers;
 };
@@ -27,9 +23,10 @@ void watch_request_walk(struct watch *watch)
 static void walk_fabric(void *context)
 {
     struct walk *walk = context;
-    walk->map = map_walk(walk->port, &walk->abort);
-    if (walk->map && !walk->abort)
-        strangers_meet(walk->port, walk->map, walk->config, walk->sm_key, &walk->strangers);
+    const struct inputs *in = &walk->run.in;
+    walk->map = map_walk(in->port, &walk->run.cancelled);
+    if (walk->map && !walk->run.cancelled)
+        strangers_meet(in->port, walk->map, in->config, in->site->sm_key, &walk->strangers);
 }
 
 static void take_map(struct watch *watch, struct fabric_map *map, strangers_t strangers)
@@ -52,16 +49,15 @@ static void take_map(struct watch *watch, struct fabric_map *map, strangers_t st
 
 static void walked(void *context)
 {
-    AUTO_FREE struct walk *walk = context;
-    struct watch *watch = walk->watch;
+    struct walk *walk = context;
+    struct watch *watch = walk->run.owner;
     struct explorer *explorer = &watch->explorer;
     struct fabric_map *map = walk->map;
-    config_free(walk->config);
-    explorer->under_way = NULL;
+
     explorer->duration = clock_ms() - explorer->walked_at;
     explorer->walked_at = clock_ms();
     watch->node->walking = explorer->wanted_at;
-    if (map && !walk->abort && (map->whole || map->switches.count)) {
+    if (map && !walk->run.cancelled && (map->whole || map->switches.count)) {
         take_map(watch, map, walk->strangers);
         return;
     }
@@ -74,10 +70,10 @@ static int64_t routine_interval(const struct watch *watch)
 {
     const struct node *node = watch->node;
     int64_t duration = watch->explorer.duration;
-    int64_t interval = !node->map->whole            ? MAX(1000, 10 * duration)
-                       : node->is->leader == NOBODY ? MAX(UNLED_ROUTINE_MS, 20 * duration)
-                                                    : ROUTINE_MS;
-    if (watch->walk.stuck_since && node->is->reigning)
+    int64_t interval = !node->map->whole               ? MAX(1000, 10 * duration)
+                       : node->state->leader == NOBODY ? MAX(UNLED_ROUTINE_MS, 20 * duration)
+                                                       : ROUTINE_MS;
+    if (watch->walk.stuck_since && node->state->reigning)
         interval = MIN(interval, MAX(node->config->health.init_timeout / 6, 4 * duration));
     return interval;
 }
@@ -94,16 +90,17 @@ static void look_for_reasons(struct watch *watch)
 {
     const struct node *node = watch->node;
     struct explorer *explorer = &watch->explorer;
-    const struct heartbeat *leader = node_heartbeat(node, node->is->leader);
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     uint32_t theirs = leader ? leader->outline : 0;
     uint16_t sm_lid = watch->probes.own.sm_lid;
     bool new_outline = theirs && !node_is_leader(node) && theirs != explorer->outline &&
                        theirs != explorer->chased_outline;
     bool new_sm = sm_lid != explorer->sm_lid && sm_lid && !is_known_sm(node, sm_lid);
-    bool due = node->is->yielding || clock_ms() - explorer->walked_at > routine_interval(watch);
+    bool due = node->state->yielding || clock_ms() - explorer->walked_at > routine_interval(watch);
     explorer->chased_outline = theirs;
     explorer->sm_lid = sm_lid;
-    if (new_outline || new_sm || watch->probes.map_outdated || (due && !explorer->under_way))
+    if (new_outline || new_sm || watch->probes.map_outdated ||
+        (due && !runner_is_busy(&explorer->runner)))
         watch_request_walk(watch);
 }
 
@@ -112,29 +109,26 @@ static void walk_if_due(struct watch *watch)
     struct node *node = watch->node;
     struct explorer *explorer = &watch->explorer;
     int64_t now = clock_ms();
-    bool urgent = node->is->needs_walk;
-    if (explorer->under_way || !(explorer->wanted_at || urgent) ||
+    bool urgent = node->state->needs_walk;
+    if (runner_is_busy(&explorer->runner) || !(explorer->wanted_at || urgent) ||
         watch->probes.own.link != LINK_UP)
         return;
     if (now - explorer->walked_at < MAX(SHORTEST_GAP_MS, urgent ? 0 : explorer->duration))
         return;
-    if (!urgent && node->is->failing_over && now - explorer->wanted_at < DEFER_LIMIT_MS)
+    if (!urgent && node->state->failing_over && now - explorer->wanted_at < DEFER_LIMIT_MS)
         return;
-    struct walk *walk = explorer->under_way = xcalloc(1, sizeof *walk);
-    *walk =
-        (struct walk){watch, node->port, config_ref(node->config), .sm_key = node->site->sm_key};
+
     node->walking = true;
     explorer->wanted_at = 0;
     explorer->walked_at = now;
-    loop_offload(node->loop, walk_fabric, walked, walk);
+    RUN_ON_FABRIC(watch, explorer.runner, walk_fabric, walked, (struct walk){0});
 }
 
 void explorer_event(struct watch *watch, enum node_event event)
 {
     if (event == NODE_SWEPT || event == NODE_LEADS || event == NODE_WANTS_WALK)
         watch_request_walk(watch);
-    if ((event == NODE_TAKING_OVER || event == NODE_STOPPING) && watch->explorer.under_way)
-        watch->explorer.under_way->abort = true;
+
     if (event == NODE_STEPPED && watch->node->map)
         look_for_reasons(watch);
     if (event == NODE_STEPPED)

@@ -9,40 +9,29 @@ enum {
 };
 
 struct poll {
-    struct watch *watch;
-    struct mad_port *port;
-    struct key_files files;
+    struct run run;
     uint64_t stamp;
     bool outdated, has_new_port_keys;
 };
 
-static struct poll *poll_new(struct watch *watch)
-{
-    const struct node *node = watch->node;
-    struct poll poll = {watch, node->port, key_files_of_member(node->config, &node->site->options),
-                        watch->keys.stamp, .outdated = watch->keys.outdated};
-    watch->keys = (struct key_watch){.polled_at = clock_ms(), .polling = true};
-    return xmemdup(&poll, sizeof poll);
-}
-
 static void poll_files(void *context)
 {
     struct poll *poll = context;
-    uint64_t stamp = key_files_stamp(&poll->files);
+    const struct inputs *in = &poll->run.in;
+    AUTO_KEY_FILES struct key_files files = key_files_of_member(in->config, &in->site->options);
+    uint64_t stamp = key_files_stamp(&files);
     if (poll->outdated || stamp != poll->stamp) {
-        struct m_keys keys = key_files_read(&poll->files);
+        struct m_keys keys = key_files_read(&files);
         poll->has_new_port_keys = keys.ports.count > 0;
-        mad_port_set_keys(poll->port, keys);
+        mad_port_set_keys(in->port, keys);
     }
     poll->stamp = stamp;
-    key_files_free(&poll->files);
 }
 
 static void polled(void *context)
 {
-    AUTO_FREE struct poll *poll = context;
-    struct watch *watch = poll->watch;
-    watch->keys.polling = false;
+    const struct poll *poll = context;
+    struct watch *watch = poll->run.owner;
     watch->keys.stamp = poll->stamp;
     if (!poll->has_new_port_keys || watch->node->stopping)
         return;
@@ -53,17 +42,22 @@ static void polled(void *context)
 
 void keys_open(struct watch *watch)
 {
-    watch->keys.outdated = true;
-    struct poll *poll = poll_new(watch);
-    poll_files(poll);
-    polled(poll);
+    const struct node *node = watch->node;
+    struct poll poll = {{.owner = watch, .in = {node->port, node->config, node->site}},
+                        .outdated = true};
+    poll_files(&poll);
+    polled(&poll);
 }
 
 void keys_event(struct watch *watch, enum node_event event)
 {
     struct key_watch *keys = &watch->keys;
     keys->outdated |= event == NODE_SITE || event == NODE_RELOADED;
-    if (!keys->polling && !watch->node->stopping &&
-        (keys->outdated || clock_ms() - keys->polled_at >= POLL_MS))
-        loop_offload(watch->node->loop, poll_files, polled, poll_new(watch));
+    if (runner_is_busy(&keys->runner) || watch->node->stopping ||
+        (!keys->outdated && clock_ms() - keys->polled_at < POLL_MS))
+        return;
+    struct poll poll = {.stamp = keys->stamp, keys->outdated};
+    keys->outdated = false;
+    keys->polled_at = clock_ms();
+    RUN(watch, keys.runner, poll_files, polled, poll);
 }

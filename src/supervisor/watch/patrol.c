@@ -8,10 +8,8 @@ enum {
     TRACKED_PORTS = 256
 };
 
-struct round {
-    struct watch *watch;
-    struct mad_port *port;
-    struct fabric_map *map;
+struct sample {
+    struct run run;
     size_t next;
     bool change_seen;
 };
@@ -23,35 +21,33 @@ static bool shows_change(const struct smp *smp)
     return smp->outcome == MAD_ANSWERED && smp_field(smp, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM;
 }
 
-static void make_round(void *context)
+static void take_sample(void *context)
 {
-    struct round *round = context;
-    const struct fabric_map *map = round->map;
+    struct sample *sample = context;
+    const struct fabric_map *map = sample->run.in.map;
     struct smp smps[2 * PER_SECOND];
     size_t count = 0;
-    for (size_t i = 0; i < MIN(map->switches.count, PER_SECOND); i++, round->next++) {
-        const struct map_port *port = &map->ports.items[round->next % map->ports.count];
-        smps[count++] = smp_get(map->switches.items[round->next % map->switches.count].route,
+    for (size_t i = 0; i < MIN(map->switches.count, PER_SECOND); i++, sample->next++) {
+        const struct map_port *port = &map->ports.items[sample->next % map->ports.count];
+        smps[count++] = smp_get(map->switches.items[sample->next % map->switches.count].route,
                                 IB_ATTR_SWITCH_INFO, 0);
         if (!port->is_sm)
             smps[count++] = smp_get(map_route_to(map, port), IB_ATTR_PORT_INFO, port->number);
     }
-    smp_batch(round->port, smps, count);
+    smp_batch(sample->run.in.port, smps, count);
     for (const struct smp *smp = smps; smp < smps + count; smp++)
-        round->change_seen |= shows_change(smp);
+        sample->change_seen |= shows_change(smp);
 }
 
-static void round_made(void *context)
+static void sample_taken(void *context)
 {
-    AUTO_FREE struct round *round = context;
-    struct watch *watch = round->watch;
-    const struct fabric_map *map = round->map;
-    if (round->change_seen && map == watch->node->map &&
+    struct sample *sample = context;
+    struct watch *watch = sample->run.owner;
+    const struct fabric_map *map = sample->run.in.map;
+    if (sample->change_seen && map == watch->node->map &&
         clock_ms() - map->finished > 10 * (map->finished - map->started))
         watch_request_walk(watch);
-    watch->patrol.next = round->next;
-    watch->patrol.busy = false;
-    map_unref(round->map);
+    watch->patrol.next = sample->next;
 }
 
 static int64_t stuck_since(const stuck_ports_t *before, uint64_t switch_guid, int port, int64_t now)
@@ -98,11 +94,11 @@ void patrol_event(struct watch *watch, enum node_event event)
         watch->walk.stuck_since = 0;
     if (event == NODE_MAPPED)
         find_stuck_ports(watch, node->map);
-    if (event != NODE_SECOND || !is_serving(watch) || !node->map || watch->patrol.busy)
+    if (event != NODE_SECOND || !is_serving(watch) || !node->map ||
+        runner_is_busy(&watch->patrol.runner))
         return;
-    struct round round = {watch, node->port, map_ref(node->map), watch->patrol.next, false};
-    watch->patrol.busy = true;
-    loop_offload(node->loop, make_round, round_made, xmemdup(&round, sizeof round));
+    struct sample sample = {.next = watch->patrol.next};
+    RUN(watch, patrol.runner, take_sample, sample_taken, sample);
 }
 
 /* NVIDIA's OpenSM can be told to hold switches back, and to isolate unhealthy ports. */

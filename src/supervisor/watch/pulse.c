@@ -10,9 +10,9 @@ enum {
     HEARTBEAT_LATE_MS = 2 * CORE_TICK_MS, /* soon enough to have the answer before a fence is due */
 };
 
-struct question {
+struct ping {
+    struct run run;
     struct pulse *pulse;
-    struct mad_port *port;
     struct smp direct, routed; /* to its adapter, which answers even if the host is frozen */
     int sl;
     bool answered;
@@ -30,31 +30,28 @@ static bool has_lost_its_link(struct mad_port *port, struct route route)
  * port without a link may be its successor's by now, whose SA would answer for it. */
 static void ask(void *context)
 {
-    struct question *question = context;
-    struct mad_port *port = question->port;
-    bool adapter_answers = smp_try(port, &question->direct, 1, PATIENCE_MS);
+    struct ping *ping = context;
+    struct mad_port *port = ping->run.in.port;
+    bool adapter_answers = smp_try(port, &ping->direct, 1, PATIENCE_MS);
     if (adapter_answers)
-        question->routed.routed.lid = smp_field(&question->direct, IB_PORT_LID_F);
-    else if (has_lost_its_link(port, question->direct.route))
+        ping->routed.routed.lid = smp_field(&ping->direct, IB_PORT_LID_F);
+    else if (has_lost_its_link(port, ping->direct.route))
         return;
-    smp_start(port, &question->routed, PATIENCE_MS);
-    enum mad_outcome outcome =
-        sa_ping(port, question->routed.routed.lid, question->sl, PATIENCE_MS);
-    bool routes_work = smp_wait(port, &question->routed, 1);
-    bool reaches_another = routes_work && smp_field64(&question->routed, IB_NODE_PORT_GUID_F) !=
-                                              question->routed.routed.guid;
-    question->answered =
-        (!reaches_another && (outcome == MAD_ANSWERED || outcome == MAD_REFUSED)) ||
-        (adapter_answers && !routes_work);
+    smp_start(port, &ping->routed, PATIENCE_MS);
+    enum mad_outcome outcome = sa_ping(port, ping->routed.routed.lid, ping->sl, PATIENCE_MS);
+    bool routes_work = smp_wait(port, &ping->routed, 1);
+    bool reaches_another =
+        routes_work && smp_field64(&ping->routed, IB_NODE_PORT_GUID_F) != ping->routed.routed.guid;
+    ping->answered = (!reaches_another && (outcome == MAD_ANSWERED || outcome == MAD_REFUSED)) ||
+                     (adapter_answers && !routes_work);
 }
 
 static void asked(void *context)
 {
-    AUTO_FREE struct question *question = context;
-    question->pulse->asking = false;
-    question->pulse->known_at = question->pulse->asked_at;
-    if (question->answered)
-        question->pulse->felt_at = question->pulse->asked_at;
+    const struct ping *ping = context;
+    ping->pulse->known_at = ping->pulse->asked_at;
+    if (ping->answered)
+        ping->pulse->felt_at = ping->pulse->asked_at;
 }
 
 static int64_t heard_at(const struct watch *watch, int member)
@@ -89,16 +86,14 @@ void pulse_step(struct watch *watch)
     EACH_PEER(i, node) {
         struct pulse *pulse = &watch->pulses[i];
         const struct map_port *port = port_to_ask(watch, i);
-        if (!port || pulse->asking || now - pulse->asked_at < CORE_TICK_MS)
+        if (!port || runner_is_busy(&pulse->runner) || now - pulse->asked_at < CORE_TICK_MS)
             continue;
-        pulse->asking = true;
+
         pulse->asked_at = now;
-        struct question question = {
-            pulse,
-            node->port,
-            smp_get(watch->probes.routes[i], IB_ATTR_PORT_INFO, 0),
-            {.routed = {port->lid, port->guid}, .attribute = IB_ATTR_NODE_INFO},
-            watch->probes.own.sm_sl};
-        loop_offload(node->loop, ask, asked, xmemdup(&question, sizeof question));
+        struct ping ping = {.pulse = pulse,
+                            smp_get(watch->probes.routes[i], IB_ATTR_PORT_INFO, 0),
+                            {.routed = {port->lid, port->guid}, .attribute = IB_ATTR_NODE_INFO},
+                            watch->probes.own.sm_sl};
+        RUN(watch, pulses[i].runner, ask, asked, ping);
     }
 }

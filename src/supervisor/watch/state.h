@@ -21,7 +21,7 @@ struct watch {
     strangers_t strangers;
 
     struct explorer {
-        struct walk *under_way;
+        struct runner runner;
         uint32_t outline, chased_outline;
         uint16_t sm_lid;
         int64_t wanted_at, walked_at, duration;
@@ -30,16 +30,17 @@ struct watch {
     struct patrol {
         stuck_ports_t stuck;
         size_t next;
-        bool busy;
+        struct runner runner;
     } patrol;
 
     struct crossing {
         int64_t due_at;
-        bool busy, suspected;
+        bool suspected;
+        struct runner runner;
     } crossing;
 
     struct pulse {
-        bool asking;
+        struct runner runner;
         /* When we asked the latest question, the latest that has ended, and the latest answered. */
         int64_t asked_at, known_at, felt_at;
     } pulses[MAX_MEMBERS];
@@ -53,7 +54,8 @@ struct watch {
     struct key_watch {
         uint64_t stamp;
         int64_t polled_at;
-        bool polling, outdated;
+        bool outdated;
+        struct runner runner;
     } keys;
 };
 

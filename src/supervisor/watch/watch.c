@@ -36,7 +36,7 @@ void watch_locate(struct watch *watch, int member, struct location location)
 static enum sa_pace sa_pace(const struct watch *watch)
 {
     const struct evidence *evidence = member_evidence(watch->member);
-    if (!watch->node->is->reigning)
+    if (!watch->node->state->reigning)
         return SA_ONCE;
     if (!core_report(member_core(watch->member))->serving)
         return SA_EAGER;
@@ -100,10 +100,10 @@ static void step_soon(void *node)
 
 struct watch *watch_start(struct node *node, const struct member *member, struct ledger *ledger)
 {
-    static const struct node_hooks hooks = {.event = on_event,
-                                            .heartbeat = add_heartbeat,
-                                            .status = add_status,
-                                            .metrics = add_metrics};
+    static const struct service hooks = {.event = on_event,
+                                         .heartbeat = add_heartbeat,
+                                         .status = add_status,
+                                         .metrics = add_metrics};
     struct watch *watch = xcalloc(1, sizeof *watch);
     *watch =
         (struct watch){node, member, ledger,

@@ -1,193 +1,226 @@
-/* The NVLink domains that hosts and operators report. The leader records them, a batch at a time,
- * in a replica that is one JSON object with sorted keys. */
-#include "state.h"
-
+/* The NVLink domains that hosts and operators report. The acting leader records them, a batch at a
+ * time, in a replica that is one JSON object with sorted keys. */
+#include "smwarden/net/domains.h"
+#include "parts.h"
+#include "smwarden/net/lookup.h"
 #include "smwarden/topology/domains.h"
-
-#define METHOD "domains"
+#include "smwarden/topology/names.h"
 
 enum {
     MOST_WAITING = 4096,
     BATCH_GAP_MS = 100,
+    LOOKUP_MS = 3000,
     REPLICATION_TIMEOUT_MS = 2000,
     CALL_TIMEOUT_MS = 8000,
 };
 
-struct submission {
-    json_t *hosts;
-    domains_done_fn *done;
-    void *context;
+typedef LIST(struct request *) requests_t;
+
+struct domains {
+    const struct node *node;
+    struct replica *replica;
+    struct runner runner;
+    struct timer *gap;
+    requests_t waiting, recording;
 };
 
 struct batch {
-    struct domain_reports *service;
-    LIST(struct submission) reports;
-    struct blob *before, *after; /* `after` is NULL if there would be too many hosts */
+    struct run run;
+    requests_t reports;
+    struct blob *result; /* NULL if there would be too many hosts */
 };
 
-struct domain_reports {
-    struct node *node;
-    struct replica *replica;
-    struct timer *gap;
-    struct batch *next; /* gathers the reports that come meanwhile */
-    bool busy;
-};
+static bool decode(struct blob *blob, struct error *error)
+{
+    return blob_decode_json(blob, error) && topo_domains_check(blob->value, error);
+}
 
 static void apply(void *context)
 {
     struct batch *batch = context;
-    json_auto_t *domains = blob_json(batch->before) ?: json_object();
+    json_auto_t *domains =
+        json_copy(blob_value(copies_find(&batch->run.in.copies, DOMAINS_REPLICA))) ?: json_object();
     struct buf text = {0};
     LIST_EACH(report, &batch->reports)
-        topo_domains_update(domains, report->hosts);
+        topo_domains_update(domains, json_object_get((*report)->body, "hosts"));
     if (json_object_size(domains) > TOPO_MOST_NODES)
         return;
     AUTO_FREE char *sorted = json_dumps(domains, JSON_COMPACT | JSON_SORT_KEYS);
     buf_puts(&text, sorted);
-    batch->after = blob_new(&text);
+    blob_decode_json(batch->result = blob_new(&text), NULL);
 }
 
-static void end_batch(struct batch *batch, const char *failure, bool replicated)
+static void end_batch(struct domains *domains, const char *failure, bool replicated)
 {
-    struct domain_reports *service = batch->service;
-    LIST_EACH(report, &batch->reports) {
-        if (!service->node->stopping)
-            report->done(failure, replicated, report->context);
-        json_decref(report->hosts);
+    LIST_EACH(report, &domains->recording) {
+        if (failure)
+            refuse(*report, 503, "%s", failure);
+        else
+            reply_json(*report, json_pack("{sb}", "replicated", replicated));
     }
-    blob_unref(batch->before);
-    blob_unref(batch->after);
-    free(batch->reports.items);
-    free(batch);
-    service->busy = false;
-    timer_start(service->gap, BATCH_GAP_MS);
+    free(domains->recording.items);
+    domains->recording = (requests_t){0};
+    timer_start(domains->gap, BATCH_GAP_MS);
 }
 
-static void stored(struct write_outcome outcome, void *context)
+static void stored(struct write_outcome outcome, void *domains)
 {
-    end_batch(context, outcome.end == WRITE_SUPERSEDED ? "the leader has changed; try again" : NULL,
+    end_batch(domains, outcome.end == WRITE_SUPERSEDED ? "the leader has changed; try again" : NULL,
               outcome.replicated);
 }
 
 static void applied(void *context)
 {
-    struct batch *batch = context;
-    const struct domain_reports *service = batch->service;
-    if (!batch->after) {
-        end_batch(batch, "that would be domains for over 200,000 hosts", false);
-    } else if (!topology_is_tracker(service->node) || replica_is_behind(service->replica) ||
-               blob_tag(batch->before) != blob_tag(replica_blob(service->replica))) {
-        end_batch(batch, "the subnet has no settled leader just now; try again", false);
+    const struct batch *batch = context;
+    struct domains *domains = batch->run.owner;
+    const struct node *node = domains->node;
+    AUTO_BLOB struct blob *result = batch->result;
+    if (!result) {
+        end_batch(domains, "that would be domains for over 200,000 hosts", false);
+    } else if (node_acting_leader(node) != node->self || replica_is_behind(domains->replica) ||
+               run_is_stale(&batch->run, DOMAINS_REPLICA)) {
+        end_batch(domains, "the subnet has no settled leader just now; try again", false);
     } else {
-        replica_publish(service->replica, service->node->is->epoch, blob_ref(batch->after));
-        replica_await(service->replica, REPLICATION_TIMEOUT_MS, stored, batch);
+        replica_publish(domains->replica, node->state->epoch, blob_ref(result));
+        replica_await(domains->replica, REPLICATION_TIMEOUT_MS, stored, domains);
     }
 }
 
 static void start_batch(void *context)
 {
-    struct domain_reports *service = context;
-    struct batch *batch = service->next;
-    if (!batch || service->busy || timer_running(service->gap) || service->node->stopping)
+    struct domains *domains = context;
+    if (!domains->waiting.count || domains->recording.count || timer_running(domains->gap) ||
+        domains->node->stopping)
         return;
-    service->next = NULL;
-    service->busy = true;
-    batch->before = blob_ref(domains_reported(service));
-    loop_offload(service->node->loop, apply, applied, batch);
+    struct batch batch = {.reports = domains->recording = domains->waiting};
+    domains->waiting = (requests_t){0};
+    RUN(domains, runner, apply, applied, batch);
 }
 
-static void record(struct domain_reports *service, struct submission report)
+static void put_many(void *state, struct request *request)
 {
-    if (!service->next)
-        service->next = xmemdup(&(struct batch){.service = service}, sizeof(struct batch));
-    if (service->next->reports.count < MOST_WAITING) {
-        *LIST_ADD(&service->next->reports) = report;
-        start_batch(service);
+    struct domains *domains = state;
+    json_t *hosts = json_object_get(request->body, "hosts");
+    struct error error = {"give \"hosts\", with a domain or null for each"};
+    if (!hosts || !topo_domains_check(hosts, &error)) {
+        refuse(request, 400, "%s", error.text);
+    } else if (domains->waiting.count >= MOST_WAITING) {
+        refuse(request, 503, "too many reports are waiting; try again");
     } else {
-        report.done("too many reports are waiting; try again", false, report.context);
-        json_decref(report.hosts);
+        *LIST_ADD(&domains->waiting) = request;
+        start_batch(domains);
     }
 }
 
-static void answer_peer(const char *failure, bool replicated, void *call)
+/* Every host repeats itself now and then, which must cost next to nothing. */
+static void pass_on(struct request *request, const char *host)
 {
-    if (failure)
-        peer_fail(call, "%s", failure);
+    const struct node *node = request->node;
+    const struct domains *domains = node_state_of(node, &domains_service);
+    json_t *domain = json_object_get(request->body, "domain");
+    AUTO_FREE char *name = text_lower(host);
+    json_auto_t *body = json_pack("{s{sO}}", "hosts", host, domain);
+    if (!domains->waiting.count && !domains->recording.count &&
+        replica_is_everywhere(domains->replica) &&
+        json_equal(domain, json_object_get(blob_value(replica_blob(domains->replica)), name)))
+        reply_json(request, json_pack("{sb}", "replicated", node->config->members.count > 1));
     else
-        peer_answer(call, replicated ? "1" : "0", 1);
+        ask_member(node, node_acting_leader(node) == NOBODY ? node->self : node_acting_leader(node),
+                   (struct question){"PUT", DOMAINS_PATH, body, CALL_TIMEOUT_MS}, reply_alike,
+                   request);
 }
 
-static void serve_peer(struct peer_call *call, void *service)
-{
-    struct error error;
-    json_auto_t *hosts = json_read(call->data.data, call->data.size, &error);
-    if (hosts && topo_domains_check(hosts, &error))
-        record(service, (struct submission){json_incref(hosts), answer_peer, call});
-    else
-        peer_fail(call, "%s", error.text);
-}
-
-struct forwarded {
-    const struct node *node;
-    struct submission report;
+/* A report without a token, while the host's addresses are looked up. */
+struct claim {
+    struct request *request;
+    char *host, *network_name;
 };
 
-static void leader_answered(const struct buf *reply, const char *failure, void *context)
+static void judge_claim(const char *addresses, void *context)
 {
-    AUTO_FREE struct forwarded *forwarded = context;
-    if (!forwarded->node->stopping)
-        forwarded->report.done(reply ? NULL : failure, reply && text_equal(buf_text(reply), "1"),
-                               forwarded->report.context);
-}
-
-/* Every host repeats itself now and then, which must cost next to nothing. */
-static bool is_repeat(const struct domain_reports *service, const struct buf *text, json_t *hosts)
-{
-    const struct blob *known = domains_reported(service);
-    return known && json_object_size(hosts) == 1 && !service->busy && !service->next &&
-           replica_is_everywhere(service->replica) &&
-           memmem(known->data, known->size, text->data + 1, text->size - 2);
-}
-
-void domains_report(struct domain_reports *service, json_t *hosts, domains_done_fn *done,
-                    void *context)
-{
-    struct node *node = service->node;
-    struct forwarded forwarded = {node, {NULL, done, context}};
-    AUTO_BUF struct buf text = {0};
-    json_write(&text, hosts);
-    if (is_repeat(service, &text, hosts))
-        done(NULL, node->config->members.count > 1, context);
-    else if (topology_of_leader(node))
-        peers_call(node->peers, node->is->leader, METHOD, text.data, text.size, CALL_TIMEOUT_MS,
-                   leader_answered, xmemdup(&forwarded, sizeof forwarded));
+    AUTO_FREE struct claim *claim = context;
+    struct short_text sender = http_sender(claim->request->http);
+    AUTO_FREE char *host = claim->host, *name = claim->network_name,
+                   *all = xasprintf(",%s,", addresses ?: ""), *one = xasprintf(",%s,", sender.text);
+    if (addresses && strstr(all, one))
+        pass_on(claim->request, host);
     else
-        record(service, (struct submission){json_deep_copy(hosts), done, context});
+        refuse(claim->request, 403,
+               "a host may speak only for itself: this came from %s, and %s has %.200s",
+               sender.text, name, addresses ?: "no address that can be found");
 }
 
-struct blob *domains_reported(const struct domain_reports *service)
+/* The name under which the leader reaches the host's agent. The caller frees it. */
+static char *network_name(const struct config *config, const char *host)
 {
-    return replica_blob(service->replica);
+    const char *start = strstr(config->qos.agent_url, "://") + strlen("://");
+    AUTO_FREE char *pattern = xmemdup(start, strcspn(start, ":/"));
+    return strstr(pattern, "{host}") ? text_replace(pattern, "{host}", host) : xstrdup(host);
 }
 
-bool domains_are_behind(const struct domain_reports *service)
+static void check_claim(struct request *request, const char *name)
 {
-    return replica_is_behind(service->replica);
+    const struct node *node = request->node;
+    const char *host = node->inventory
+                           ? topo_host_called(inventory_view(node->inventory, VIEW_PRESENT), name)
+                           : NULL;
+    if (!node->config->topology.domains_from_hosts) {
+        refuse(request, 403, "topology.domains_from_hosts is off, so this needs a token");
+    } else if (!host) {
+        refuse(request, 404, "the fabric's last discovery has no host %s", name);
+    } else {
+        struct claim claim = {request, xstrdup(host), network_name(node->config, host)};
+        lookup_start(node->loop, claim.network_name, LOOKUP_MS, judge_claim,
+                     xmemdup(&claim, sizeof claim));
+    }
 }
 
-static bool validate(const struct blob *blob, struct error *error)
+static void put_one(void *state, struct request *request)
 {
-    json_auto_t *domains = blob_json(blob);
-    return topo_domains_check(domains, error);
+    const char *host = request_subject(request);
+    json_auto_t *hosts = json_pack("{sO}", host, json_object_get(request->body, "domain"));
+    struct error error = {"give a host's name in the path, and its \"domain\""};
+    if (!hosts || !topo_domains_check(hosts, &error))
+        refuse(request, 400, "%s", error.text);
+    else if (!request->granted && !http_header(request->http, "Authorization"))
+        check_claim(request, host);
+    else if (request_admit(request, ACCESS_JOBS))
+        pass_on(request, host);
 }
 
-struct domain_reports *domains_start(struct node *node)
+static void list_domains(struct request *request, const struct run *run, json_t *nothing)
 {
-    struct domain_reports *service = xcalloc(1, sizeof(*service));
-    service->node = node;
-    service->gap = timer_new(node->loop, start_batch, service);
-    service->replica = replicas_add(
-        node->replicas, &(struct replica_spec){.name = "domains", .validate = validate});
-    peers_provide(node->peers, METHOD, serve_peer, service);
-    return service;
+    AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
+    struct error error;
+    bool ok = export_options_complete(&run->in, true, &options, &error);
+    reply_json(request,
+               json_pack("{so so so*}", "hosts", json_incref(options.reported) ?: json_object(),
+                         "map", json_incref(options.domains) ?: json_object(), "map_error",
+                         ok ? NULL : json_text(error.text)));
 }
+
+static void get_all(void *state, struct request *request)
+{
+    request_defer(request, list_domains, NULL);
+}
+
+static void *start(const struct node *node)
+{
+    struct domains *domains = xcalloc(1, sizeof *domains);
+    *domains = (struct domains){
+        node, replicas_add(node->replicas, &(struct replica_spec){DOMAINS_REPLICA, decode}),
+        .gap = timer_new(node->loop, start_batch, domains)};
+    return domains;
+}
+
+const struct service domains_service = {start};
+
+ROUTES(&domains_service,
+       {"GET", DOMAINS_PATH, ACCESS_OPEN, get_all,
+        "NVLink domains: as reported, in {hosts}, and by topology.domains_file, in {map}."},
+       {"PUT", DOMAINS_PATH, ACCESS_JOBS, put_many,
+        "Reports NVLink domains: {hosts}, with a domain or null for each. Other hosts keep theirs.",
+        CALL_TIMEOUT_MS},
+       {"PUT", DOMAINS_PATH "/", ACCESS_HOST, put_one,
+        "Reports this host's NVLink {domain}. Needs a token, unless it comes from the host itself.",
+        .reads_token = true});

@@ -1,64 +1,83 @@
-/* Keeps the files of topology.exports current. */
-#include "state.h"
-
+/* Keeps the files of topology.exports current, and gives exports over HTTP. */
+#include "parts.h"
+#include "smwarden/topology/domains.h"
 #include "smwarden/topology/slurm.h"
 
 enum {
     RETRY_MS = 15000,
     /* Members that share a file take turns, the leader first, so only one finds it changed. */
     TURN_MS = 2000,
+    MOST_FORMATS = 4,
 };
 
-/* One file in one round. */
+struct exports {
+    const struct node *node;
+    struct runner runner;
+    int64_t tag, reported_tag; /* of the inputs that the files have, or will at `due_at` */
+    int64_t due_at;
+    struct hostlist failures;
+};
+
 struct delivery {
-    const char *path, *format;
-    bool reconfigure, live;
-    struct topo_export_options options;
+    const struct topology_export_config *file;
     bool ok, changed;
     struct topo_notes notes;
     struct error error;
 };
 
-struct round {
-    struct exports *exports;
-    struct topology_inputs inputs;
+struct writing {
+    struct run run;
     LIST(struct delivery) deliveries;
 };
 
-struct exports {
-    struct node *node;
-    const struct tracking *tracking;
-    struct work_queue *queue;
-    int64_t tag, reported_tag; /* of the inputs that the files have, or will at `due_at` */
-    int64_t due_at;            /* of the next round */
-    bool busy;
-    struct hostlist failures;
-};
-
-static bool deliver(const struct topology_inputs *inputs, const struct topology *topology,
-                    struct delivery *delivery)
+struct runner *exports_runner(const struct node *node)
 {
-    AUTO_BUF struct buf text = {0};
-    struct slurm_delivery where = {delivery->path,
-                                   delivery->reconfigure ? inputs->config->topology.scontrol : NULL,
-                                   inputs->config->state_dir};
-    return topology_inputs_read(inputs, delivery->live, &delivery->options, &delivery->error) &&
-           topo_export(topology, delivery->format, &delivery->options, &text, &delivery->notes,
-                       &delivery->error) &&
-           slurm_deliver(&where, &text, &delivery->changed, &delivery->error);
+    return &((struct exports *)node_state_of(node, &exports_service))->runner;
 }
 
-static void run_round(void *context)
+bool exports_may_run(const struct node *node)
 {
-    struct round *round = context;
-    AUTO_TOPOLOGY struct topology *live = NULL, *cabled = NULL;
-    LIST_EACH(delivery, &round->deliveries) {
-        struct topology **topology = delivery->live ? &live : &cabled;
-        if (!*topology)
-            *topology = topology_from_blob(
-                delivery->live ? round->inputs.live : round->inputs.cabled, &delivery->error);
-        delivery->ok = *topology && deliver(&round->inputs, *topology, delivery);
-        topo_export_options_free(&delivery->options);
+    return inventory_state(node).is_confirmed &&
+           !replica_is_behind(replicas_find(node->replicas, NUMBERING_REPLICA)) &&
+           !replica_is_behind(replicas_find(node->replicas, DOMAINS_REPLICA));
+}
+
+bool export_options_complete(const struct inputs *in, bool live,
+                             struct topo_export_options *options, struct error *error)
+{
+    const char *path = in->config->topology.domains_file;
+    options->reported = json_incref(blob_value(copies_find(&in->copies, DOMAINS_REPLICA)));
+    options->numbering =
+        live ? NULL : json_deep_copy(blob_value(copies_find(&in->copies, NUMBERING_REPLICA)));
+    return !path || (options->domains = topo_domains_load(path, error));
+}
+
+bool export_inventory(const struct inputs *in, bool live, const char *format,
+                      struct topo_export_options *options, struct buf *out,
+                      struct topo_notes *notes, struct error *error)
+{
+    return export_options_complete(in, live, options, error) &&
+           topo_export(inventory_view(in->inventory, live ? VIEW_PRESENT : VIEW_CABLED), format,
+                       options, out, notes, error);
+}
+
+static void write_files(void *context)
+{
+    struct writing *job = context;
+    const struct config *config = job->run.in.config;
+    LIST_EACH(file, &config->topology.exports) {
+        if (file->member && !text_equal(file->member, config->members.items[config->self].name))
+            continue;
+        struct delivery *delivery = LIST_ADD(&job->deliveries);
+        struct topo_export_words words = topology_export_words(delivery->file = file);
+        struct slurm_delivery where = {
+            file->path, file->reconfigure ? config->topology.scontrol : NULL, config->state_dir};
+        AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
+        AUTO_BUF struct buf text = {0};
+        delivery->ok = topo_export_options_read(&words, &options, &delivery->error) &&
+                       export_inventory(&job->run.in, file->live, file->format, &options, &text,
+                                        &delivery->notes, &delivery->error) &&
+                       slurm_deliver(&where, &text, &delivery->changed, &delivery->error);
     }
 }
 
@@ -69,25 +88,26 @@ static void report(struct exports *exports, const struct delivery *delivery,
     if (delivery->changed)
         journal_add(journal, LOG_INFO, "export",
                     json_pack("{so}", "notes", topo_notes_json(&delivery->notes)), "wrote %s%s%s%s",
-                    delivery->path,
-                    delivery->reconfigure && delivery->ok ? " and reconfigured Slurm" : "",
+                    delivery->file->path,
+                    delivery->file->reconfigure && delivery->ok ? " and reconfigured Slurm" : "",
                     delivery->notes.count ? "; " : "",
                     delivery->notes.count ? delivery->notes.items[0] : "");
     if (delivery->ok)
         return;
-    AUTO_FREE char *text = xasprintf("export of %s: %s", delivery->path, delivery->error.text);
+    AUTO_FREE char *text =
+        xasprintf("export of %s: %s", delivery->file->path, delivery->error.text);
     hostlist_add(&exports->failures, text);
     if (!hostlist_contains(earlier_failures, text))
         journal_add(journal, LOG_WARNING, "export", NULL, "%s", text);
 }
 
-static void end_round(void *context)
+static void files_written(void *context)
 {
-    AUTO_FREE struct round *round = context;
-    struct exports *exports = round->exports;
+    const struct writing *job = context;
+    struct exports *exports = job->run.owner;
     AUTO_HOSTLIST struct hostlist earlier = exports->failures;
     exports->failures = (struct hostlist){0};
-    LIST_EACH(delivery, &round->deliveries) {
+    LIST_EACH(delivery, &job->deliveries) {
         report(exports, delivery, &earlier);
         topo_notes_free(&delivery->notes);
     }
@@ -97,43 +117,16 @@ static void end_round(void *context)
             clock_ms() + (exports->failures.count
                               ? RETRY_MS
                               : MIN(exports->node->config->topology.refresh, INT32_MAX));
-    exports->busy = false;
-    topology_inputs_free(&round->inputs);
-    free(round->deliveries.items);
-}
-
-static void start_round(struct exports *exports)
-{
-    const struct node *node = exports->node;
-    const struct topology_config *config = &node->config->topology;
-    struct round *round = xcalloc(1, sizeof(*round));
-    round->exports = exports;
-    round->inputs = topology_inputs(exports->tracking);
-    LIST_EACH(export, &config->exports) {
-        if (export->member && !text_equal(export->member, node_name(node, node->self)))
-            continue;
-        struct delivery *delivery = LIST_ADD(&round->deliveries);
-        struct topo_export_words words = topology_export_words(export);
-        delivery->path = export->path;
-        delivery->format = export->format;
-        delivery->reconfigure = export->reconfigure;
-        delivery->live = export->live;
-        /* The configuration's check has read the same words. */
-        topo_export_options_read(&words, &delivery->options, NULL);
-    }
-    exports->busy = true;
-    exports->due_at = 0;
-    work_queue_add(exports->queue, run_round, end_round, round);
+    free(job->deliveries.items);
 }
 
 static void schedule(struct exports *exports)
 {
     const struct node *node = exports->node;
-    const struct tracking *t = exports->tracking;
     int64_t turn = clock_ms() + (node_is_leader(node) ? 0 : (node->self + 1) * TURN_MS);
-    int64_t reported_tag = blob_tag(domains_reported(t->domains));
-    int64_t tag = blob_tag(topology_document(t)) ^ blob_tag(topology_cabled(t)) / 2 ^
-                  blob_tag(topology_numbering(t));
+    int64_t reported_tag = blob_tag(copies_find(node->copies, DOMAINS_REPLICA));
+    int64_t tag =
+        blob_tag(node->inventory) ^ blob_tag(copies_find(node->copies, NUMBERING_REPLICA));
     /* Reports come in bursts, and Slurm should not be reconfigured for each. */
     if (exports->reported_tag != reported_tag)
         exports->due_at = MIN(exports->due_at ?: INT64_MAX, turn + node->config->topology.settle);
@@ -151,13 +144,14 @@ static void on_event(void *state, enum node_event event)
         exports->tag = 0;
         hostlist_free(&exports->failures);
     }
-    if (event != NODE_STEPPED || node->config->topology.exports.count == 0 ||
-        node->config->mode == CONFIG_OBSERVE || !topology_is_confirmed(exports->tracking) ||
-        !topology_inputs_settled(exports->tracking))
+    if (event != NODE_STEPPED || !node->config->topology.exports.count ||
+        node->config->mode == CONFIG_OBSERVE || !exports_may_run(node))
         return;
     schedule(exports);
-    if (!exports->busy && exports->due_at && clock_ms() >= exports->due_at)
-        start_round(exports);
+    if (runner_is_busy(&exports->runner) || !exports->due_at || clock_ms() < exports->due_at)
+        return;
+    exports->due_at = 0;
+    RUN(exports, runner, write_files, files_written, (struct writing){0});
 }
 
 static void add_status(void *state, json_t *status)
@@ -177,11 +171,50 @@ static void add_metrics(void *state, struct metrics *metrics)
                   (double)((struct exports *)state)->failures.count);
 }
 
-struct work_queue *topology_start_exports(struct node *node, const struct tracking *t)
+static void write_exports(struct request *request, const struct run *run, json_t *nothing)
 {
-    static const struct node_hooks hooks = {
-        .event = on_event, .status = add_status, .metrics = add_metrics};
-    struct exports exports = {node, t, .queue = work_queue_new(node->loop)};
-    node_attach(node, &hooks, xmemdup(&exports, sizeof exports));
-    return exports.queue;
+    struct topo_export_words words = {.adapters = request_parameter(request, "adapters")};
+    AUTO_HOSTLIST struct hostlist formats = {0};
+    json_auto_t *texts = json_object();
+    struct error error = {"give ?formats=, such as hostfile,nfd"};
+    bool ok = hostlist_expand(request_parameter(request, "formats") ?: "", MOST_FORMATS, &formats,
+                              &error) &&
+              formats.count;
+    LIST_EACH(format, &formats) {
+        AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
+        AUTO_NOTES struct topo_notes notes = {0};
+        AUTO_BUF struct buf text = {0};
+        ok = ok && topo_export_options_read(&words, &options, &error) &&
+             export_inventory(&run->in, false, *format, &options, &text, &notes, &error);
+        json_object_set_new(texts, *format, json_string(buf_text(&text)));
+    }
+    if (ok)
+        reply_json(request, json_incref(texts));
+    else
+        refuse(request, 400, "%s", error.text);
 }
+
+static void export_when_current(const char *failure, void *request)
+{
+    if (failure)
+        refuse(request, 503, "%s", failure);
+    else
+        request_defer(request, write_exports, NULL);
+}
+
+static void get_exports(void *state, struct request *request)
+{
+    inventory_await(request->node, INVENTORY_CURRENT, export_when_current, request);
+}
+
+static void *start(const struct node *node)
+{
+    return xmemdup(&(struct exports){node}, sizeof(struct exports));
+}
+
+const struct service exports_service = {start, on_event, .status = add_status,
+                                        .metrics = add_metrics};
+
+ROUTES(&exports_service,
+       {"GET", "/v1/fabric/exports", ACCESS_OPEN, get_exports,
+        "The text of each of ?formats=A,B, from one state of the fabric. Takes ?adapters=LIST."});

@@ -1,1 +1,1 @@
-"""`make chaos`. See docs/testing.md."""
+"""`make chaos`. See docs/internals/testing.md."""

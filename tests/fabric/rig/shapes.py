@@ -76,3 +76,11 @@ def mixed_fabric() -> str:
     tree.host("router", "leaf01")
     tree.mesh(leaves, tree.switches("spine", 2))
     return re.sub(r'caguid(=\w+\n)Ca(?=\t1 "router")', r"rtguid\1Rt", tree.text())
+
+
+# A switch on the shelf. The simulator takes a port's speed from its first cable.
+SPARE = "".join(
+    f'vendid=0x2c9\nswitchguid={guid:#x}\nSwitch\t6 "{name}"\t# "Quantum Mellanox Technologies"\n'
+    + "".join(f'[{port}]\t"{other}"[{port}]\t# lid 0 4xEDR\n' for port in range(1, 6)) + "\n"
+    for name, other, guid in (("spare", "shelf", 0x2c902000000ff),
+                              ("shelf", "spare", 0x2c902000000fe)))

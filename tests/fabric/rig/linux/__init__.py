@@ -1,1 +1,1 @@
-"""Debian's kernel in qemu, with adapters on the simulated fabric. See docs/testing.md."""
+"""Debian's kernel in qemu, with adapters on the simulated fabric. See docs/internals/testing.md."""

@@ -1,0 +1,184 @@
+/* Makes the next table from the last, and puts it in force. */
+#include "state.h"
+
+#include <malloc.h>
+
+enum {
+    RETRY_MS = 5000,
+    SKIP_MS = 60000,
+    PAUSED_ACTION_MS = 5000,
+    STANDBY_WAIT_MS = 5000,
+};
+
+static void take_inventory(struct update *update, int64_t now_ms)
+{
+    struct link_table *table = &update->table;
+    size_t known = table->count;
+    if (update->walk || table->head.inventory_tag != blob_tag(update->run.in.inventory))
+        link_table_expect(table, update->run.in.inventory, now_ms);
+    update->wants_walk |= table->count > known;
+}
+
+static void work(void *context)
+{
+    struct update *update = context;
+    const struct inputs *in = &update->run.in;
+    const struct link_table *before = link_table_in(&in->copies);
+    struct link_table *table = &update->table;
+    int64_t now_ms = clock_wall_ms();
+    *table = link_table_copy(before);
+    update->rules.config = in->config;
+    LIST_EACH(order, link_orders_in(&in->copies))
+        *LIST_ADD(&update->orders) = *order;
+
+    link_table_age(table, in->config->topology.flap_window, now_ms);
+    link_table_apply_orders(table, &update->orders, now_ms);
+    if (update->walk)
+        link_table_observe(table, update->walk, clock_to_wall(update->walk->started));
+    take_inventory(update, now_ms);
+    link_table_apply_orders(table, &update->orders, now_ms);
+    if (update->polls)
+        update_poll(update);
+    else if (update->walk && in->config->links.poll_interval != DURATION_NEVER)
+        update_read_new_ports(update);
+    link_table_judge(table, in->config);
+    link_add_changes(before, table, update->events);
+
+    if (update->order.request && !update->run.cancelled)
+        update_apply_order(update);
+    else if (update->may_act && !update->run.cancelled)
+        update_act(update);
+    link_table_judge(table, in->config);
+    update->new_table = link_table_blob(table);
+    malloc_trim(0);
+}
+
+static void note_failure(struct link_service *service, const struct update *update)
+{
+    struct journal *journal = service->node->journal;
+    const char *failure = update->poll_failure.text;
+    if (*failure && !text_equal(failure, service->failure.text))
+        journal_add(journal, LOG_WARNING, "links", NULL, "cannot read the counters: %s", failure);
+    if (update->polls)
+        service->failure = update->poll_failure;
+    if (!*update->action_failure.text)
+        return;
+    journal_add(journal, LOG_WARNING, "links", NULL, "%s", update->action_failure.text);
+    service->failed_at = update->failed_at;
+    service->failed_until = clock_ms() + SKIP_MS;
+    service->retry_at = clock_ms() + RETRY_MS;
+}
+
+/* For when a probation ends, though nothing else happens. */
+static void schedule_action(struct link_service *service, const struct link_orders *orders)
+{
+    service->action_at = 0;
+    LIST_EACH(order, orders) {
+        int64_t left = order->until_ms - clock_wall_ms();
+        int64_t at = clock_ms() + (left > 0 ? left : PAUSED_ACTION_MS);
+        if (order->until_ms)
+            service->action_at = MIN(service->action_at ?: at, at);
+    }
+}
+
+static void put_in_force(struct link_service *service, const struct update *update)
+{
+    const struct node *node = service->node;
+    if (update->acted) {
+        struct blob *orders = blob_from_json(link_orders_to_json(&update->orders));
+        link_orders_decode(orders, NULL);
+        replica_publish(service->orders, node->state->epoch, orders);
+        links_forget_maps(service);
+    }
+    replica_publish(service->table, node->state->epoch, blob_ref(update->new_table));
+    JSON_EACH(event, update->events)
+        journal_add(node->journal, (int)json_get_int(event, "level"), json_get_text(event, "kind"),
+                    json_incref(json_object_get(event, "data")), "%s",
+                    json_get_text(event, "text"));
+    note_failure(service, update);
+    schedule_action(service, &update->orders);
+    if (update->acted || update->wants_walk)
+        node_announce(node, NODE_WANTS_WALK);
+}
+
+/* The result waits in the request's body. */
+static void stored(struct write_outcome outcome, void *context)
+{
+    struct request *request = context;
+    bool alone = request->node->config->members.count == 1;
+    json_object_update_new(
+        request->body,
+        json_pack("{sb sb}", "replicated", outcome.replicated || alone, "saved", outcome.saved));
+    reply_json(request, json_incref(request->body));
+}
+
+static void answer(struct link_service *service, const struct update *update, bool stands)
+{
+    struct request *request = update->order.request;
+    if (!stands) {
+        refuse(request, 503, "the leader has changed meanwhile; try again");
+    } else if (update->status) {
+        refuse(request, update->status, "%s", update->refusal.text);
+    } else if (update->order.operation == OP_POLL) {
+        links_list(service, request);
+    } else if (update->acted) {
+        json_decref(request->body);
+        request->body = json_incref(update->result);
+        replica_await(service->orders, STANDBY_WAIT_MS, stored, request);
+    } else {
+        reply_json(request, json_incref(update->result));
+    }
+}
+
+/* What was done to the fabric must be on record, whoever leads by now. */
+static void finished(void *context)
+{
+    struct update *update = context;
+    struct link_service *service = update->run.owner;
+    bool stands = update->acted || !run_is_stale(&update->run, LINK_REPLICA);
+    if (stands)
+        put_in_force(service, update);
+    else if (service->leader_since && !service->node->stopping)
+        node_announce(service->node, NODE_WANTS_WALK);
+    if (update->order.request)
+        answer(service, update, stands);
+    service->lanes = update->lanes;
+    blob_unref(update->new_table);
+    link_orders_free(&update->orders);
+    json_decref(update->events);
+    json_decref(update->result);
+    map_unref(update->walk);
+    links_step(service);
+}
+
+static bool routes_up_then_down(const struct node *node)
+{
+    const char *engine = node_engine(node);
+    return !*engine || strcasestr(engine, "updn") || strcasestr(engine, "dnup") ||
+           strcasestr(engine, "ftree");
+}
+
+void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
+                  bool polls)
+{
+    const struct node *node = service->node;
+    struct update update = {
+        .walk = walk,
+        .order = order,
+        .rules.up_then_down = routes_up_then_down(node),
+        .skipped = clock_ms() < service->failed_until ? service->failed_at : (struct location){0},
+        .lanes = service->lanes,
+        .polls = polls,
+        /* Only what the latest walk has shown may be acted on. */
+        .may_act = node->config->mode != CONFIG_OBSERVE && !node->state->paused &&
+                   !service->maps.count && !node->walking && node->map->whole,
+        .tables_are_current = routing_is_current(node),
+        .events = json_array()};
+    service->unjudged = false;
+    service->action_at = 0;
+    if (polls) {
+        service->poll_at = clock_ms();
+        service->awaits_walk_since = 0;
+    }
+    RUN_ON_FABRIC(service, runner, work, finished, update);
+}
