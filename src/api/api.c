@@ -36,6 +36,7 @@ static bool open_listener(struct api *api, enum listener_kind kind, int fd, stru
     struct http_server_options options = {
         .listen_fd = fd,
         .body_limit = BODY_LIMIT,
+        .relay_path = PEER_CALL_PATH,
         .connection_limit = kind == LISTEN_PLAIN ? plain_connections() : OTHER_CONNECTIONS,
         .tls_certificate = kind == LISTEN_TLS ? api->certificate.data : NULL,
         .tls_key = api->key.data,

@@ -58,7 +58,9 @@ static struct http_request *begin(struct http_server *server, struct MHD_Connect
 
 static bool is_too_large(const struct http_request *request)
 {
-    return request->body_size > request->server->options.body_limit;
+    const struct http_server_options *options = &request->server->options;
+    size_t extra = text_equal(request->path, options->relay_path) ? HTTP_RELAY_EXTRA : 0;
+    return request->body_size > options->body_limit + extra;
 }
 
 static enum MHD_Result dispatch(struct http_request *request)

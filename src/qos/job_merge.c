@@ -102,7 +102,6 @@ static void add_winners(json_t *winners, struct side side, struct side other, co
 
 json_t *job_copies_merge(const json_t *our_copy, const json_t *newer_copy)
 {
-
     struct side ours = side_of(our_copy), newer = side_of(newer_copy);
     json_auto_t *removals = json_copy(json_object_get(newer_copy, "removals"));
     json_t *jobs = json_array();

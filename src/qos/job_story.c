@@ -144,7 +144,7 @@ static struct incidents list_incidents(const json_t *events)
         } else if (lasts || text_equal(kind, "link_down")) {
             struct incident *incident = LIST_ADD(&incidents);
             *incident = (struct incident){event, time, lasts ? until : time};
-            hostlist_expand(json_get_text(data, "hosts"), JOB_HOST_LIMIT, &incident->hosts, NULL);
+            read_keys(json_get_text(data, "hosts"), &incident->hosts);
         }
     }
     return incidents;

@@ -51,6 +51,22 @@ class CableTest(FabricTest):
         text = self.fabric.run("node001", ["perfquery", *options, self.lid(node), str(port)]).stdout
         return {name: int(value) for name, value in re.findall(r"^(\w+):\.*(\d+)$", text, re.M)}
 
+    def narrow(self, switch: str, port: int) -> None:
+        """On ibsim, any Set at either end gives the link the width that this end has enabled, and
+        a sweep that is under way sets what it has read before."""
+        ends = (switch, port), self.fabric.cabling.nodes[switch].cables[port]
+
+        def is_narrow() -> bool:
+            for node, number in ends:
+                self.fabric.run("node001",
+                                ["ibportstate", self.lid(node), str(number), "width", "1"])
+            self.await_quiet(self.fabric.members[0])
+            return all(re.search(r"LinkWidthEnabled:\.*1X\n", self.fabric.run(
+                "node001", ["smpquery", "portinfo", self.lid(node), str(number)]).stdout)
+                for node, number in ends)
+
+        wait_until(is_narrow, "both ends are narrow")
+
     def await_named(self, member: Member, expected: Faults) -> None:
         try:
             wait_until(lambda: named(json.loads(member.get("/v1/links"))) == expected, "it is so")

@@ -69,7 +69,7 @@ TEST(a_slow_link_between_switches_is_found)
 {
     AUTO_TOPOLOGY struct topology *topology =
         cable("l1:n1@4xQDR l2:n2 s1=l[1-2] s2=l1 s2=l2@1xEDR");
-    doctor_check_cabling(topology, fresh());
+    doctor_check_slow_links(topology, fresh());
     assert_contains(report(DOCTOR_WARNING), "is 1xEDR");
     ck_assert_uint_eq(json_array_size(json_object_get(json_array_get(findings, 0), "details")), 1);
 }

@@ -153,7 +153,7 @@ TEST(a_lost_link_is_missed_until_it_is_accepted_as_gone)
 {
     observe(cable(BASE), 1);
     observe(cable(BASE " s=l1 s=l1"), 2);
-    observe(cable("s=l1 l1:n1"), 3);
+    observe(cable("s=l1 s: s: l1:n1"), 3);
     ck_assert_uint_eq(lost_uplinks(), 2);
     accept_item("n2", 4);
     ck_assert_uint_eq(lost_uplinks(), 2);

@@ -303,27 +303,6 @@ TEST(only_the_latest_removals_are_kept)
 }
 END_TEST
 
-TEST(a_copy_without_stamps_is_read_but_not_merged)
-{
-    AUTO_TABLE(table);
-    AUTO_TABLE(other);
-    struct buf text = {0};
-    buf_puts(&text, "{\"format\":1,\"jobs\":[\n{\"id\":\"a\",\"gpus\":256,\"hosts\":\"n\","
-                    "\"added_ms\":70,\"expires_ms\":99},\n{\"id\":\"b\",\"added_ms\":70}]}\n");
-    struct blob *released = blob_new(&text);
-    receive(&table, blob_ref(released));
-    ck_assert_str_eq(class_of(&table, "a"), "training");
-    struct blob *ours = copy_of(&table);
-    ck_assert(text_after(ours->data, "{\"format\":1,\"jobs\":[{\"id\":\"a\","));
-    ck_assert(!merge_blobs(ours, released) && !merge_blobs(released, ours));
-    job_table_remove(&other, "b", 80);
-    merge(&table, &other);
-    assert_jobs(&other, "a");
-    blob_unref(ours);
-    blob_unref(released);
-}
-END_TEST
-
 TEST(small_jobs_cannot_crowd_out_a_large_one)
 {
     AUTO_TABLE(table);

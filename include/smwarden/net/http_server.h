@@ -16,12 +16,15 @@ typedef void http_handler_fn(struct http_request *request, void *context);
 
 enum {
     /* All bodies and replies together may take this many times the limit of one body. */
-    HTTP_BODIES_HELD = 16
+    HTTP_BODIES_HELD = 16,
+    HTTP_RELAY_EXTRA = 64 * 1024
 };
 
 struct http_server_options {
     int listen_fd; /* from address_bind or address_listen_unix; the server closes it */
     size_t body_limit;
+    /* Optional. Bodies there wrap another request, and so may be HTTP_RELAY_EXTRA larger. */
+    const char *relay_path;
     unsigned connection_limit;
     const char *tls_certificate, *tls_key; /* PEM text, kept by the caller; NULL for plain HTTP */
     http_handler_fn *handle;

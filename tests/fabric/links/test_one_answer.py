@@ -36,7 +36,7 @@ class Accepting(CableTest):
                 for change in ask(member, "topology", "diff")["changes"] if not change["implied"]}
 
     def test_the_links_of_a_slower_replacement_are_degraded_for_both(self):
-        sm1, sm2 = self.begin(fat_tree(8, spines=3) + SPARE.replace("4xEDR", "4xFDR"))
+        sm1, sm2 = self.begin(fat_tree(8, spines=3) + SPARE.replace("4xEDR", "1xEDR"))
         cables = dict(self.fabric.cabling.nodes["leaf03"].cables)
         self.fabric.links.unplug("leaf03")
         self.fabric.links.unplug("shelf")
@@ -51,10 +51,8 @@ class Accepting(CableTest):
 
     def test_a_link_that_is_accepted_by_either_command_is_accepted_for_both(self):
         sm1, sm2 = self.begin(fat_tree(8))
-        for command, port, host in ("link", 1, "node005"), ("topology", 2, "node006"):
-            self.fabric.run("node001", ["ibportstate", self.lid("leaf03"), str(port), "width", "1"])
-            self.fabric.links.unplug(host)
-            self.fabric.links.plug(host)
+        for command, port in ("link", 1), ("topology", 2):
+            self.narrow("leaf03", port)
             wait_until(lambda: "degraded" in poll(sm2).get(f"leaf03/{port}", ()), "it is narrow")
             wait_until(lambda: degraded(sm2) == 1, "the alert fires")
             sm2.cli(command, "accept", f"leaf03/{port}")

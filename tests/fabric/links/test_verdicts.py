@@ -111,22 +111,6 @@ class Counters(CableTest):
 
 
 class Verdicts(CableTest):
-    def narrow(self, switch, port):
-        """On ibsim, any Set at either end gives the link the width that this end has enabled, and
-        a sweep that is under way sets what it has read before."""
-        ends = (switch, port), self.fabric.cabling.nodes[switch].cables[port]
-
-        def is_narrow():
-            for node, number in ends:
-                self.fabric.run("node001",
-                                ["ibportstate", self.lid(node), str(number), "width", "1"])
-            self.await_quiet(self.fabric.members[0])
-            return all(re.search(r"LinkWidthEnabled:\.*1X\n", self.fabric.run(
-                "node001", ["smpquery", "portinfo", self.lid(node), str(number)]).stdout)
-                for node, number in ends)
-
-        wait_until(is_narrow, "both ends are narrow")
-
     def test_ten_kinds_of_fault_among_640_hosts_are_named_within_two_polls(self):
         topology = fat_tree(640)
         for end in '"node300"[1]', '"leaf10"[12]':
