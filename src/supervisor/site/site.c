@@ -157,7 +157,11 @@ static void open_own(struct site_manager *manager)
     bool has_last = site_from_blob(blob, &site, NULL);
     blob_unref(blob);
     own->files = site_load_own(node->config, &own->failure);
-    if (own->files && (!has_last || node->config->mode == CONFIG_OBSERVE)) {
+    struct site_hashes last =
+        own->files ? site_hashes(&site, &own->files->build) : (struct site_hashes){0};
+    /* The options that are each node's own are in no hash, and follow its files. */
+    bool is_same = own->files && site_hashes_equal(&last, &own->files->hashes);
+    if (own->files && (!has_last || is_same || node->config->mode == CONFIG_OBSERVE)) {
         site_take_own(manager, site_files_ref(own->files));
         return;
     }

@@ -118,7 +118,7 @@ class FieldFailures(FabricTest):
         self.fabric.await_master(sm1.start())
         sm2.start()
         self.await_text(lambda: sm1.view_of(sm2).get("reasons"), "keys differ")
-        self.assertRegex(sm2.check(), "(?s)^[12] .*sm_key")
+        self.await_text(sm2.check, "(?s)^[12] .*sm_key")
         self.never_elected(sm2)
 
     def test_a_standby_whose_opensm_cannot_bind_is_not_ready(self):

@@ -24,10 +24,12 @@ esac"""
 
 
 def build(fabric: Fabric) -> list[Member]:
-    fence = {"method": "agent", "agent": fabric.script("fence_test", AGENT)}
+    fabric.script("fence_test", AGENT)
+    fence = {"method": "agent", "agent": "fence_test"}  # a fence records its name
     fabric.reconfigure({"qos": RULES, "topology": {"settle": "200ms"}, "fencing": [fence]})
     for member in fabric.members:
         member.configure(partitions=PARTITIONS)
+        member.environment = {"PATH": f"{fabric.path}:/usr/bin:/usr/sbin"}
     return fabric.members
 
 
@@ -47,7 +49,7 @@ def make_state(fabric: Fabric, is_first_build: bool) -> None:
     fabric.links.unplug("node005")
     sm1.cli("topology", "show", "--refresh")
     if not is_first_build:
-        sm1.cli("link", "disable", "leaf04/3", "--reason", "ticket 7")
+        sm1.cli("link", "disable", "leaf04/4", "--reason", "ticket 7")
     sm1.cli("drain", "sm2")
     sm1.cli("fence", "sm3")
 
@@ -62,6 +64,8 @@ def main(programs: Path, name: str) -> None:
         shutil.rmtree(RECORDED / name, ignore_errors=True)
         shutil.copytree(fabric.members[0].state_dir, RECORDED / name,
                         ignore=shutil.ignore_patterns("dumps", "*.previous"))
+        journal = RECORDED / name / "journal.jsonl"
+        journal.write_text(journal.read_text().replace(str(fabric.path), "/rig"))
 
 
 if __name__ == "__main__":

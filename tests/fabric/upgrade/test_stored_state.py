@@ -22,7 +22,7 @@ class Recorded(FabricTest):
         recorded = datetime.strptime(last["time"], "%Y-%m-%dT%H:%M:%S.%f%z")
         clock = Faults(self.fabric.path / "nothing", self.fabric.path)
         clock.step_clock((recorded - datetime.now(timezone.utc)).days + 1)
-        sm1.environment = clock.environment
+        sm1.environment |= clock.environment
         (self.fabric.path / "off").touch()
         for host in "node003", "node005":
             self.fabric.links.unplug(host)
@@ -71,7 +71,7 @@ class Recorded(FabricTest):
     def test_79c24b3(self):
         sm1 = self.check("79c24b3")
         self.assertIn("missed since", sm1.cli("locate", "node003").stdout)
-        self.assertEqual(ask(sm1, "link", "show", "leaf04/3")["disabled"]["reason"], "ticket 7")
-        wait_until(lambda: ("leaf04", 3) in self.fabric.links.disabled, "the order still holds")
+        self.assertEqual(ask(sm1, "link", "show", "leaf04/4")["disabled"]["reason"], "ticket 7")
+        wait_until(lambda: ("leaf04", 4) in self.fabric.links.disabled, "the order still holds")
         self.assertEqual([job["id"] for job in ask(sm1, "job", "history", "ended")["jobs"]],
                          ["ended"])
