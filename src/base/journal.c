@@ -177,15 +177,3 @@ void journal_record(struct journal *journal, const char *kind, json_t *data)
 {
     add(journal, LOG_INFO, kind, data, "");
 }
-
-json_t *journal_events(const struct journal *journal, int64_t after, size_t limit)
-{
-    json_t *events = json_array();
-    for (int64_t i = MAX(MAX(after, 0), journal->last - (int64_t)MIN(limit, JOURNAL_EVENTS));
-         i < journal->last; i++) {
-        const char *line = journal->lines[(i + 1) % JOURNAL_EVENTS];
-        if (line)
-            json_array_append_new(events, json_read(line, strlen(line), NULL));
-    }
-    return events;
-}

@@ -2,7 +2,7 @@
  * driver is replaced, is still in its rack: so a report is replaced, but never withdrawn. */
 #include "placement.h"
 
-#include "smwarden/kube/members.h"
+#include "members.h"
 
 #define PART "domains"
 #define ROUTE "/v1/domains"

@@ -1,7 +1,7 @@
 /* NFD's objects hold each host's tiers and domain, so that one export serves the labels too. */
 #include "smwarden/kube/fabric.h"
 
-#include "smwarden/kube/members.h"
+#include "members.h"
 #include "smwarden/kube/object.h"
 
 #define PART "fabric"

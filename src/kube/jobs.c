@@ -1,11 +1,11 @@
 /* The leader is always given the whole list, which it takes in place of our last. So a report that
  * is lost or repeated, or goes to a new leader, neither loses a job nor doubles one. */
+#include "members.h"
+#include "owners.h"
+#include "parts.h"
 #include "smwarden/base/clock.h"
 #include "smwarden/base/hostlist.h"
-#include "smwarden/kube/members.h"
 #include "smwarden/kube/mirror.h"
-#include "smwarden/kube/owners.h"
-#include "smwarden/kube/parts.h"
 
 #define PART "jobs"
 

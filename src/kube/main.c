@@ -1,8 +1,8 @@
 /* smwarden-kube: between the members' HTTP API and Kubernetes. See docs/reference/smwarden-kube.md.
  */
+#include "parts.h"
 #include "smwarden/base/log.h"
 #include "smwarden/kube/apiserver.h"
-#include "smwarden/kube/parts.h"
 
 #include <signal.h>
 

@@ -1,4 +1,4 @@
-#include "smwarden/kube/members.h"
+#include "members.h"
 
 #include "smwarden/base/clock.h"
 #include "smwarden/kube/object.h"

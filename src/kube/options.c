@@ -1,8 +1,8 @@
 #include "smwarden/kube/options.h"
 
+#include "parts.h"
 #include "smwarden/base/file.h"
 #include "smwarden/kube/object.h"
-#include "smwarden/kube/parts.h"
 
 #include <getopt.h>
 

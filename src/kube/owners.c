@@ -1,4 +1,4 @@
-#include "smwarden/kube/owners.h"
+#include "owners.h"
 
 #include "smwarden/base/clock.h"
 #include "smwarden/kube/apiserver.h"

@@ -1,4 +1,4 @@
-#include "smwarden/kube/pass.h"
+#include "pass.h"
 
 #include "smwarden/base/log.h"
 #include "smwarden/kube/object.h"

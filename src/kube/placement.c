@@ -1,7 +1,7 @@
 #include "placement.h"
 
+#include "parts.h"
 #include "smwarden/kube/node.h"
-#include "smwarden/kube/parts.h"
 
 static void on_change(void *context)
 {

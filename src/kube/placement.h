@@ -1,8 +1,8 @@
 /* What the parts that place Nodes in the fabric share. */
 #pragma once
 
+#include "pass.h"
 #include "smwarden/kube/fabric.h"
-#include "smwarden/kube/pass.h"
 
 struct placement {
     struct kube *kube;

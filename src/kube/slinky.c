@@ -2,10 +2,10 @@
  * members are asked for an export in which each host has the name of the Pod that it runs. */
 #include "placement.h"
 
+#include "members.h"
+#include "parts.h"
 #include "smwarden/base/hostlist.h"
-#include "smwarden/kube/members.h"
 #include "smwarden/kube/object.h"
-#include "smwarden/kube/parts.h"
 
 #define PART "slinky-export"
 

@@ -1,7 +1,7 @@
 /* Taints the Nodes whose own link the members find bad. */
 #include "placement.h"
 
-#include "smwarden/kube/members.h"
+#include "members.h"
 #include "smwarden/kube/node.h"
 
 #define PART "link-verdicts"

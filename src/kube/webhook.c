@@ -1,12 +1,12 @@
 /* The admission webhook. It refuses no Pod, and keeps none waiting for long. */
+#include "members.h"
+#include "owners.h"
+#include "parts.h"
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
 #include "smwarden/base/log.h"
 #include "smwarden/kube/color_pod.h"
-#include "smwarden/kube/members.h"
 #include "smwarden/kube/object.h"
-#include "smwarden/kube/owners.h"
-#include "smwarden/kube/parts.h"
 #include "smwarden/net/address.h"
 #include "smwarden/net/http_server.h"
 

@@ -277,6 +277,15 @@ static bool has_cable_at(const struct topology *topology, const struct link *lin
     return false;
 }
 
+/* It led to a switch whose successor has been accepted, and that one's cable is expected instead.
+ */
+static bool is_superseded(const struct topology *accepted, const struct link *link)
+{
+    bool has_left = !topo_find(accepted, link->ends[0].guid) ||
+                    (link_joins_switches(link) && !topo_find(accepted, link->ends[1].guid));
+    return has_left && has_cable_at(accepted, link);
+}
+
 static void follow_acceptance(struct link_table *table, const struct blob *inventory)
 {
     const struct topology *accepted = inventory_view(inventory, VIEW_ACCEPTED);
@@ -295,7 +304,8 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
             link->excused = true;
             link_reset(link);
         }
-        if (cable || !all_is_news || link_is_up(link) || link->ordered_down)
+        bool is_forgotten = all_is_news || (is_news && is_superseded(accepted, link));
+        if (cable || !is_forgotten || link_is_up(link) || link->ordered_down)
             table->items[kept++] = *link;
     }
     table->count = kept;

@@ -197,11 +197,6 @@ void http_trust(struct http_request *request)
     request->trusted = true;
 }
 
-void *http_context(const struct http_request *request)
-{
-    return request->server->options.context;
-}
-
 const char *http_method(const struct http_request *request)
 {
     return request->method;

@@ -8,7 +8,7 @@ static int compare_to_range(const void *key, const void *item)
     return (value > range->last) - (value < range->first);
 }
 
-bool policy_ranges_have(const policy_ranges *ranges, uint64_t value)
+static bool policy_ranges_have(const policy_ranges *ranges, uint64_t value)
 {
     return LIST_SEARCH(ranges, &value, compare_to_range) != NULL;
 }

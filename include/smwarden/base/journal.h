@@ -25,8 +25,6 @@ void journal_add(struct journal *journal, int level, const char *kind, json_t *d
                  const char *format, ...) PRINTF_LIKE(5);
 /* Adds an event that has only data, and does not log it. Takes over `data`. */
 void journal_record(struct journal *journal, const char *kind, json_t *data);
-/* The newest `limit` events numbered above `after`, oldest first. The caller owns the array. */
-json_t *journal_events(const struct journal *journal, int64_t after, size_t limit);
 /* An event's wall time in milliseconds, or 0. */
 int64_t journal_time_of(const json_t *event);
 

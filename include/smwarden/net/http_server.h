@@ -45,8 +45,6 @@ void http_server_free(struct http_server *server);
  * connection is not closed to make room. Call before answering. */
 void http_trust(struct http_request *request);
 
-/* The `context` of the server that took the request. */
-void *http_context(const struct http_request *request);
 const char *http_method(const struct http_request *request);
 const char *http_path(const struct http_request *request); /* decoded, without the query */
 const struct buf *http_body(const struct http_request *request);

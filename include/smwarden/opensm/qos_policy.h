@@ -93,7 +93,6 @@ struct policy_query {
     uint64_t service_id;
 };
 
-bool policy_ranges_have(const policy_ranges *ranges, uint64_t value);
 /* Whether the port meets a rule's `sources` or `destinations`. Every port meets an empty set. */
 enum policy_answer policy_admits(const struct path_policy *policy, const policy_group_set *set,
                                  const struct policy_port *port);

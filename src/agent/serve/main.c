@@ -1,6 +1,6 @@
 /* smwarden-agent serve */
+#include "nvlink.h"
 #include "smwarden/agent/commands.h"
-#include "smwarden/agent/nvlink.h"
 #include "smwarden/agent/receiver.h"
 #include "smwarden/base/file.h"
 #include "smwarden/base/hostlist.h"

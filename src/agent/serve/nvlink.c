@@ -1,4 +1,4 @@
-#include "smwarden/agent/nvlink.h"
+#include "nvlink.h"
 
 #include "smwarden/base/child.h"
 #include "smwarden/base/clock.h"

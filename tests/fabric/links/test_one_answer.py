@@ -38,10 +38,15 @@ class Accepting(CableTest):
     def test_the_links_of_a_slower_replacement_are_degraded_for_both(self):
         sm1, sm2 = self.begin(fat_tree(8, spines=3) + SPARE.replace("4xEDR", "1xEDR"))
         cables = dict(self.fabric.cabling.nodes["leaf03"].cables)
+        for port in cables:  # or ibsim would widen the new links from their far ends
+            self.narrow("leaf03", port)
         self.fabric.links.unplug("leaf03")
         self.fabric.links.unplug("shelf")
         for port, (peer, peer_port) in cables.items():
             self.fabric.links.recable(peer, ("spare", port), peer_port)
+        self.fabric.await_routed()
+        self.assertIn(("switch_replaced", "leaf03"), self.differences(sm2))
+        poll(sm2)
         wait_until(lambda: degraded(sm2) == len(cables), "each link is degraded")
         differing = {subject for kind, subject in self.differences(sm2) if kind == "link_degraded"}
         judged = [link for link in links(sm2)["links"] if "degraded" in link["faults"]]

@@ -33,7 +33,7 @@ class Orders(FaultTest):
                 lambda: agreement(sm1).get("paused", [0, 0])[1] == on)
 
     def fence(self, sm1, turn):
-        on = sm1.view_of(self.fabric.members[1])["role"] != "fenced"
+        on = sm1.view_of(self.fabric.members[1]).get("role") != "fenced"
         return (sm1.cli("fence" if on else "unfence", "sm2", check=False),
                 lambda: agreement(sm1)["fences"].get("sm2", {}).get("active", False) == on)
 

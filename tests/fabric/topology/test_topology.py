@@ -202,6 +202,7 @@ class Tracking(TopologyTest):
         fabric.make_key()
         sm1 = fabric.members[0].start()
         await_metric(sm1, "hosts", 11)
+        await_event(sm1, "accepted the first topology")
         fabric.links.unplug("node008")
         self.assertEqual(sm1.cli("topology", "diff").stdout, "host node008 went: on leaf04/2\n")
         await_event(sm1, "host node008 went")
