@@ -61,10 +61,6 @@ static void own_files(const struct node *node, struct opensm_options *owned)
                        site_file_name(SITE_PARTITIONS));
     opensm_options_set(owned, "qos_policy_file", "%s/%s", state_dir,
                        site_file_name(SITE_QOS_POLICY));
-    LIST_EACH(file, &node->site->site.named) {
-        AUTO_FREE char *copy = site_copy_path(node->config, file->option);
-        opensm_options_set(owned, file->option, "%s", copy);
-    }
     if (opensm_options_get(&node->site->options, "cache_files_dir"))
         opensm_options_set(owned, "cache_files_dir", "%s", state_dir);
 }
@@ -83,12 +79,19 @@ static void own_sa_database(const struct node *node, const struct opensm_options
     opensm_options_set(owned, "sa_db_file", "%s/" SA_RESTORE_FILE, node->config->run_dir);
 }
 
+static void own_named_files(const struct node *node, struct opensm_options *owned)
+{
+    LIST_EACH(file, &node->site->site.named) {
+        AUTO_FREE char *copy = site_copy_path(node->config, file->option);
+        opensm_options_set(owned, file->option, "%s", copy);
+    }
+}
+
 /* With no engine after `file`, OpenSM falls back to what it uses when none is named. */
 static void own_replay(const struct sm *sm, struct opensm_options *owned)
 {
     const struct node *node = sm->node;
     const char *engines = opensm_options_get(&node->site->options, "routing_engine");
-
     AUTO_FREE char *path = replay_path(node->config->run_dir);
     if (sm_replay_obstacle(sm))
         return;
@@ -120,7 +123,7 @@ void effective_render(struct sm *sm, const struct opensm_options *running, struc
     own_log(node, opensm_log_path(sm->log), &owned);
     own_files(node, &owned);
     own_sa_database(node, running, sm->dumps.in_state_dir, &owned);
-
+    own_named_files(node, &owned);
     own_replay(sm, &owned);
     if (sm->with_plugin)
         plugin_add_option(&node->site->options, &owned);

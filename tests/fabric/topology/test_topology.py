@@ -22,6 +22,10 @@ def await_metric(member, name, value):
     wait_until(lambda: metric(member, name) == value, f"{name} is {value} on {member}")
 
 
+def await_settled(member):
+    wait_until(lambda: json.loads(member.get("/v1/fabric/summary"))["current"], "it has settled")
+
+
 def await_event(member, text):
     wait_until(lambda: text in member.journal(), f"{member} journals '{text}'")
 
@@ -242,6 +246,7 @@ class Exporting(TopologyTest):
 
         self.fabric.links.unplug("node007")
         await_metric(sm1, "hosts", 10)
+        await_settled(sm1)
         (self.files / "refuse").touch()
         self.assertEqual(conf.stat().st_ino, first.st_ino)
         sm1.cli("topology", "accept", "node007")
@@ -277,6 +282,7 @@ class Exporting(TopologyTest):
             links.unplug(node)
         await_metric(sm2, "switches", 4)
         await_metric(sm2, "hosts", 8)
+        await_settled(sm2)
         self.assertEqual(everything(sm2), before)
         self.assertIn("SwitchName=spine02 Switches=leaf[01-02,04]\n",
                       export(sm2, "slurm-tree", "--live"))
