@@ -147,7 +147,6 @@ static int run(struct cli *cli)
         return cli_fail(cli, "--limit takes a whole number above 0");
     if (!read_filters(cli, &query, &error))
         return cli_fail(cli, "%s", error.text);
-
     buf_puts(&query, cli_flag(cli, "local") ? "" : "&all=1");
     json_auto_t *first =
         fetch(cli, buf_text(&query), MIN(limit, JOURNAL_MOST_FOUND), cursors, &error);

@@ -144,7 +144,6 @@ void doctor_check_cabling(const struct topology *topology, json_t *findings)
                   doctor_add(findings, DOCTOR_NOTE, "source",
                              "look into these; the other findings cover only what was seen",
                              "not all of the fabric may have been seen"));
-
     doctor_check_uplinks(topology, findings);
     doctor_check_rails(topology, findings);
 }

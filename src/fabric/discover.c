@@ -227,7 +227,6 @@ struct topology *discover_fabric(struct discovery *discovery, struct error *erro
     if (topology) {
         topo_finish(topology, &names);
         note_mute_ports(topology);
-
         if (discovery->firmware)
             read_firmware(discovery, topology);
     }

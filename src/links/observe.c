@@ -230,7 +230,6 @@ static void name_link(struct link *link, const struct topology *topology)
         end->tier = MIN(node->tier, UINT8_MAX);
     }
     const struct topo_port *port = find_in(topology, link);
-
     /* An adapter has its factory's description while its host boots. */
     if (!port || link_joins_switches(link) || (*link->host && !port->peer->host))
         return;

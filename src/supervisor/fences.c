@@ -29,7 +29,6 @@ struct attempt {
     int method;
     bool lift;
     int64_t decided_at;
-
     bool worked;
     struct error text; /* a failure that is known beforehand keeps it from running */
 };
@@ -87,7 +86,6 @@ static void tell_core(const struct attempt *attempt)
                                   .switch_port = attempt->agent ? 0 : attempt->location.port,
                                   .wall_ms = clock_wall_ms()};
     struct supervisor *supervisor = attempt->fences->supervisor;
-
     core_fence_done(member_core(supervisor->member), attempt->member,
                     attempt->worked ? &record : NULL, attempt->text.text);
     member_save(supervisor->member);
@@ -147,7 +145,6 @@ static void method_ended(void *context)
         record_stranger(attempt);
     else
         tell_core(attempt);
-
     watch_hurry(supervisor->watch);
     node_nudge(&supervisor->node);
 }

@@ -95,7 +95,6 @@ static void files_read(void *context)
         journal_add(node->journal, LOG_ERR, "reload", NULL,
                     "refused, keeping the old configuration: %s", reload->error.text);
     reload->answer(reload->sound ? put_in_force(reload) : NULL, &reload->error, reload->context);
-
     config_free(reload->new);
     site_files_unref(reload->site);
 }

@@ -73,7 +73,6 @@ static const char *end_name(const struct topo_node *node)
 
 char *topo_link_name(const struct topo_link *link)
 {
-
     return xasprintf("%s/%d - %s/%d", end_name(link->nodes[0]), link->key.ports[0],
                      end_name(link->nodes[1]), link->key.ports[1]);
 }

@@ -90,7 +90,6 @@ struct node {
     struct fabric_map *map;  /* from the latest walk; NULL before the first */
 
     struct blob *inventory; /* see inventory.h; NULL before the first */
-
     const struct cluster_state *state;
     const struct own_port *own;
     const struct heartbeat *heartbeats[MAX_MEMBERS]; /* ours included; NULL while one is silent */

@@ -42,7 +42,6 @@ static void conclude(void *context)
 {
     const struct examination *job = context;
     struct doctor *doctor = job->run.owner;
-
     json_auto_t *findings = job->findings;
     if (job->run.cancelled)
         task_finish(doctor->task, false, NULL, GAVE_WAY);

@@ -136,7 +136,6 @@ static void job_done(void *context)
     struct pointing *pointing = &((struct paths *)job->run.owner)->pointing;
     const struct node *node = job->run.node;
     bool whole = !job->permit.revoked && job->sm_lid;
-
     steering_ended(&pointing->steering, whole);
     journal_job(job, whole);
     if (job->kind == STEER_REREGISTER && whole) {
@@ -147,7 +146,6 @@ static void job_done(void *context)
     }
     blob_unref(job->hosts);
     blob_unref(job->trade);
-
     node_nudge(node);
 }
 

@@ -23,7 +23,6 @@ struct reconciling {
 /* One bad job does not keep the others out. */
 static void take_report(struct reconciling *reconciling, json_t *report)
 {
-
     AUTO_FREE char *id = NULL;
     struct error error;
     json_object_set(report, "source", json_object_get(reconciling->request->body, "source"));

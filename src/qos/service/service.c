@@ -315,7 +315,6 @@ static void *start(const struct node *node)
                                        .loaded = start_publishing,
                                        .context = service,
                                        .table.policy = &service->policy};
-
     service->records = journal_open_records(node->loop, node->config->state_dir,
                                             node_name(node, node->self), "jobs");
     qos_clock_start(service);
@@ -325,9 +324,7 @@ static void *start(const struct node *node)
     service->jobs.replica =
         replicas_add(node->replicas, &(struct replica_spec){JOBS_REPLICA, has_our_format, take_jobs,
                                                             service, job_store_merge});
-
     load_fit(service);
-
     return service;
 }
 

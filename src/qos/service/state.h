@@ -43,7 +43,6 @@ struct qos_service {
     int64_t survey_at;
     unsigned failed_surveys; /* in a row */
     json_t *verification;    /* the latest, for the present plan; or NULL */
-
     char summary[256];
 };
 

@@ -215,7 +215,6 @@ static void sync_if_due(struct carryover *carryover)
         job.files[i] = plan_file(&cache->files.items[i]);
     }
     cache->polled_at = clock_ms();
-
     cache->catching_up = known_work;
     cache->must_sync = cache->must_prepare = false;
     RUN(carryover, cache.runner, sync_files, files_synced, job);

@@ -142,7 +142,6 @@ static void routes_written(void *context)
     set_outcome(carryover, writing->fd < 0 ? writing->error.text : NULL);
     blob_unref(writing->tables);
     blob_unref(writing->trade);
-
     end_offering_if_done(restore);
 }
 

@@ -21,7 +21,6 @@ struct capture {
     struct blob *trade;
     bool after_takeover, after_rebalance;
     struct own_port own;
-
     struct blob *tables;
     struct table_changes changes;
     struct balance balance;
@@ -159,10 +158,8 @@ static void captured(void *context)
     }
     json_decref(capture->moved);
     blob_unref(capture->tables);
-
     blob_unref(capture->old_groups);
     blob_unref(capture->trade);
-
     node_nudge(node);
 }
 

@@ -122,7 +122,6 @@ static void plan_made(void *context)
     plan->done(plan);
     site_files_unref(plan->live);
     site_files_unref(plan->next);
-
     blob_unref(plan->published);
     buf_free(&plan->masters);
     json_decref(plan->summary);

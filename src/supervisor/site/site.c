@@ -96,9 +96,7 @@ static void made(void *context)
     } else {
         site_files_unref(files);
     }
-
     blob_unref(making->applied);
-
     if (making->done)
         making->done(making->context);
 }
@@ -240,7 +238,6 @@ struct site_manager *site_open(struct node *node, const struct core *core)
         open_own(manager);
     }
     trial_open(manager);
-
     node_attach(node, &site_service, manager);
     return manager;
 }

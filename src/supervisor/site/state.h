@@ -86,7 +86,6 @@ struct plan {
 
     bool needs_walk;
     uint64_t master;
-
     struct buf masters; /* its files, if they are not ours */
 
     bool sound;

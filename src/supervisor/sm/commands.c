@@ -90,13 +90,11 @@ void sm_command(struct sm *sm, const struct action *action, struct route route, 
     uint64_t stranger =
         action->master == NOBODY ? member_evidence(sm->member)->stranger_master.guid : 0;
     struct command command = {
-
         .kind = action->kind,
         .priority = action->priority,
         .route = route,
         .guid = node->config->members.items[action->member].port_guid,
         .master = stranger ?: guid_to_poll(node->config, action->member, action->master),
-
         .given_at = clock_ms(),
         .done = done,
         .context = context};

@@ -167,7 +167,6 @@ static void files_copied(void *context)
     update_conf(sm);
     if (copying->for_start)
         finish_preparing(sm, copying);
-
     if (sm->copy_again)
         start_copying(sm);
     reread_if_due(sm);

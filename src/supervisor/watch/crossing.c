@@ -81,7 +81,6 @@ static void looked(void *context)
     if (confirmed)
         watch->walk.crossed_at = look->started;
     crossing->suspected = crossed && !confirmed;
-
     crossing->due_at = clock_ms() + (confirmed ? REST_AFTER_FINDING_MS
                                      : crossed ? LOOK_AGAIN_MS
                                                : LOOK_EVERY_MS);

@@ -53,7 +53,6 @@ static void walked(void *context)
     struct watch *watch = walk->run.owner;
     struct explorer *explorer = &watch->explorer;
     struct fabric_map *map = walk->map;
-
     explorer->duration = clock_ms() - explorer->walked_at;
     explorer->walked_at = clock_ms();
     watch->node->walking = explorer->wanted_at;
@@ -117,7 +116,6 @@ static void walk_if_due(struct watch *watch)
         return;
     if (!urgent && node->state->failing_over && now - explorer->wanted_at < DEFER_LIMIT_MS)
         return;
-
     node->walking = true;
     explorer->wanted_at = 0;
     explorer->walked_at = now;
@@ -128,7 +126,6 @@ void explorer_event(struct watch *watch, enum node_event event)
 {
     if (event == NODE_SWEPT || event == NODE_LEADS || event == NODE_WANTS_WALK)
         watch_request_walk(watch);
-
     if (event == NODE_STEPPED && watch->node->map)
         look_for_reasons(watch);
     if (event == NODE_STEPPED)

@@ -88,7 +88,6 @@ void pulse_step(struct watch *watch)
         const struct map_port *port = port_to_ask(watch, i);
         if (!port || runner_is_busy(&pulse->runner) || now - pulse->asked_at < CORE_TICK_MS)
             continue;
-
         pulse->asked_at = now;
         struct ping ping = {.pulse = pulse,
                             smp_get(watch->probes.routes[i], IB_ATTR_PORT_INFO, 0),
