@@ -36,8 +36,8 @@ static json_t *examine_here(const struct config *config, struct error *error)
     json_auto_t *request = doctor_site_request(config, &options, "", findings);
     doctor_site_add_facts(request, config->self, doctor_host_facts(config->opensm.binary));
     AUTO_KEY_FILES struct key_files keys = key_files_of_member(config, &options);
-    struct discovery discovery = {key_files_open_port(&keys, error),
-                                  .abort = &(atomic_bool){false}};
+    atomic_bool never = false;
+    struct discovery discovery = {key_files_open_port(&keys, error), .abort = &never};
     doctor_site_examine(request, &discovery, NULL, error->text, findings);
     mad_port_close(discovery.port);
     return findings;

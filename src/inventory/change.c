@@ -17,7 +17,7 @@ static struct topology *accepted_with_names(const struct blob *old, const struct
         renamed |=
             same && (*node)->mapped_name && !text_equal(same->mapped_name, (*node)->mapped_name);
     }
-    if (!renamed)
+    if (!old || !renamed)
         return topo_ref(accepted);
     const struct view *view = &inventory_of(old)->views[VIEW_ACCEPTED];
     AUTO_FREE char *text = xmemdup(old->data + view->offset, view->size);

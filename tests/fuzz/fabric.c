@@ -56,7 +56,8 @@ static void fuzz_fabric(char *data, size_t size)
     if (tables_read(NULL, map, NULL, &tables, NULL))
         assert(!tables_compare(&tables, &tables, map).routes);
     answers.given = 0;
-    struct discovery discovery = {.map = map, .abort = &(atomic_bool){false}};
+    atomic_bool never = false;
+    struct discovery discovery = {.map = map, .abort = &never};
     topo_free(discover_fabric(&discovery, NULL));
     map_unref(discovery.map);
 }

@@ -50,7 +50,7 @@ static void check_lapsed_fence(struct world *world, struct host *host)
                 host->index + 1);
 }
 
-void note_serving(struct world *world)
+static void note_serving(struct world *world)
 {
     if (world->now - world->served_at > TICK_MS)
         world->served_since = world->now;
@@ -75,6 +75,8 @@ void check_progress(struct world *world)
         check_outage(world, host);
         note_serving(world);
     }
+    if (world->first_served_at == world->now)
+        note_serving(world);
     check_failover(world);
 }
 

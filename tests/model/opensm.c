@@ -146,7 +146,7 @@ void opensm_tick(struct world *world, struct host *host)
         if (!sm->serving)
             lids_sweep(world, host, true);
         if (!sm->serving && !sm->deaf && host->index != STRANGER)
-            note_serving(world); /* it may be killed before this tick ends */
+            world->first_served_at = world->now; /* it may be killed before this tick ends */
         sm->serving = true;
         if (sm->resweep)
             begin_sweep(world, host);

@@ -135,7 +135,8 @@ struct world {
     int64_t network_troubled_at, recabled_at, faulted_at, unwell_at;
     int64_t handover_ordered_at;
     int64_t left_raised_at; /* an OpenSM that lost the role with no supervisor to lower it */
-    int64_t sole_since, master_at, served_since, served_at, dual_since[MAX_MEMBERS][MAX_MEMBERS];
+    int64_t sole_since, master_at, served_since, first_served_at, served_at,
+        dual_since[MAX_MEMBERS][MAX_MEMBERS];
     bool was_paused, was_unpaused;
 
     struct host hosts[SMS];
@@ -240,7 +241,6 @@ void check_new_master(struct world *world, struct host *host);
 void check_harm(struct world *world, const struct host *host, const char *how);
 void check_fence(struct world *world, const struct host *fencer, const struct host *target,
                  bool begins);
-void note_serving(struct world *world);
 void check_progress(struct world *world);
 void trace_hosts(struct world *world);
 /* One raised master that serves, standbys everywhere else, and no fence. */

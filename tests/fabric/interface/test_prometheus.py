@@ -10,6 +10,7 @@ import urllib.request
 
 from rig import ROOT, FabricTest, fat_tree, free_port, wait_until
 
+REFERENCE = ROOT / "docs/reference"
 RULES = ROOT / "etc/prometheus/alerts.yml"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -30,7 +31,7 @@ class Rules(unittest.TestCase):
         alerts = re.findall(r"alert: (\w+)", RULES.read_text())
         self.assertEqual(re.findall(r"runbook_url: runbook.md#(\w+)", RULES.read_text()),
                          [alert.lower() for alert in alerts])
-        self.assertEqual(re.findall(r"^## (Smwarden\w+)$", (ROOT / "docs/reference/runbook.md").read_text(),
+        self.assertEqual(re.findall(r"^## (Smwarden\w+)$", (REFERENCE / "runbook.md").read_text(),
                                     re.M), alerts)
         self.assertEqual(re.findall(r"^ +alertname: (\w+)",
                                     RULES.with_name("alerts_test.yml").read_text(), re.M), alerts)
@@ -90,7 +91,7 @@ class Scraping(FabricTest):
         for member in sm1, sm2:
             self.fabric.scratch.run(["promtool", "check", "metrics"], stdin=member.get("/metrics"))
         self.assertEqual(self.values('{__name__=~"smwarden_.*", cluster!="rig"}'), [])
-        documented = re.findall(r"`(smwarden_\w+)`", (ROOT / "docs/reference/metrics.md").read_text())
+        documented = re.findall(r"`(smwarden_\w+)`", (REFERENCE / "metrics.md").read_text())
         self.assertEqual(set(documented), families(sm2.get("/metrics")))
 
     def check_dashboard(self):

@@ -139,5 +139,5 @@ class Clocks(FaultTest):
         wait_until(lambda: sm2.status()["links"]["polled"], "sm2 has a poll")
         for member in sm2, sm1:
             self.faults[member].step_clock(30)
-            holds_for(lambda: not (sm1.status()["links"]["stale"] or sm2.status()["links"]["stale"]),
+            holds_for(lambda: not any(each.status()["links"]["stale"] for each in (sm1, sm2)),
                       "the links are fresh", 1)

@@ -1,4 +1,7 @@
-"""A simulated InfiniBand fabric for tests, benchmarks and the demo. See docs/internals/testing.md."""
+"""A simulated InfiniBand fabric for tests, benchmarks and the demo.
+
+See docs/internals/testing.md.
+"""
 
 from .case import BRISK, EAGER_SECONDS, EAGER_STANDBY, FabricTest
 from .fabric import Fabric

@@ -168,7 +168,8 @@ class Cleanliness(FabricTest):
     def test_nothing_is_left_of_a_killed_test(self):
         script = ("import rig, sys; fabric = rig.Fabric(); sm = fabric.plain_opensm('sm1');"
                   "fabric.await_master(sm); sm.freeze(); print(fabric.path, flush=True); input()")
-        with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1], text=True,
+        with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[1],
+                              text=True,
                               stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               start_new_session=True) as test:
             directory = test.stdout.readline().strip()

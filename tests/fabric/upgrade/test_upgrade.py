@@ -82,7 +82,8 @@ class Releases(FabricTest):
             status, text = request("GET", f"{member.url}/v1/jobs")
             return status == 200 and json.loads(text)
 
-        leader, = (each for each in self.fabric.members if each.name == members[0].status()["leader"])
+        leaders_name = members[0].status()["leader"]
+        leader, = (each for each in self.fabric.members if each.name == leaders_name)
         for member in members:
             if member.programs != leader.programs:
                 self.refuses(member, "job", "list", because="runs smwarden 0.* ask it directly")
