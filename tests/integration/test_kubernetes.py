@@ -162,7 +162,7 @@ class Kubernetes(CableTest):
         self.controller.kill()
         self.release.install(adapters="mlx5_9")
         self.controller.start()
-        self.await_problem(self.controller, "fabric", "nothing is changed.*HTTP 500")
+        self.await_problem(self.controller, "fabric", "nothing is changed.*no host has any")
         for member in sm1, sm2:
             member.kill_supervisor()
         self.await_problem(self.controller, "fabric", "nothing is changed.*refused")
