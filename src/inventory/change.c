@@ -103,8 +103,8 @@ static bool accept_items(const struct blob *old, struct acceptance *acceptance,
     if (!acceptance->changes.count)
         topo_diff(was_cabled, *cabled, &acceptance->changes);
     if (!acceptance->changes.count && !acceptance->even_if_same)
-        return FAIL(error, "that is as accepted already; a cable of a switch is accepted by its "
-                           "port, as in SWITCH/3");
+        return FAIL(error,
+                    "that is accepted already. To accept one cable, name its port, as in SWITCH/3");
     return (*accepted)->nodes.count ||
            FAIL(error, "that would leave nothing; accept the whole fabric instead");
 }

@@ -130,7 +130,8 @@ struct question {
     const struct buf *data; /* in place of `body` */
 };
 
-/* `member` may be this one, and `done` may then run before this returns. */
+/* `member` may be this one, and `done` may then run before this returns. It fails early if the
+ * member falls silent. */
 void ask_member(const struct node *node, int member, struct question question, answer_fn *done,
                 void *context);
 /* `answers` has MAX_MEMBERS, by member. `done` takes them over, and ends with answers_free. */

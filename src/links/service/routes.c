@@ -133,13 +133,16 @@ static void post_order(void *service, struct request *request)
 }
 
 static void accepted(const char *refusal, const struct topo_changes *changes,
-                     struct write_outcome outcome, void *request)
+                     struct write_outcome outcome, void *context)
 {
-    if (refusal)
+    struct request *request = context;
+    if (refusal) {
         refuse(request, outcome.end == WRITE_TIMED_OUT ? 503 : 409, "cannot accept it: %s",
                refusal);
-    else
-        enqueue(request, OP_ACCEPT);
+        return;
+    }
+    json_object_set_new(request->body, "outcome", links_outcome_json(request->node, outcome));
+    enqueue(request, OP_ACCEPT);
 }
 
 /* It is `topology accept SWITCH/PORT`, for a link by any of its names. */

@@ -81,6 +81,7 @@ struct update {
 };
 
 /* Takes over `walk`, which may be NULL. */
+json_t *links_outcome_json(const struct node *node, struct write_outcome outcome);
 void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
                   bool polls);
 /* For the update's thread. */

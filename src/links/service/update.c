@@ -101,14 +101,17 @@ static void put_in_force(struct link_service *service, const struct update *upda
         node_announce(node, NODE_WANTS_WALK);
 }
 
+json_t *links_outcome_json(const struct node *node, struct write_outcome outcome)
+{
+    bool alone = node->config->members.count == 1;
+    return json_pack("{sb sb}", "replicated", outcome.replicated || alone, "saved", outcome.saved);
+}
+
 /* The result waits in the request's body. */
 static void stored(struct write_outcome outcome, void *context)
 {
     struct request *request = context;
-    bool alone = request->node->config->members.count == 1;
-    json_object_update_new(
-        request->body,
-        json_pack("{sb sb}", "replicated", outcome.replicated || alone, "saved", outcome.saved));
+    json_object_update_new(request->body, links_outcome_json(request->node, outcome));
     reply_json(request, json_incref(request->body));
 }
 
@@ -126,6 +129,8 @@ static void answer(struct link_service *service, const struct update *update, bo
         request->body = json_incref(update->result);
         replica_await(service->orders, STANDBY_WAIT_MS, stored, request);
     } else {
+        if (update->order.operation == OP_ACCEPT)
+            json_object_update(update->result, json_object_get(request->body, "outcome"));
         reply_json(request, json_incref(update->result));
     }
 }

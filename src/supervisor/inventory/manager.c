@@ -362,9 +362,10 @@ static void accepted(void *context)
     struct accepting *job = xmemdup(context, sizeof *job);
     const struct node *node = job->manager->node;
     AUTO_BLOB struct blob *result = job->result;
-    if (result && job->run.in.inventory != node->inventory)
-        error_set(&job->refusal, "the topology has changed meanwhile; try again");
-    if (!result || job->run.in.inventory != node->inventory) {
+    bool is_stale = job->run.in.inventory != node->inventory || leaders_status(node);
+    if (result && is_stale)
+        error_set(&job->refusal, "the topology or the master has changed meanwhile; try again");
+    if (!result || is_stale) {
         end_acceptance((struct write_outcome){0}, job);
         return;
     }

@@ -5,6 +5,27 @@
 
 #define METHOD "request"
 
+enum {
+    /* An asker gives up on a member that has been silent for so long. So a member that has not run
+     * for as long refuses what came meanwhile: nobody may want it any more. */
+    SILENCE_MS = 3000,
+    BACKLOG_MS = 500,
+};
+
+struct asking {
+    const struct node *node;
+    int member;
+    answer_fn *done; /* NULL once it has been given up */
+    void *context;
+    int64_t heard_at;
+};
+
+struct relay {
+    const struct node *node;
+    LIST(struct asking *) askings;
+    int64_t stepped_at, woke_at;
+};
+
 /* Takes over `head`. */
 static void frame(json_t *head, const struct buf *body, struct buf *out)
 {
@@ -51,23 +72,57 @@ static void answer_peer(struct answer *answer, void *call)
     peer_answer(call, framed.data, framed.size);
 }
 
-static void serve_peer(struct peer_call *call, void *node)
+static void serve_peer(struct peer_call *call, void *context)
 {
-    serve(node, &call->data, answer_peer, call);
+    const struct relay *relay = context;
+    struct answer refusal = {503};
+    int64_t now = clock_ms();
+    if (now - relay->stepped_at < SILENCE_MS && now - relay->woke_at > BACKLOG_MS) {
+        serve(relay->node, &call->data, answer_peer, call);
+        return;
+    }
+    error_set(&refusal.failure, "%s did not run for a while; try again",
+              node_name(relay->node, relay->node->self));
+    answer_peer(&refusal, call);
 }
+
+static void give_up(struct asking *asking)
+{
+    struct answer answer = {503};
+    answer_fn *done = asking->done;
+    error_set(&answer.failure, "%s has fallen silent, and may not have done this; try again",
+              node_name(asking->node, asking->member));
+    asking->done = NULL;
+    done(&answer, asking->context);
+}
+
+static void on_event(void *state, enum node_event event)
+{
+    struct relay *relay = state;
+    int64_t now = clock_ms();
+    if (event != NODE_STEPPED)
+        return;
+    relay->woke_at = now - relay->stepped_at < SILENCE_MS ? relay->woke_at : now;
+    relay->stepped_at = now;
+    for (size_t i = 0; i < relay->askings.count; i++) {
+        struct asking *asking = relay->askings.items[i];
+        if (node_heartbeat(relay->node, asking->member) || relay->woke_at == now)
+            asking->heard_at = now;
+        else if (asking->done && now - asking->heard_at > SILENCE_MS)
+            give_up(asking);
+    }
+}
+
+static const struct service relay_service = {.event = on_event};
 
 void requests_open(const struct node *node)
 {
+    struct relay *relay = xcalloc(1, sizeof *relay);
+    *relay = (struct relay){node, .stepped_at = clock_ms(), .woke_at = -BACKLOG_MS};
     node->attached->by_route = xcalloc(route_count(), sizeof(struct runner));
-    peers_provide(node->peers, METHOD, serve_peer, (void *)node);
+    node_attach(node, &relay_service, relay);
+    peers_provide(node->peers, METHOD, serve_peer, relay);
 }
-
-struct asking {
-    const struct node *node;
-    int member;
-    answer_fn *done;
-    void *context;
-};
 
 static void explain_silence(const struct asking *asking, const char *failure, struct error *out)
 {
@@ -86,6 +141,12 @@ static void explain_silence(const struct asking *asking, const char *failure, st
 static void peer_answered(const struct buf *framed, const char *failure, void *context)
 {
     AUTO_FREE struct asking *asking = context;
+    struct relay *relay = node_state_of(asking->node, &relay_service);
+    for (size_t i = 0; i < relay->askings.count; i++)
+        if (relay->askings.items[i] == asking)
+            LIST_TAKE(&relay->askings, i);
+    if (!asking->done)
+        return;
     struct answer answer = {0};
     json_auto_t *head = framed ? unframe(framed, &answer.body) : NULL;
     answer.status = json_get_int(head, "status") ?: 503;
@@ -101,17 +162,20 @@ void ask_member(const struct node *node, int member, struct question question, a
                 void *context)
 {
     AUTO_BUF struct buf body = {0}, framed = {0};
-    struct asking asking = {node, member, done, context};
     if (question.body)
         json_write(&body, question.body);
     frame(json_pack("{ss so sO*}", "method", question.method, "path", json_text(question.path),
                     "query", question.query),
           question.data ?: &body, &framed);
-    if (member == node->self)
+    if (member == node->self) {
         serve(node, &framed, done, context);
-    else
-        peers_call(node->peers, member, METHOD, framed.data, framed.size, question.timeout_ms,
-                   peer_answered, xmemdup(&asking, sizeof asking));
+        return;
+    }
+    struct relay *relay = node_state_of(node, &relay_service);
+    struct asking *asking = *LIST_ADD(&relay->askings) =
+        xmemdup(&(struct asking){node, member, done, context, clock_ms()}, sizeof *asking);
+    peers_call(node->peers, member, METHOD, framed.data, framed.size, question.timeout_ms,
+               peer_answered, asking);
 }
 
 struct canvass {

@@ -25,7 +25,19 @@ def at_rate(topology, rate, *ends):
     return topology
 
 
-class Accepting(CableTest):
+class TokenTest(CableTest):
+    def start_with_token(self, **arguments):
+        fabric = self.build(**arguments)
+        (token := fabric.path / "token").write_text("admin-secret")
+        token.chmod(0o600)
+        fabric.reconfigure({"api": {"token_file": str(token)}})
+        return fabric.start()
+
+    def call(self, member, method, path):
+        return json.loads(request(method, member.url + path, None, "admin-secret")[1])
+
+
+class Accepting(TokenTest):
     def begin(self, topology):
         members = self.start(topology=topology, options=BY_HAND, opensm_conf="force_link_width 0\n")
         members[0].cli("topology", "show")
@@ -81,8 +93,31 @@ class Accepting(CableTest):
         sm2.cli("link", "accept", "leaf03/3")
         self.assertEqual((self.differences(sm2), named(links(sm1))), (set(), {}))
 
+    def test_either_command_says_that_no_standby_has_the_acceptance(self):
+        sm1, sm2 = self.begin(fat_tree(8))
+        self.fabric.links.unplug("leaf03", 3)
+        self.fabric.links.unplug("leaf04", 4)
+        self.await_named(sm1, {"leaf03/3": ("bad", "down"), "leaf04/4": ("bad", "down")})
+        self.assertTrue(ask(sm1, "link", "accept", "leaf03/3")["replicated"])
+        sm2.stop_supervisor()
+        self.assertIn("UNREPLICATED", sm1.cli("link", "accept", "leaf04/4").stdout)
+        self.assertIn("no other member has it", sm1.cli("topology", "accept").stdout)
 
-class Walks(CableTest):
+    def test_an_acceptance_that_a_frozen_leader_holds_fails_and_stays_undone(self):
+        sm1, sm2 = self.start_with_token(topology=fat_tree(8))
+        sm1.cli("topology", "show")
+        sm1.freeze()
+        self.assertIn("sm1 has fallen silent", self.call(sm2, "POST", "/v1/fabric/accept")["error"])
+        self.fabric.await_master(sm2)
+        self.fabric.links.unplug("node005")
+        sm1.thaw()
+        self.fabric.await_ready()
+        for member in sm1, sm2:
+            self.await_text(lambda: self.differences(member), "host_removed.*node005")
+            self.assertNotIn("an operator accepted", member.journal())
+
+
+class Walks(TokenTest):
     def test_every_view_follows_a_walk_that_no_sweep_has_followed(self):
         sm1, sm2 = self.start(topology=fat_tree(8), options={"topology": {"settle": "10m"}})
         sm1.cli("topology", "show")
@@ -102,21 +137,13 @@ class Walks(CableTest):
         self.assertEqual(sm1.sweeps(), sweeps)
 
     def test_the_doctors_walk_gives_way_to_a_takeover(self):
-        fabric = self.build(topology=fat_tree(128))
-        (token := fabric.path / "token").write_text("admin-secret")
-        token.chmod(0o600)
-        fabric.reconfigure({"api": {"token_file": str(token)}})
-        sm1, sm2 = fabric.start()
-
-        def call(method, path):
-            return json.loads(request(method, sm2.url + path, None, "admin-secret")[1])
-
-        fabric.impair(sm2.host, sm2.supervisor_pid(), delay=0.05)
-        task = f"/v1/tasks/{call('POST', '/v1/doctor')['task']}"
-        self.await_text(lambda: call("GET", task)["text"], "reading the fabric")
+        sm1, sm2 = self.start_with_token(topology=fat_tree(128))
+        self.fabric.impair(sm2.host, sm2.supervisor_pid(), delay=0.05)
+        task = f"/v1/tasks/{self.call(sm2, 'POST', '/v1/doctor')['task']}"
+        self.await_text(lambda: self.call(sm2, "GET", task)["text"], "reading the fabric")
         sm1.kill_opensm()
-        fabric.await_master(sm2)
-        self.await_text(lambda: call("GET", task)["text"], "gave way to a change of master")
+        self.fabric.await_master(sm2)
+        self.await_text(lambda: self.call(sm2, "GET", task)["text"], "gave way to a change")
 
     def test_a_job_and_its_link_know_each_other_whatever_the_case_and_domain(self):
         sm1, sm2 = self.start(

@@ -86,7 +86,7 @@ class Cabling(FabricTest):
         self.refuses(sm2, "topology", "accept", "leaf03", "leaf33", because='has "leaf33"')
         self.assertEqual(self.differences(sm2), expected)
         self.assertIn(replaced, sm2.cli("topology", "accept", "leaf03").stdout)
-        self.refuses(sm2, "topology", "accept", new, because="as accepted already")
+        self.refuses(sm2, "topology", "accept", new, because="is accepted already")
         self.assertEqual(self.differences(sm1), wrong)
         self.await_text(lambda: sm1.status()["links"]["lost_uplinks"], r"^\[[^,]*spine03/3[^,]*$")
         self.assertEqual(sm1.status()["links"]["lost_switches"], [])
