@@ -252,7 +252,7 @@ test-threads:
 test-memory:
 	+$(call run_sanitized,sanitize,$(SANITIZE))
 
-# The last release, built from this repository's history, for tests/fabric/test_upgrade.py. It is no
+# The last release, built from this repository's history, for tests/fabric/upgrade. It is no
 # part of `all`, which must also build from a tarball or a shallow clone.
 
 RELEASED_COMMIT := 79c24b34c70cabb7b89b9235081a06d1441b919e

@@ -145,9 +145,19 @@ static json_t *describe_range(const struct option_spec *option)
 
 static void describe_options(json_t *list, const struct option_spec *option, const char *prefix)
 {
-    static const char *const types[] = {"text",   "name",          "path",     "HOST:PORT",
-                                        "number", "true or false", "duration", "GUID",
-                                        "choice", "list of texts", "mapping",  "list"};
+    static const char *const types[] = {[OPTION_TEXT] = "text",
+                                        [OPTION_NAME] = "name",
+                                        [OPTION_PATH] = "path",
+                                        [OPTION_ADDRESS] = "HOST:PORT",
+                                        [OPTION_INT] = "number",
+                                        [OPTION_BOOL] = "true or false",
+                                        [OPTION_TOGGLE] = "auto, true or false",
+                                        [OPTION_DURATION] = "duration",
+                                        [OPTION_GUID] = "GUID",
+                                        [OPTION_CHOICE] = "choice",
+                                        [OPTION_TEXTS] = "list of texts",
+                                        [OPTION_PAIRS] = "mapping",
+                                        [OPTION_LIST] = "list"};
     for (; option->key; option++) {
         AUTO_FREE char *key = xasprintf("%s%s", prefix, option->key),
                        *inner = xasprintf("%s[].", key);

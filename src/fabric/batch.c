@@ -20,7 +20,7 @@ struct run {
     int losses;
 };
 
-struct errand {
+struct request {
     struct smp *smp;
     struct run *run;
     int tries;
@@ -30,8 +30,8 @@ struct batch {
     struct mad_port *port;
     struct pace *pace;
     LIST(struct run) runs;
-    size_t first_open;             /* the runs before it have been sent */
-    struct errand errands[WINDOW]; /* on the wire, oldest first */
+    size_t first_open;               /* the runs before it have been sent */
+    struct request requests[WINDOW]; /* on the wire, oldest first */
     int flying;
 };
 
@@ -63,16 +63,16 @@ static void divide_into_runs(struct batch *batch, struct smp *smps, size_t count
     }
 }
 
-static int timeout_of(const struct errand *errand)
+static int timeout_of(const struct request *request)
 {
-    return SMP_PATIENCE_MS * MIN(errand->tries, 2);
+    return SMP_PATIENCE_MS * MIN(request->tries, 2);
 }
 
-static void send_errand(struct batch *batch, struct errand errand)
+static void send_request(struct batch *batch, struct request request)
 {
-    errand.tries++;
-    smp_start(batch->port, errand.smp, timeout_of(&errand));
-    batch->errands[batch->flying++] = errand;
+    request.tries++;
+    smp_start(batch->port, request.smp, timeout_of(&request));
+    batch->requests[batch->flying++] = request;
 }
 
 static bool take_place(atomic_int *load, int limit)
@@ -89,7 +89,7 @@ static void fill_window(struct batch *batch, bool leave_room)
     for (size_t i = batch->first_open; i < batch->runs.count && batch->flying < WINDOW; i++) {
         struct run *run = &batch->runs.items[i];
         while (run->next < run->end && batch->flying < WINDOW && take_place(run->load, limit))
-            send_errand(batch, (struct errand){run->next++, run, 0});
+            send_request(batch, (struct request){run->next++, run, 0});
         if (i == batch->first_open && run->next == run->end)
             batch->first_open++;
     }
@@ -109,17 +109,17 @@ static void find_work(struct batch *batch)
 
 static bool await_oldest(struct batch *batch)
 {
-    struct errand oldest = batch->errands[0];
+    struct request oldest = batch->requests[0];
     struct run *run = oldest.run;
     bool answered = smp_wait(batch->port, oldest.smp, timeout_of(&oldest));
-    memmove(batch->errands, batch->errands + 1, --batch->flying * sizeof oldest);
+    memmove(batch->requests, batch->requests + 1, --batch->flying * sizeof oldest);
     if (is_settled(oldest.smp->outcome)) {
         run->losses = 0;
         /* Only a loss that a later try makes good can have been a full queue. */
         if (oldest.tries > 1)
             batch->pace->narrow_until = clock_ms() + NARROW_FOR_MS;
     } else if (oldest.tries < SMP_TRIES) {
-        send_errand(batch, oldest);
+        send_request(batch, oldest);
         return false;
     } else {
         oldest.smp->outcome = MAD_LOST;

@@ -38,7 +38,7 @@ static void find_lost_switches(const struct link_table *table, struct link_count
 
 struct link_counts link_count(const struct link_table *table)
 {
-    const unsigned telling = (1u << (COUNTER_DOWNS + 1)) - 1;
+    const unsigned error_counters = (1u << (COUNTER_DOWNS + 1)) - 1;
     struct link_counts counts = {0};
     LIST_EACH(link, table) {
         counts.verdicts[link->verdict]++;
@@ -47,7 +47,7 @@ struct link_counts link_count(const struct link_table *table)
         counts.disabled += link->state == LINK_IS_DISABLED;
         counts.lost_uplinks += link_is_missed(link);
         for (int end = 0; end < 2 && link_is_up(link); end++)
-            counts.saturated += (link_saturated(&link->ends[end]) & telling) != 0;
+            counts.saturated += (link_saturated(&link->ends[end]) & error_counters) != 0;
     }
     if (counts.lost_uplinks)
         find_lost_switches(table, &counts);
