@@ -14,6 +14,11 @@ struct query {
     struct path_mad mad;
 };
 
+static inline uint16_t field(const uint8_t *bytes, size_t offset)
+{
+    return bytes[offset] << 8 | bytes[offset + 1];
+}
+
 /* files.c */
 /* The table that the supervisor's lease names, until the next call; NULL if the bridge is not
  * armed. Counts each failure to read it. */
@@ -42,3 +47,8 @@ bool handing_takes_answer(const struct path_mad *answer);
 void sparing_note_received(const uint8_t *mad);
 /* Clears ClientReregister where the lease allows that. */
 void sparing_edit_sent(uint8_t *mad);
+
+/* traps.c, likewise. */
+void traps_note_sent(const uint8_t *mad);
+/* True for a standby's repeated trap about its priority while OpenSM discovers. */
+bool traps_is_needless(const uint8_t *mad);

@@ -169,8 +169,11 @@ static bool claim_receiver(void)
 static bool intercept(int fd, int agent, const struct ib_user_mad *header, int length)
 {
     struct query query = {fd, agent, header->addr};
-    if (length >= MAD_SIZE && !header->status)
+    if (length >= MAD_SIZE && !header->status) {
         sparing_note_received(header->data);
+        if (traps_is_needless(header->data))
+            return true;
+    }
     if (length < (int)sizeof query.mad || header->status || header->addr.grh_present)
         return false;
     memcpy(&query.mad, header->data, sizeof query.mad);
@@ -266,6 +269,7 @@ EXPORTED int umad_send(int portid, int agentid, void *umad, int length, int time
             return 0;
     } else if (length >= MAD_SIZE) {
         sparing_edit_sent(header->data);
+        traps_note_sent(header->data);
     }
     return NEXT(umad_send)(portid, agentid, umad, length, timeout_ms, retries);
 }

@@ -23,11 +23,6 @@ enum {
 /* By a port's LID, as OpenSM last read it; zero unless the port was Active. */
 static _Atomic uint16_t sm_lids[UINT16_MAX + 1];
 
-static uint16_t field(const uint8_t *bytes, size_t offset)
-{
-    return bytes[offset] << 8 | bytes[offset + 1];
-}
-
 static bool is_port_info(const uint8_t *mad, uint8_t method)
 {
     return mad[offsetof(struct umad_smp, mgmt_class)] == UMAD_CLASS_SUBN_DIRECTED_ROUTE &&

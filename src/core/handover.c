@@ -114,12 +114,14 @@ static const char *offer_objection(const struct step *step)
 }
 
 /* The successor's trap should start the sweep that hands over, but a trap can be lost, and a sweep
- * can miss a successor that is silent for a moment. */
+ * can miss a successor that is silent for a moment. A sweep that is under way would only begin
+ * again. */
 static void nudge(struct step *step)
 {
     struct core *core = step->core;
     int64_t nudged_at = core->phase.nudged_at;
-    int64_t idle = step->now - later(later(core->phase.since, nudged_at), step->local->busy_at);
+    int64_t worked_at = later(step->local->busy_at, step->local->sweeping_at);
+    int64_t idle = step->now - later(later(core->phase.since, nudged_at), worked_at);
     bool due = nudged_at ? idle > OFFER_REPEAT_MS && can_receive(step, core->report.offers_to)
                          : idle > NUDGE_AFTER_MS;
     if (due && act(step, ACTION_SWEEP, NULL, "to find the successor"))

@@ -76,8 +76,10 @@ static void count_requests(struct sm *sm)
             sm->requests_sent = sent;
         }
     }
-    sm->counting = sm->node->state->reigning && (first_sweep || evidence->walk.stuck_since) &&
-                   !evidence->local.acting && evidence->now - sm->busy_at > 2 * CPU_SAMPLE_MS &&
+    bool is_awaited =
+        first_sweep || evidence->walk.stuck_since || sm->node->state->phase == PHASE_HANDING_OVER;
+    sm->counting = sm->node->state->reigning && is_awaited && !evidence->local.acting &&
+                   evidence->now - sm->busy_at > 2 * CPU_SAMPLE_MS &&
                    effective_has_console(sm->node) && opensm_process_console(sm->process, "status");
 }
 

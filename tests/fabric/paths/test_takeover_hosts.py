@@ -39,6 +39,15 @@ class BothWays:
     def test_the_same_in_a_handover(self):
         self.check_takeover(*self.start_armed(), hand_over)
 
+    def test_a_handover_ends_though_a_discovery_outlasts_the_standbys_polling(self):
+        master, standby = self.start_armed(
+            topology=fat_tree(160),
+            opensm_conf="sminfo_polling_timeout 5500\n")  # OpenSM ignores more frequent traps
+        self.fabric.impair(master.host, pid=master.opensm_pid(), delay=0.04)
+        master.cli("handover")
+        self.assertIs(self.fabric.await_ready(), standby)
+        self.assertNotIn("abandoned", master.journal())
+
     def test_the_same_after_a_freeze_and_a_fence(self):
         master, standby = self.start_armed()
         self.check_takeover(master, standby, type(master).freeze)
