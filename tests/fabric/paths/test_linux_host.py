@@ -74,6 +74,10 @@ class Failovers(GuestTest):
         self.clock = Clock(self.relay, *guests)  # their boot would starve the members
         self.master, self.standby = fabric.start()
         self.hosts = self.start_neighbours()
+        if not move_sm_lid:
+            # IPv6 joins a group about a second after the link comes up, just as the master dies.
+            # That join goes to the dead LID, and costs the 3.3 s that the manual states.
+            self.latecomers.run("echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6")
         self.asker.start_ipoib("10.0.0.1")
         self.peer.start_ipoib("10.0.0.2")
         self.peer.run("busybox ip route add local 10.3.0.0/16 dev lo")
