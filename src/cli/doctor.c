@@ -18,7 +18,7 @@ static json_t *examine_file(struct cli *cli, struct error *error)
         return NULL;
     json_t *findings = json_array();
     doctor_check_oversubscription(topology, findings);
-    doctor_check_cabling(topology, findings);
+    doctor_check_cabling(topology, NULL, findings);
     doctor_check_slow_links(topology, findings);
     doctor_add(findings, DOCTOR_NOTE, "fabric", "run the doctor on a member, without --from",
                "a file shows no firmware, routes, members or options, so they were not checked");
@@ -38,7 +38,7 @@ static json_t *examine_here(const struct config *config, struct error *error)
     AUTO_KEY_FILES struct key_files keys = key_files_of_member(config, &options);
     atomic_bool never = false;
     struct discovery discovery = {key_files_open_port(&keys, error), .abort = &never};
-    doctor_site_examine(request, &discovery, NULL, error->text, findings);
+    doctor_site_examine(request, &discovery, NULL, NULL, error->text, findings);
     mad_port_close(discovery.port);
     return findings;
 }

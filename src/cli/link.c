@@ -1,18 +1,18 @@
 /* link list, show, disable, enable, clear and accept */
 #include "link.h"
 
+#include "smwarden/inventory/inventory.h"
+
 #include <pwd.h>
 #include <unistd.h>
-
-enum {
-    PATIENCE_MS = 11 * 60 * 1000
-};
 
 static json_t *ask(struct cli *cli, const char *method, const char *path, json_t *body,
                    struct error *error)
 {
-    struct http_call call = {
-        .method = method, .url = path, .timeout_ms = PATIENCE_MS, .connect_timeout_ms = 10000};
+    struct http_call call = {.method = method,
+                             .url = path,
+                             .timeout_ms = DISCOVERY_TIMEOUT_MS,
+                             .connect_timeout_ms = 10000};
     long status = 0;
     json_t *answer = cli_call_json(cli, call, body, &status, error);
     if (status == 404 && text_after(error->text, "no such path"))

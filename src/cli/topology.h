@@ -2,11 +2,11 @@
 #pragma once
 
 #include "cli.h"
+#include "smwarden/inventory/inventory.h"
 #include "smwarden/topology/graph.h"
 
 #define CURRENT_URL "/v1/fabric?fresh=1"
 #define CABLED_URL "/v1/fabric/cabled?fresh=1"
-#define DISCOVERY_TIMEOUT_MS (12 * 60 * 1000)
 
 #define FROM_FLAG                                                                                \
     {                                                                                            \

@@ -4,6 +4,7 @@
 #include "smwarden/doctor/doctor.h"
 
 /* Switches with fewer uplinks than those beside them. */
-void doctor_check_uplinks(const struct topology *topology, json_t *findings);
+void doctor_check_uplinks(const struct topology *topology, const struct topology *accepted,
+                          json_t *findings);
 /* Adapters on another rail's leaf, and racks without a leaf for some rail. */
 void doctor_check_rails(const struct topology *topology, json_t *findings);

@@ -131,7 +131,8 @@ static void add_notes(const struct topo_notes *notes, json_t *finding)
         doctor_add_detail(finding, "%s", *note);
 }
 
-void doctor_check_cabling(const struct topology *topology, json_t *findings)
+void doctor_check_cabling(const struct topology *topology, const struct topology *accepted,
+                          json_t *findings)
 {
     AUTO_NOTES struct topo_notes names = {0};
     topo_note_doubtful_names(topology, &names);
@@ -144,6 +145,6 @@ void doctor_check_cabling(const struct topology *topology, json_t *findings)
                   doctor_add(findings, DOCTOR_NOTE, "source",
                              "look into these; the other findings cover only what was seen",
                              "not all of the fabric may have been seen"));
-    doctor_check_uplinks(topology, findings);
+    doctor_check_uplinks(topology, accepted, findings);
     doctor_check_rails(topology, findings);
 }

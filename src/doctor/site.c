@@ -1,4 +1,5 @@
 #include "smwarden/doctor/site.h"
+#include "smwarden/inventory/inventory.h"
 
 #include "smwarden/doctor/doctor.h"
 #include "smwarden/opensm/site.h"
@@ -46,7 +47,8 @@ void doctor_site_add_facts(json_t *request, int member, json_t *facts)
 }
 
 static bool examine_fabric(const json_t *request, struct discovery *discovery,
-                           const struct link_table *links, json_t *findings, struct error *error)
+                           const struct link_table *links, const struct blob *inventory,
+                           json_t *findings, struct error *error)
 {
     discovery->names_path = json_get_text(request, "names");
     discovery->firmware = true;
@@ -56,7 +58,9 @@ static bool examine_fabric(const json_t *request, struct discovery *discovery,
     doctor_check_firmware(topology, findings);
     doctor_check_placement(topology, json_object_get(request, "members"), findings);
     doctor_check_oversubscription(topology, findings);
-    doctor_check_cabling(topology, findings);
+    bool by_operator = inventory && inventory_of(inventory)->head.accepted_ms;
+    doctor_check_cabling(topology, by_operator ? inventory_view(inventory, VIEW_ACCEPTED) : NULL,
+                         findings);
     if (!links || !links->count)
         doctor_check_slow_links(topology, findings);
     return doctor_examine_tables(discovery, topology, json_object_get(request, "classes"),
@@ -65,12 +69,13 @@ static bool examine_fabric(const json_t *request, struct discovery *discovery,
 }
 
 void doctor_site_examine(const json_t *request, struct discovery *discovery,
-                         const struct link_table *links, const char *failure, json_t *findings)
+                         const struct link_table *links, const struct blob *inventory,
+                         const char *failure, json_t *findings)
 {
     json_auto_t *found = json_array();
     struct error error;
     doctor_check_members(json_object_get(request, "members"), findings);
-    if (discovery->port && examine_fabric(request, discovery, links, found, &error))
+    if (discovery->port && examine_fabric(request, discovery, links, inventory, found, &error))
         json_array_extend(findings, found);
     else
         doctor_add(findings, DOCTOR_WARNING, "fabric",

@@ -17,7 +17,8 @@ struct siblings {
 };
 
 struct shortfall {
-    size_t switches, lacking;
+    const struct topology *accepted;
+    size_t switches, lacking, unaccepted;
     json_t *details;
 };
 
@@ -110,14 +111,23 @@ static json_t *describe_shortfall(const struct siblings *group, const struct top
                       buf_text(&lacks), buf_text(&dark));
 }
 
+static bool is_accepted(const struct topology *accepted, const struct topo_node *node)
+{
+    const struct topo_node *same = accepted ? topo_find(accepted, node->guid) : NULL;
+    return same && count_uplinks(same, NULL) <= count_uplinks(node, NULL);
+}
+
 static void judge(struct siblings *group, struct shortfall *shortfall)
 {
     learn_pattern(group);
     shortfall->switches += group->below.count;
-    LIST_EACH(node, &group->below)
-        if (count_uplinks(*node, NULL) < group->uplinks && !is_smaller_by_design(group, *node) &&
-            shortfall->lacking++ < MOST_DETAILS)
+    LIST_EACH(node, &group->below) {
+        if (count_uplinks(*node, NULL) >= group->uplinks || is_smaller_by_design(group, *node))
+            continue;
+        shortfall->unaccepted += !is_accepted(shortfall->accepted, *node);
+        if (shortfall->lacking++ < MOST_DETAILS)
             json_array_append_new(shortfall->details, describe_shortfall(group, *node));
+    }
 }
 
 /* Indexed by the node that stands for each group. */
@@ -152,8 +162,10 @@ static void report(const struct shortfall *shortfall, int tier, json_t *findings
         return;
     }
     json_t *finding = doctor_add(
-        findings, DOCTOR_WARNING, "uplinks",
-        "reseat or replace those cables; the traffic below shares the uplinks that are left",
+        findings, shortfall->unaccepted ? DOCTOR_WARNING : DOCTOR_NOTE, "uplinks",
+        shortfall->unaccepted
+            ? "reseat or replace those cables; the traffic below shares the uplinks that are left"
+            : "nothing, if that is meant; the accepted topology lacks them too",
         "%zu of %zu %s %s uplinks", shortfall->lacking, shortfall->switches, what,
         shortfall->lacking == 1 ? "lacks" : "lack");
     json_object_set(finding, "details", shortfall->details);
@@ -161,10 +173,11 @@ static void report(const struct shortfall *shortfall, int tier, json_t *findings
         doctor_add_detail(finding, "and %zu more", shortfall->lacking - MOST_DETAILS);
 }
 
-static void check_tier(const struct topology *topology, int tier, json_t *findings)
+static void check_tier(const struct topology *topology, const struct topology *accepted, int tier,
+                       json_t *findings)
 {
     AUTO_FREE struct siblings **groups = group_tier(topology, tier);
-    struct shortfall shortfall = {.details = json_array()};
+    struct shortfall shortfall = {accepted, .details = json_array()};
     for (size_t i = 0; i < topology->nodes.count; i++) {
         struct siblings *group = groups[i];
         if (!group)
@@ -181,11 +194,12 @@ static void check_tier(const struct topology *topology, int tier, json_t *findin
     json_decref(shortfall.details);
 }
 
-void doctor_check_uplinks(const struct topology *topology, json_t *findings)
+void doctor_check_uplinks(const struct topology *topology, const struct topology *accepted,
+                          json_t *findings)
 {
     int top = 0;
     LIST_EACH(node, &topology->switches)
         top = MAX(top, (*node)->tier);
     for (int tier = 0; tier < MIN(top, MOST_TIERS); tier++)
-        check_tier(topology, tier, findings);
+        check_tier(topology, accepted, tier, findings);
 }

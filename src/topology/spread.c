@@ -102,6 +102,7 @@ static struct topo_spread spread_of(const struct survey *survey, const struct to
         /* Rounds up, but not for an error of rounding. */
         spread.even = MAX(spread.even, (size_t)(link->share + 0.999));
     }
+    spread.even = MIN(spread.even, spread.most); /* the engine may do better than equal shares */
     return spread;
 }
 

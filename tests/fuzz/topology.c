@@ -59,7 +59,7 @@ static void fuzz_topology(char *text, size_t size)
     json_auto_t *findings = json_array();
     doctor_check_firmware(topology, findings);
     doctor_check_oversubscription(topology, findings);
-    doctor_check_cabling(topology, findings);
+    doctor_check_cabling(topology, NULL, findings);
 
     AUTO_BUF struct buf json = {0};
     AUTO_CHANGES struct topo_changes changes = {0};

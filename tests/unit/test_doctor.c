@@ -103,7 +103,7 @@ static const char *const cablings[][2] = {
 TEST_EACH(cabling_is_judged_by_how_most_of_it_is, cablings)
 {
     AUTO_TOPOLOGY struct topology *topology = cable(cablings[_i][0]);
-    doctor_check_cabling(topology, fresh());
+    doctor_check_cabling(topology, NULL, fresh());
     const char *text = report(cablings[_i][1] ? DOCTOR_WARNING : DOCTOR_OK);
     if (cablings[_i][1]) {
         assert_contains(text, cablings[_i][1]);

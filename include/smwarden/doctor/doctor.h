@@ -21,8 +21,9 @@ enum doctor_severity doctor_print(const json_t *findings, struct buf *out);
 void doctor_check_firmware(const struct topology *topology, json_t *findings);
 void doctor_check_oversubscription(const struct topology *topology, json_t *findings);
 /* Adapters without a host name, missing uplinks, crossed and missing
- * rails, and the source's notes. */
-void doctor_check_cabling(const struct topology *topology, json_t *findings);
+ * rails, and the source's notes. `accepted` is NULL unless an operator has accepted a topology. */
+void doctor_check_cabling(const struct topology *topology, const struct topology *accepted,
+                          json_t *findings);
 
 struct link_table;
 /* Lost switches and uplinks, and bad, suspect and disabled links. */

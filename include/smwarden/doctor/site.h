@@ -14,9 +14,10 @@ json_t *doctor_site_request(const struct config *config, const struct opensm_opt
 /* Records a member's `facts`, which it takes over. */
 void doctor_site_add_facts(json_t *request, int member, json_t *facts);
 /* Judges the members and the fabric. Blocks. Without `discovery->port`, `failure` says why. `links`
- * is NULL where no daemon runs. */
+ * and `inventory` are NULL where no daemon runs. */
 void doctor_site_examine(const json_t *request, struct discovery *discovery,
-                         const struct link_table *links, const char *failure, json_t *findings);
+                         const struct link_table *links, const struct blob *inventory,
+                         const char *failure, json_t *findings);
 /* Reads the tables of a fabric that has just been discovered, and appends the findings about them.
  * False if the discovery was aborted meanwhile. The other arguments are as in doctor.h. */
 bool doctor_examine_tables(struct discovery *discovery, const struct topology *topology,

@@ -9,6 +9,10 @@
 
 #define INVENTORY_REPLICA "inventory"
 
+/* How long a member waits for the leader to discover the largest fabric. Clients wait longer. */
+#define DISCOVERY_MS (11 * 60 * 1000)
+#define DISCOVERY_TIMEOUT_MS (DISCOVERY_MS + 60 * 1000)
+
 #define NONE_ACCEPTED "no topology is accepted yet; run `smwarden topology accept`"
 
 enum inventory_view {

@@ -35,7 +35,7 @@ static void examine(void *context)
         doctor_site_add_facts(request, (int)i, answer_json(&job->facts[i]));
     answers_free(job->facts);
     doctor_site_examine(request, &(struct discovery){in->port, .abort = &job->run.cancelled},
-                        link_table_in(&in->copies), NULL, job->findings);
+                        link_table_in(&in->copies), in->inventory, NULL, job->findings);
 }
 
 static void conclude(void *context)

@@ -3,7 +3,6 @@
 
 enum {
     MOST_WAITING = 64,
-    ORDER_MS = 10 * 60 * 1000
 };
 
 /* Refuses the request if it fails. */
@@ -173,12 +172,12 @@ ROUTES(&links_service,
        {"GET", LINKS_PATH "/lanes", ACCESS_OPEN, get_lanes, "The measured share of each SL."},
        {"GET", LINKS_PATH "/metrics", ACCESS_OPEN, get_ports, "Prometheus metrics for every port."},
        {"POST", LINKS_PATH "/poll", ACCESS_ADMIN, post_order,
-        "Walk the fabric and read the counters now, then list the links.", ORDER_MS},
+        "Walk the fabric and read the counters now, then list the links.", DISCOVERY_MS},
        {"POST", LINKS_PATH "/disable", ACCESS_ADMIN, post_order,
-        "Disable a link: {link, reason, by, dry_run, cut_off}.", ORDER_MS},
+        "Disable a link: {link, reason, by, dry_run, cut_off}.", DISCOVERY_MS},
        {"POST", LINKS_PATH "/enable", ACCESS_ADMIN, post_order, "Enable a link: {link, by}.",
-        ORDER_MS},
+        DISCOVERY_MS},
        {"POST", LINKS_PATH "/clear", ACCESS_ADMIN, post_order,
-        "Clear a link's error counters, and judge it anew: {link, by}.", ORDER_MS},
+        "Clear a link's error counters, and judge it anew: {link, by}.", DISCOVERY_MS},
        {"POST", LINKS_PATH "/accept", ACCESS_ADMIN, post_accept,
-        "Accept that a link is down, or its rate: {link, by}.", ORDER_MS});
+        "Accept that a link is down, or its rate: {link, by}.", DISCOVERY_MS});

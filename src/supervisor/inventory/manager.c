@@ -15,7 +15,6 @@ enum {
     ASKED_RETRY_MS = 1000,
     ELECTION_PATIENCE_MS = 5000,
     FETCH_PATIENCE_MS = 60000,
-    CALL_TIMEOUT_MS = 11 * 60 * 1000,
     REPLICATION_TIMEOUT_MS = 5000,
 };
 
@@ -280,7 +279,7 @@ void inventory_await(const struct node *node, enum inventory_need need, inventor
     } else if (leaders_status(node)) {
         json_auto_t *body = json_pack("{sb}", "anew", need == INVENTORY_NEW);
         ask_member(node, node_acting_leader(node),
-                   (struct question){"POST", AWAIT_PATH, body, CALL_TIMEOUT_MS}, leader_answered,
+                   (struct question){"POST", AWAIT_PATH, body, DISCOVERY_MS}, leader_answered,
                    xmemdup(&waiter, sizeof waiter));
     } else {
         /* Only the leader learns of sweeps. */

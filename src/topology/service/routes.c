@@ -12,7 +12,6 @@ enum {
     USUAL_MATCHES = 20,
     MOST_MATCHES = 256,
     LONGEST_SEARCH = 1024,
-    DISCOVERY_MS = 11 * 60 * 1000,
 };
 
 static void await(struct request *request, inventory_ready_fn *ready)

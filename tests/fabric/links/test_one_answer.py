@@ -93,6 +93,20 @@ class Accepting(TokenTest):
         sm2.cli("link", "accept", "leaf03/3")
         self.assertEqual((self.differences(sm2), named(links(sm1))), (set(), {}))
 
+    def test_the_doctor_only_notes_an_uplink_that_is_accepted_as_gone(self):
+        def severity():
+            findings = json.loads(sm2.cli("doctor", "--json", check=False).stdout)["findings"]
+            return next(found["severity"] for found in findings if found["check"] == "uplinks")
+
+        sm1, sm2 = self.begin(fat_tree(8))
+        self.fabric.links.unplug("leaf03", 3)
+        self.await_named(sm2, {"leaf03/3": ("bad", "down")})
+        self.assertEqual(severity(), "warning")
+        sm2.cli("link", "accept", "leaf03/3")
+        wait_until(lambda: severity() == "note", "the doctor knows of the acceptance")
+        self.fabric.links.unplug("leaf04", 4)
+        wait_until(lambda: severity() == "warning", "another uplink is missed")
+
     def test_either_command_says_that_no_standby_has_the_acceptance(self):
         sm1, sm2 = self.begin(fat_tree(8))
         self.fabric.links.unplug("leaf03", 3)
