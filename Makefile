@@ -27,7 +27,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(foreach d,$(1),$(wildcard src
 link = $(CC) $(CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter-out %.a,$^) $(filter %.a,$^) $(LIBS)
 
 MODULES := base config net core fabric opensm cluster fence topology topology/export qos \
-	inventory links doctor paths
+	inventory links tenants doctor paths
 LIBRARY := $(BUILD)/libsmwarden.a
 
 .PHONY: all clean kube plugin spank print-cppflags

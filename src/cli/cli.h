@@ -24,6 +24,7 @@ enum command_group {
     GROUP_WATCH,
     GROUP_CONTROL,
     GROUP_SETUP,
+    GROUP_TENANTS,
     GROUP_QOS,
     GROUP_TOPOLOGY,
     GROUP_LINKS,
@@ -40,7 +41,9 @@ struct command {
     const char *details;         /* a paragraph, or NULL */
     const struct flag *flags;    /* ends with a zeroed entry; may be NULL. --json is always there */
     int (*run)(struct cli *cli); /* returns the exit status */
-    int usage_status;            /* for bad arguments, if not EXIT_USAGE */
+    /* For --all, unless it is NULL. Each of `rails` is connected to one subnet. */
+    int (*run_on_all)(struct cli *cli, struct cli *rails, size_t count);
+    int usage_status; /* for bad arguments, if not EXIT_USAGE */
 };
 
 #define COMMAND(variable)                 \
@@ -85,7 +88,9 @@ json_t *cli_request(struct cli *cli, const char *method, const char *path, json_
                     struct error *error);
 /* Appends &NAME=VALUE, escaped, to a path that has a query already. Nothing if `value` is NULL. */
 void cli_add_parameter(struct buf *url, const char *name, const char *value);
-/* POSTs an order and follows its task, showing progress. Returns the finished task, or NULL. */
+/* Takes over `task`, which may be NULL, and shows its progress. Returns it finished, or NULL. */
+json_t *cli_follow_task(struct cli *cli, json_t *task, struct error *error);
+/* POSTs an order, and follows its task. */
 json_t *cli_await_task(struct cli *cli, const char *path, json_t *body, struct error *error);
 /* cli_await_task, with the outcome printed. Returns the exit status. */
 int cli_order(struct cli *cli, const char *path, json_t *body);
@@ -118,6 +123,22 @@ struct key_files cli_key_files(const struct config *config);
 /* Forgets the configuration and the daemon's address. */
 void cli_disconnect(struct cli *cli);
 int cli_run_on_all(struct cli *cli, const struct command *command);
+
+/* site.c */
+/* Its changes, warnings and refusals. */
+void cli_print_preview(const json_t *preview);
+/* Whether a person at a terminal is to be asked before a change. */
+bool cli_may_ask(const struct cli *cli);
+/* Fails for a preview with refusals, unless the change is forced; or if that person says no. */
+bool cli_agrees(const struct cli *cli, const json_t *preview, struct error *error);
+/* Who gives the order, or NULL. */
+const char *cli_user(void);
+#define CHANGE_FLAGS                                          \
+    {"dry-run", NULL, "Only say what would change."},         \
+        {"yes", NULL, "Do not ask, even on a terminal."},     \
+    {                                                         \
+        "force", NULL, "Go ahead with what would be refused." \
+    }
 
 /* status.c */
 /* With the date, unless it is recent. */

@@ -131,9 +131,8 @@ void cli_add_parameter(struct buf *url, const char *name, const char *value)
         buf_printf(url, isalnum(*c) ? "%c" : "%%%02X", *c);
 }
 
-json_t *cli_await_task(struct cli *cli, const char *path, json_t *body, struct error *error)
+json_t *cli_follow_task(struct cli *cli, json_t *task, struct error *error)
 {
-    json_t *task = cli_request(cli, "POST", path, body ? body : json_object(), error);
     AUTO_FREE char *place = xasprintf("/v1/tasks/%" PRId64, json_get_int(task, "task"));
     while (text_equal(json_get_text(task, "state"), "running")) {
         cli_progress(cli, json_get_text(task, "text"));
@@ -146,6 +145,12 @@ json_t *cli_await_task(struct cli *cli, const char *path, json_t *body, struct e
     }
     cli_progress(cli, NULL);
     return task;
+}
+
+json_t *cli_await_task(struct cli *cli, const char *path, json_t *body, struct error *error)
+{
+    return cli_follow_task(cli, cli_request(cli, "POST", path, body ?: json_object(), error),
+                           error);
 }
 
 int cli_order(struct cli *cli, const char *path, json_t *body)

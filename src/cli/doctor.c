@@ -27,18 +27,17 @@ static json_t *examine_file(struct cli *cli, struct error *error)
 
 static json_t *examine_here(const struct config *config, struct error *error)
 {
-    AUTO_SITE struct site site = {0};
-    AUTO_OPTIONS struct opensm_options options = {0};
     json_t *findings = json_array();
-    if (!site_read_offline(config, &site, &options, error))
+    AUTO_SITE_FILES struct site_files *files = site_files_read(config, error);
+    if (files->unusable)
         doctor_add(findings, DOCTOR_CRITICAL, "opensm_files", "correct the file", "%s",
                    error->text);
-    json_auto_t *request = doctor_site_request(config, &options, "", findings);
-    doctor_site_add_facts(request, config->self, doctor_host_facts(config->opensm.binary));
-    AUTO_KEY_FILES struct key_files keys = key_files_of_member(config, &options);
+    struct doctor_site site = {config, files, ""};
+    site.facts[config->self] = doctor_host_facts(config->opensm.binary);
+    AUTO_KEY_FILES struct key_files keys = key_files_of_member(config, &files->options);
     atomic_bool never = false;
     struct discovery discovery = {key_files_open_port(&keys, error), .abort = &never};
-    doctor_site_examine(request, &discovery, NULL, NULL, error->text, findings);
+    doctor_site_examine(&site, &discovery, error->text, findings);
     mad_port_close(discovery.port);
     return findings;
 }

@@ -28,8 +28,8 @@ const struct flag global_flags[] = {
     {0},
 };
 
-static const char *const group_titles[GROUPS] = {"Watching", "Moving the role", "Setting up",
-                                                 "QoS",      "Topology",        "Links"};
+static const char *const group_titles[GROUPS] = {
+    "Watching", "Moving the role", "Setting up", "Tenants", "QoS", "Topology", "Links"};
 
 static int compare_commands(const void *a, const void *b)
 {

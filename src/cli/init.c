@@ -7,6 +7,7 @@
 #include "smwarden/opensm/plugin.h"
 #include "smwarden/opensm/site.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -102,12 +103,22 @@ static void put_members(struct draft *draft, struct buf *yaml)
     }
 }
 
+/* By its whole path, so that a copy of the file means the same, as where Ansible validates one. */
+static void put_file_beside(const struct draft *draft, const char *key, const char *name,
+                            struct buf *yaml)
+{
+    AUTO_FREE char *here = *draft->path == '/' ? NULL : getcwd(NULL, 0),
+                   *file = xasprintf("%s%s%s", here ?: "", here ? "/" : "", draft->path),
+                   *path = xasprintf("%s/%s", dirname(file), name);
+    put_quoted(yaml, key, path, "\n");
+}
+
 /* Beside another subnet, the keys that it has in force, which the hosts trust already. After a
  * rotation, cluster.key is the retired one. */
 static void put_keys(const struct draft *draft, struct buf *yaml)
 {
     if (!draft->rails.list.count) {
-        buf_puts(yaml, "key_file: cluster.key\n");
+        put_file_beside(draft, "key_file: ", "cluster.key", yaml);
         return;
     }
     const struct config *first = draft->rails.list.items[0];
@@ -120,8 +131,7 @@ static void put_yaml(struct draft *draft, struct buf *yaml)
 {
     const struct incumbent *opensm = &draft->opensm;
     const char *state_dir = cli_flag(draft->cli, "state-dir"),
-               *run_dir = cli_flag(draft->cli, "run-dir"),
-               *options = draft->options_name ? draft->options_name : opensm->config;
+               *run_dir = cli_flag(draft->cli, "run-dir");
     buf_puts(yaml, "# One file serves every member. smwarden.yaml(5) lists every key.\n");
     put_quoted(yaml, "cluster: ", draft->cluster, "\n");
     put_keys(draft, yaml);
@@ -133,8 +143,10 @@ static void put_yaml(struct draft *draft, struct buf *yaml)
                    "mode: observe\n");
     put_members(draft, yaml);
     put_quoted(yaml, "\nopensm:\n  binary: ", opensm->binary, "\n");
-    if (options)
-        put_quoted(yaml, "  config: ", options, "\n");
+    if (draft->options_name)
+        put_file_beside(draft, "  config: ", draft->options_name, yaml);
+    else if (opensm->config)
+        put_quoted(yaml, "  config: ", opensm->config, "\n");
     if (opensm_options_flag(&opensm->options, "m_key_per_port", false))
         put_quoted(yaml, "  cache_dir: ", opensm->cache_dir, "\n");
 }

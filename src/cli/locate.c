@@ -78,7 +78,9 @@ static void print_match(const json_t *match)
 
 static void print_matches(const json_t *answer)
 {
-    size_t most = json_get_bool(answer, "exact") ? MOST_MATCHES : PARTIAL_MATCHES_SHOWN;
+    size_t most = json_get_bool(answer, "exact") || json_object_get(answer, "unknown")
+                      ? MOST_MATCHES
+                      : PARTIAL_MATCHES_SHOWN;
     int64_t shown = 0;
     JSON_EACH(match, json_object_get(answer, "matches"))
         if (match_index < most) {
@@ -117,10 +119,14 @@ static int run(struct cli *cli)
         cli_warn("this is the last known topology: %s", json_get_text(answer, "failure"));
     if (!json_get_int(answer, "count"))
         return cli_fail(cli, "no host or switch has the name, GUID or LID \"%s\"", text);
-    if (!json_get_bool(answer, "exact"))
-        cli_warn("nothing is called \"%s\"; these contain it", text);
     (cli->json ? cli_print_json : print_matches)(answer);
-    return EXIT_SUCCESS;
+    if (json_get_bool(answer, "exact"))
+        return EXIT_SUCCESS;
+    fflush(stdout);
+    cli->json = false; /* the answer has been printed */
+    return json_object_get(answer, "unknown")
+               ? cli_fail(cli, "nothing is called %s", json_get_text(answer, "unknown"))
+               : cli_fail(cli, "nothing is called \"%s\"; those only contain it", text);
 }
 
 COMMAND(locate_command) = {
@@ -131,6 +137,6 @@ COMMAND(locate_command) = {
     .summary = "Show each port of a host or switch, and what it is cabled to.",
     .details =
         "NAME is a host, a switch, a member, a list such as gpu[01-04], or a part of a name, "
-        "in any case. A port that is down is shown where it was last seen. Exits with 1 if "
-        "nothing matches.",
+        "in any case. A port that is down is shown where it was last seen. Exits with 1 unless "
+        "each name is the whole name of something.",
     .flags = (const struct flag[]){FROM_FLAG, NAME_MAP_FLAG, INCOMPLETE_FLAG, {0}}};

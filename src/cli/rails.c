@@ -130,6 +130,19 @@ static int order_all(const struct cli *cli, bool (*act)(struct rails *), const g
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+static int run_on_each(struct cli *cli, const struct command *command, const glob_t *configs)
+{
+    AUTO_FREE struct cli *rails = xcalloc(configs->gl_pathc, sizeof *rails);
+    for (size_t i = 0; i < configs->gl_pathc; i++) {
+        rails[i] = *cli;
+        rails[i].config_path = configs->gl_pathv[i];
+    }
+    int status = command->run_on_all(cli, rails, configs->gl_pathc);
+    for (size_t i = 0; i < configs->gl_pathc; i++)
+        cli_disconnect(&rails[i]);
+    return status;
+}
+
 int cli_run_on_all(struct cli *cli, const struct command *command)
 {
     CLEANUP(globfree) glob_t found;
@@ -137,10 +150,14 @@ int cli_run_on_all(struct cli *cli, const struct command *command)
     size_t count = cli_find_configs(directory, &found);
     bool watches = text_equal(command->name, "status") || text_equal(command->name, "check"),
          drains = text_equal(command->name, "drain");
-    if (cli->url || !(watches || drains || text_equal(command->name, "resume")))
-        return cli_fail(cli, "--all goes with status, check, drain or resume, and without --url");
+    if (cli->url ||
+        !(command->run_on_all || watches || drains || text_equal(command->name, "resume")))
+        return cli_fail(
+            cli, "--all goes with status, check, drain, resume or tenant, and without --url");
     if (!count)
         return cli_fail(cli, "--all needs a directory of *.yaml files, and %s is none", directory);
+    if (command->run_on_all)
+        return run_on_each(cli, command, &found);
     return watches ? watch_all(cli, command, &found)
                    : order_all(cli, drains ? drain_all : resume_all, &found);
 }

@@ -13,31 +13,37 @@ static void print_lines(const json_t *lines, enum tone tone, const char *label)
     }
 }
 
-static void print_preview(const json_t *preview)
+void cli_print_preview(const json_t *preview)
 {
     print_lines(json_object_get(preview, "changes"), TONE_STRONG, "Change");
     print_lines(json_object_get(preview, "warnings"), TONE_WARNING, "Warning");
-    if (!json_array_size(json_object_get(preview, "changes")))
-        puts("Nothing changes on the fabric.");
+    print_lines(json_object_get(preview, "refusals"), TONE_BAD, "Fault");
     fflush(stdout);
 }
 
-/* Scripts are never asked. */
-static bool is_wanted(const struct cli *cli, const json_t *preview)
+bool cli_may_ask(const struct cli *cli)
 {
-    bool takes_away = json_get_bool(preview, "takes_away");
-    if ((!takes_away && !json_get_bool(preview, "overwrites")) || cli_flag(cli, "yes") ||
-        cli->json || !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+    return !cli_flag(cli, "yes") && !cli_flag(cli, "dry-run") && !cli->json &&
+           isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+bool cli_agrees(const struct cli *cli, const json_t *preview, struct error *error)
+{
+    const json_t *refusal = json_array_get(json_object_get(preview, "refusals"), 0);
+    if (refusal && !cli_flag(cli, "force"))
+        return FAIL(error, "%s. Nothing was changed; --force would do it all the same",
+                    json_string_value(refusal));
+    if (!json_get_bool(preview, "takes_away") || !cli_may_ask(cli))
         return true;
     char answer[16] = "";
-    printf("This %s. Go ahead? [y/N] ",
-           takes_away ? "takes membership away" : "undoes what was applied on another member");
+    fputs("This takes membership away. Go ahead? [y/N] ", stdout);
     fflush(stdout);
     const char *word = text_trim(fgets(answer, sizeof answer, stdin) ?: answer);
-    return strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0;
+    return strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0 ||
+           FAIL(error, "nothing was changed");
 }
 
-static const char *user_name(void)
+const char *cli_user(void)
 {
     const struct passwd *user = getpwuid(getuid());
     return getenv("SUDO_USER") ?: user ? user->pw_name : NULL;
@@ -52,16 +58,22 @@ static int preview_and_send(struct cli *cli, const char *path, json_t *body)
     const json_t *preview = json_object_get(task, "result");
     if (!preview)
         return cli_fail(cli, "%s", error.text);
+    if (!cli->json && !json_array_size(json_object_get(preview, "changes")))
+        puts("Nothing changes on the fabric.");
     if (!cli->json)
-        print_preview(preview);
-    else if (cli_flag(cli, "dry-run"))
+        cli_print_preview(preview);
+    bool agrees = cli_agrees(cli, preview, &error);
+    if (cli->json && cli_flag(cli, "dry-run")) {
         cli_print_json(preview);
+        return agrees ? EXIT_SUCCESS : EXIT_FAILURE;
+    }
+    if (!agrees)
+        return cli_fail(cli, "%s", error.text);
     if (cli_flag(cli, "dry-run"))
         return EXIT_SUCCESS;
-    if (!is_wanted(cli, preview))
-        return cli_fail(cli, "nothing was changed");
-    json_object_set(request, "token", json_object_get(preview, "token"));
-    json_object_set_new(request, "user", json_text(user_name()));
+    json_object_update_new(
+        request, json_pack("{sO so sb}", "token", json_object_get(preview, "token"), "user",
+                           json_text(cli_user()), "force", cli_flag(cli, "force") != NULL));
     return cli_order(cli, path, json_incref(request));
 }
 
@@ -108,9 +120,7 @@ static int run_history(struct cli *cli)
     return EXIT_SUCCESS;
 }
 
-static const struct flag change_flags[] = {{"dry-run", NULL, "Only say what would change."},
-                                           {"yes", NULL, "Do not ask, even on a terminal."},
-                                           {0}};
+static const struct flag change_flags[] = {CHANGE_FLAGS, {0}};
 
 COMMAND(apply_command) = {
     .name = "config apply",
@@ -121,8 +131,9 @@ COMMAND(apply_command) = {
     .details = "Takes opensm.conf and the files that it names, says what they will change, "
                "replicates them, and waits until the fabric shows them. If it does not, the "
                "files before are put back. Options that OpenSM reads only at start are "
-               "rolled through the standbys and one handover. On a terminal it asks before "
-               "taking membership away, or undoing what was applied on another member."};
+               "rolled through the standbys and one handover. Without --force it refuses files "
+               "that undo what they have not seen, and changes that would do harm. On a terminal "
+               "it asks before taking membership away."};
 COMMAND(rollback_command) = {
     .name = "config rollback",
     .arguments = "[GENERATION]",

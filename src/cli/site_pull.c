@@ -117,6 +117,11 @@ static int run_pull(struct cli *cli)
     const struct config *config = cli_config(cli, &error);
     if (!config || !fetch(cli, &site, &error) || !pull(config, &site, written, &error))
         return cli_fail(cli, "%s", error.text);
+    json_auto_t *noted = cli_request(cli, "POST", "/v1/config/pulled", json_object(), &error);
+    if (noted && !json_get_bool(noted, "in_force"))
+        return cli_fail(cli, "other files have come into force meanwhile; pull again");
+    if (!noted)
+        cli_warn("the daemon has not taken note, so the next apply may be refused: %s", error.text);
     AUTO_BUF struct buf paths = {0};
     for (size_t i = 0; i < json_array_size(written); i++)
         buf_printf(&paths, "%s%s", i ? ", " : "", json_string_value(json_array_get(written, i)));

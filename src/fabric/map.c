@@ -116,3 +116,18 @@ uint32_t map_outline(const struct fabric_map *map)
             sum += mix(port->guid, port->switch_port);
     return (uint32_t)(sum >> 32) | 1;
 }
+
+path_capacity map_capacity(uint8_t mtu, struct topo_rate rate)
+{
+    static const uint8_t codes[TOPO_XDR + 1][13] = {
+        [TOPO_SDR] = {[1] = 2, [2] = 5, [4] = 3, [8] = 6, [12] = 4},
+        [TOPO_DDR] = {[1] = 5, [2] = 3, [4] = 6, [8] = 7, [12] = 8},
+        [TOPO_QDR] = {[1] = 3, [2] = 6, [4] = 7, [8] = 9, [12] = 10},
+        [TOPO_FDR] = {[1] = 11, [2] = 19, [4] = 12, [8] = 13, [12] = 14},
+        [TOPO_EDR] = {[1] = 15, [2] = 20, [4] = 16, [8] = 17, [12] = 18},
+        [TOPO_HDR] = {[1] = 20, [2] = 16, [4] = 17, [8] = 21, [12] = 22},
+        [TOPO_NDR] = {[1] = 16, [2] = 17, [4] = 21, [8] = 23, [12] = 24},
+        [TOPO_XDR] = {[1] = 17, [2] = 21, [4] = 23},
+    };
+    return path_capacity_of(mtu, codes[rate.speed][rate.width]);
+}

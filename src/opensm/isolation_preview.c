@@ -14,7 +14,7 @@ struct comparison {
     struct preview *preview;
     const struct partitions *before, *after;
     struct partition_fabric old_ports, ports;
-    size_t lines, warnings;
+    size_t lines, warnings, refusals;
 };
 
 static int compare_ports(const void *a, const void *b)
@@ -128,18 +128,6 @@ void isolation_warn_of_guid(const struct live_fabric *fabric, const char *file, 
                  guid);
 }
 
-static void warn_of_member(struct comparison *c, const struct partition_member *member)
-{
-    if (member->set == PORTS_ONE && !partitions_find_port(&c->ports, member->guid) &&
-        c->warnings++ < MOST_WARNINGS)
-        isolation_warn_of_guid(c->fabric, "partitions", member->line, member->guid, c->preview);
-}
-
-static bool is_broadcast(const struct partition_group *group)
-{
-    return (uint16_t)(group->gid[0] >> 32) == 0x401b && group->gid[1] == UINT32_MAX;
-}
-
 /* Whether `other` has the group's partition, but not the group. Of two definitions of a group in
  * `own`, only the first counts. */
 static bool is_lacking(const struct partitions *other, const struct partitions *own,
@@ -155,61 +143,85 @@ static void add_new_groups(struct comparison *c)
     LIST_EACH(group, &c->after->groups)
         if (is_lacking(c->before, c->after, group) && lines++ < MOST_GROUP_LINES)
             preview_change(c->preview, "%s gains %s", partitions_title(c->after, group->pkey).text,
-                           is_broadcast(group) ? "ipoib" : "a multicast group");
+                           partition_group_is_broadcast(group) ? "ipoib" : "a multicast group");
     if (lines > MOST_GROUP_LINES)
         preview_change(c->preview, "and %s",
                        text_count((int64_t)(lines - MOST_GROUP_LINES), "further new group").text);
 }
 
 /* A running OpenSM keeps such a group, so the loss would show only much later. */
-static void warn_of_lost_groups(struct comparison *c)
+static void object_to_lost_groups(struct comparison *c)
 {
     LIST_EACH(group, &c->before->groups) {
-        if (is_lacking(c->after, c->before, group) && c->warnings++ < MOST_WARNINGS)
-            preview_warn(c->preview,
-                         "%s loses %s. A running OpenSM keeps the group, so that may "
-                         "show only after a restart or a failover",
-                         partitions_title(c->after, group->pkey).text,
-                         is_broadcast(group)
-                             ? "ipoib, the broadcast group without which IPoIB is down"
-                             : "a multicast group");
-    }
-}
-
-/* Two limited members cannot talk, and hosts ask the SA in the default partition. */
-static void warn_of_limited_master(struct comparison *c)
-{
-    const struct partition_port *master = partitions_find_port(&c->ports, c->fabric->master);
-    AUTO_FREE uint8_t *levels = xcalloc(c->ports.count, 1);
-    partitions_predict(c->after, DEFAULT_PKEY, &c->ports, levels);
-    if (master && levels[master - c->ports.ports] == MEMBER_LIMITED)
-        preview_warn(c->preview,
-                     "the master's port is a limited member of the default partition, so other "
-                     "limited members cannot reach the SA; put SELF=full last there");
-}
-
-static void add_warnings(struct comparison *c)
-{
-    LIST_EACH(definition, &c->after->definitions) {
-        const struct definition *first =
-            &c->after->definitions.items[c->after->first[definition->pkey] - 1];
-        if (*definition->name && *first->name && !text_equal(definition->name, first->name) &&
-            c->warnings++ < MOST_WARNINGS)
-            preview_warn(
+        bool is_ipoib = partition_group_is_broadcast(group);
+        if (is_lacking(c->after, c->before, group) &&
+            (is_ipoib ? c->refusals++ : c->warnings++) < MOST_WARNINGS)
+            (is_ipoib ? preview_refuse : preview_warn)(
                 c->preview,
-                "partitions, line %d: %.40s has the P_Key of %s, so the two are one partition",
-                definition->line, definition->name,
-                partitions_title(c->after, definition->pkey).text);
+                "%s loses %s. A running OpenSM keeps the group, so that may "
+                "show only after a restart or a failover",
+                partitions_title(c->after, group->pkey).text,
+                is_ipoib ? "ipoib, the broadcast group without which IPoIB is down"
+                         : "a multicast group");
     }
-    LIST_EACH(doubt, &c->after->doubts)
-        if (c->warnings++ < MOST_WARNINGS)
-            preview_warn(c->preview, "partitions, %s", *doubt);
-    LIST_EACH(definition, &c->after->definitions)
-        LIST_EACH(member, &definition->members)
-            warn_of_member(c, member);
-    if (c->warnings > MOST_WARNINGS)
-        preview_warn(c->preview, "and %s about the partitions",
-                     text_count((int64_t)(c->warnings - MOST_WARNINGS), "further doubt").text);
+}
+
+/* NCCL and IPoIB's first interface use the key at index 0. */
+static void compare_index_0(struct comparison *c)
+{
+    AUTO_FREE uint16_t *then = xcalloc(c->ports.count, sizeof *then),
+                       *now = xcalloc(c->ports.count, sizeof *now);
+    AUTO_FREE uint8_t *marks = xcalloc(c->ports.count, 1);
+    size_t lines = 0;
+    partitions_predict_index_0(c->before, &c->old_ports, then);
+    partitions_predict_index_0(c->after, &c->ports, now);
+    for (size_t first = 0; first < c->ports.count; first++) {
+        uint16_t pkey = now[first];
+        if (then[first] == pkey)
+            continue;
+        if (lines++ == MOST_GROUP_LINES) {
+            preview_change(c->preview, "and further changes of the key at index 0");
+            return;
+        }
+        for (size_t i = 0; i < c->ports.count; i++)
+            if ((marks[i] = now[i] == pkey && then[i] != pkey))
+                then[i] = pkey;
+        AUTO_BUF struct buf who = {0};
+        isolation_name_ports(c->fabric, &c->ports, marks, true, &who);
+        preview_change(c->preview, "%s becomes the key at index 0 of %s",
+                       partitions_title(c->after, pkey).text, who.data);
+    }
+}
+
+/* A full member of the default partition reaches every port. So only if the hosts of two tenants
+ * both stay limited there do they stay apart. */
+static void object_to_opening(struct comparison *c)
+{
+    size_t count = c->ports.count;
+    AUTO_FREE uint8_t *then = xcalloc(count, 1), *now = xcalloc(count, 1),
+                      *levels = xcalloc(count, 1);
+    uint16_t opened[2] = {0};
+    partitions_predict(c->before, DEFAULT_PKEY, &c->old_ports, then);
+    partitions_predict(c->after, DEFAULT_PKEY, &c->ports, now);
+    for (uint16_t pkey = 1; pkey < DEFAULT_PKEY && !opened[1] && memcmp(then, now, count); pkey++) {
+        if (!partitions_have(c->before, pkey) || !partitions_have(c->after, pkey))
+            continue;
+        partitions_predict(c->after, pkey, &c->ports, levels);
+        bool any = false, all = true;
+        for (size_t i = 0; i < count; i++) {
+            any |= levels[i];
+            all &= !levels[i] || c->ports.ports[i].guid == c->ports.master ||
+                   (then[i] == MEMBER_LIMITED && now[i] & MEMBER_FULL);
+        }
+        if (any && all)
+            opened[opened[0] != 0] = pkey;
+    }
+    if (opened[1])
+        preview_refuse(c->preview,
+                       "the hosts of %s and of %s become full members of the default partition, "
+                       "and so can reach each other",
+                       partitions_title(c->after, opened[0]).text,
+                       partitions_title(c->after, opened[1]).text);
 }
 
 void isolation_preview(const struct site_files *before, const struct site_files *after,
@@ -221,11 +233,14 @@ void isolation_preview(const struct site_files *before, const struct site_files 
                            &after->partitions,
                            .old_ports = isolation_ports(before, fabric),
                            .ports = isolation_ports(after, fabric)};
-    if (before->knows_partitions && after->knows_partitions)
+    if (before->knows_partitions && after->knows_partitions) {
         compare_memberships(&c);
-    else
+        compare_index_0(&c);
+        object_to_opening(&c);
+    } else {
         preview_warn(preview, "who gains or loses a partition is not known, since one of the files "
                               "is from before smwarden checked as it does now");
+    }
     const struct partition_group *group = partitions_changed_group(c.before, c.after);
     if (group)
         preview_change(preview,
@@ -234,10 +249,7 @@ void isolation_preview(const struct site_files *before, const struct site_files 
                        partitions_title(c.after, group->pkey).text);
     preview->restarts |= group != NULL;
     add_new_groups(&c);
-    warn_of_lost_groups(&c);
-    if (after->knows_partitions)
-        warn_of_limited_master(&c);
-    add_warnings(&c);
+    object_to_lost_groups(&c);
     free((void *)c.old_ports.ports);
     free((void *)c.ports.ports);
 }

@@ -31,6 +31,8 @@ struct parser {
     uint16_t last_chosen;
     int line;
     struct error *error;
+    const char *text;
+    size_t size;
 
     struct definition *open;
     enum membership default_level;
@@ -111,6 +113,7 @@ static bool read_flags(struct parser *parser, char *flags, bool of_group, uint32
                 return false;
         } else if (*name) {
             parser->ipoib |= flag == FLAG_IPOIB;
+            parser->open->at_index_0 |= flag == FLAG_INDX0;
             buf_printf(out, ",%s", flag_names[flag]);
         }
     }
@@ -172,6 +175,8 @@ static bool read_header(struct parser *parser, char *header)
     if (!pkey)
         return FAIL(parser->error, "no P_Key is left for this partition");
     open_definition(parser, name, pkey);
+    parser->open->start = first - parser->text;
+    parser->open->end = parser->size;
     parser->default_level = MEMBER_LIMITED;
     parser->ipoib = false;
     memcpy(parser->settings, defaults, sizeof defaults);
@@ -222,6 +227,8 @@ static bool read_members(struct parser *parser, char *members)
                         name);
         if (level && !read_level(parser, level, &member.level))
             return false;
+        member.start = name - parser->text;
+        member.end = strchr(level ?: name, '\0') - parser->text;
         *LIST_ADD(&parser->open->members) = member;
     }
     return true;
@@ -244,7 +251,11 @@ static bool read_line(struct parser *parser, char *line)
             return false;
         if (parser->partitions->groups.count > GROUP_LIMIT)
             return FAIL(parser->error, "a subnet can have %d multicast groups", GROUP_LIMIT);
-        parser->open = line ? NULL : parser->open;
+        if (line && parser->open) {
+            parser->open->is_closed = true;
+            parser->open->end = line - parser->text;
+            parser->open = NULL;
+        }
     }
     return true;
 }
@@ -262,10 +273,11 @@ static void chain_in_order(struct partitions *partitions)
 bool partitions_parse(const char *path, const char *text, struct partitions *partitions,
                       struct error *error)
 {
-    AUTO_FREE char *copy = xstrdup(text ?: "Default=0x7fff, ipoib : ALL=full;");
+    AUTO_FREE char *copy = xstrdup(text ?: NO_PARTITIONS_FILE);
     json_auto_t *keys_by_name = json_pack("{si}", "Default", DEFAULT_PKEY);
     struct error cause;
-    struct parser parser = {partitions, keys_by_name, .line = 1, .error = &cause};
+    struct parser parser = {partitions,      keys_by_name, .line = 1,
+                            .error = &cause, copy,         strlen(copy)};
     *partitions = (struct partitions){.first = xcalloc(PKEY_FULL_BIT, sizeof *partitions->first)};
     bool sound = true;
     for (char *rest = copy, *line; sound && (line = text_next_line(&rest)); parser.line += sound)

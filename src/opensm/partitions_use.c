@@ -46,20 +46,36 @@ const struct partition_port *partitions_find_port(const struct partition_fabric 
     return bsearch(&guid, fabric->ports, fabric->count, sizeof *fabric->ports, compare_ports);
 }
 
+/* The ports among which a member's lie. */
+struct port_range {
+    size_t first, end;
+};
+
+static struct port_range range_of(const struct partition_member *member,
+                                  const struct partition_fabric *fabric)
+{
+    if (member->set != PORTS_ONE && member->set != PORTS_SELF)
+        return (struct port_range){0, fabric->count};
+    const struct partition_port *port =
+        partitions_find_port(fabric, member->guid ?: fabric->master);
+    size_t index = port ? (size_t)(port - fabric->ports) : 0;
+    return (struct port_range){index, index + (port != NULL)};
+}
+
+static bool is_of_kind(const struct partition_member *member, const struct partition_port *port)
+{
+    return member->set == PORTS_ONE || member->set == PORTS_SELF || member->set == PORTS_ALL ||
+           member->set == port->kind;
+}
+
 static void add_member(const struct partition_member *member, const struct partition_fabric *fabric,
                        uint8_t *levels)
 {
     uint8_t level =
         member->level == MEMBER_BOTH && !fabric->both_keys ? MEMBER_FULL : member->level;
-    if (member->set == PORTS_ONE || member->set == PORTS_SELF) {
-        const struct partition_port *port =
-            partitions_find_port(fabric, member->guid ?: fabric->master);
-        if (port)
-            levels[port - fabric->ports] = level;
-        return;
-    }
-    for (size_t i = 0; i < fabric->count; i++)
-        if (member->set == PORTS_ALL || member->set == fabric->ports[i].kind)
+    struct port_range range = range_of(member, fabric);
+    for (size_t i = range.first; i < range.end; i++)
+        if (is_of_kind(member, &fabric->ports[i]))
             levels[i] = level;
 }
 
@@ -69,9 +85,25 @@ void partitions_predict(const struct partitions *partitions, uint16_t pkey,
     memset(levels, pkey == DEFAULT_PKEY ? MEMBER_LIMITED : MEMBER_NONE, fabric->count);
     if (pkey == DEFAULT_PKEY)
         add_member(&(struct partition_member){PORTS_SELF, MEMBER_FULL}, fabric, levels);
-    for (size_t at = partitions->first[pkey]; at; at = partitions->definitions.items[at - 1].next)
-        LIST_EACH(member, &partitions->definitions.items[at - 1].members)
+    EACH_DEFINITION(definition, partitions, pkey)
+        LIST_EACH(member, &definition->members)
             add_member(member, fabric, levels);
+}
+
+/* The last definition with indx0 counts, unless a later one of its partition lacks the flag. */
+void partitions_predict_index_0(const struct partitions *partitions,
+                                const struct partition_fabric *fabric, uint16_t *firsts)
+{
+    for (size_t i = 0; i < fabric->count; i++)
+        firsts[i] = DEFAULT_PKEY;
+    LIST_EACH(definition, &partitions->definitions)
+        LIST_EACH(member, &definition->members) {
+            struct port_range range = range_of(member, fabric);
+            for (size_t i = range.first; i < range.end; i++)
+                if (is_of_kind(member, &fabric->ports[i]) &&
+                    (definition->at_index_0 || firsts[i] == definition->pkey))
+                    firsts[i] = definition->at_index_0 ? definition->pkey : DEFAULT_PKEY;
+        }
 }
 
 bool partitions_follow_master(const struct partitions *partitions, uint64_t guid)
@@ -96,9 +128,8 @@ bool partitions_have(const struct partitions *partitions, uint16_t pkey)
 uint8_t partitions_sl(const struct partitions *partitions, uint16_t pkey)
 {
     uint8_t sl = 0;
-    for (size_t at = partitions->first[pkey & DEFAULT_PKEY]; at;
-         at = partitions->definitions.items[at - 1].next)
-        sl = partitions->definitions.items[at - 1].sl;
+    EACH_DEFINITION(definition, partitions, pkey & DEFAULT_PKEY)
+        sl = definition->sl;
     return sl;
 }
 
@@ -134,6 +165,11 @@ const struct partition_group *partitions_find_group(const struct partitions *par
         if (group->gid[0] == gid[0] && group->gid[1] == gid[1])
             return group;
     return NULL;
+}
+
+bool partition_group_is_broadcast(const struct partition_group *group)
+{
+    return (uint16_t)(group->gid[0] >> 32) == 0x401b && group->gid[1] == UINT32_MAX;
 }
 
 const struct partition_group *partitions_changed_group(const struct partitions *before,

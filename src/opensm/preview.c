@@ -1,8 +1,7 @@
 #include "smwarden/opensm/preview.h"
 
 enum {
-    MOST_NAMED = 8,
-    NEAR_MISS = 3
+    MOST_NAMED = 8
 };
 
 void preview_change(struct preview *preview, const char *format, ...)
@@ -19,51 +18,31 @@ void preview_warn(struct preview *preview, const char *format, ...)
     json_array_append_new(preview->warnings, json_text(text));
 }
 
-static struct short_text suggestion(const char *word, const struct opensm_options *known)
+void preview_refuse(struct preview *preview, const char *format, ...)
 {
-    struct short_text text = {""};
-    size_t best = NEAR_MISS + 1;
-    LIST_EACH(option, &known->list) {
-        size_t distance = text_distance(word, option->name);
-        if (distance < best)
-            snprintf(text.text, sizeof text.text, "; did you mean %s?", option->name);
-        best = MIN(best, distance);
-    }
-    return text;
+    char text[1024];
+    TEXT_FORMAT(text, format);
+    json_array_append_new(preview->refusals, json_text(text));
 }
 
-static void warn_of_unknown_options(const struct site_files *files, struct preview *preview)
+struct preview preview_new(void)
 {
-    size_t unknown = 0;
-    LIST_EACH(option, &files->written.list)
-        if (!*files->build.failure.text && !opensm_build_knows(&files->build, option->name) &&
-            unknown++ < MOST_NAMED)
-            preview_warn(preview, "the installed OpenSM does not know the option %s%s",
-                         option->name, suggestion(option->name, &files->build.defaults).text);
-    if (unknown > MOST_NAMED)
-        preview_warn(preview, "nor does it know %s",
-                     text_count(unknown - MOST_NAMED, "other").text);
+    return (struct preview){json_array(), json_array(), json_array()};
 }
 
-/* One that is in force already is no reason to refuse some other change. */
-static bool check_engines(const struct site_files *before, const struct site_files *after,
-                          const char *binary, struct preview *preview, struct error *error)
+void preview_free(struct preview *preview)
 {
-    const char *wanted = opensm_options_get(&after->written, "routing_engine");
-    AUTO_FREE char *list = xstrdup(wanted ?: "");
-    AUTO_OPTIONS struct opensm_options known = {0};
-    if (!wanted || !opensm_build_engines(binary, &known))
-        return true;
-    for (char *rest = list, *engine; (engine = opensm_next_engine(&rest));) {
-        if (opensm_options_has(&known, engine))
-            continue;
-        error_set(error, "routing_engine: the installed OpenSM has no engine %s%s", engine,
-                  suggestion(engine, &known).text);
-        if (!text_equal(wanted, opensm_options_get(&before->written, "routing_engine")))
-            return false;
-        preview_warn(preview, "%s", error->text);
-    }
-    return true;
+    json_decref(preview->changes);
+    json_decref(preview->warnings);
+    json_decref(preview->refusals);
+}
+
+json_t *preview_to_json(const struct preview *preview)
+{
+    return json_pack("{sO sO sO sb sb si}", "changes", preview->changes, "warnings",
+                     preview->warnings, "refusals", preview->refusals, "takes_away",
+                     preview->takes_away, "overwrites", preview->overwrites, "handovers",
+                     preview->handovers);
 }
 
 static void add_name(struct buf *names, size_t *count, const char *name)
@@ -107,58 +86,13 @@ static void add_changed_options(const struct site_files *before, const struct si
     preview->restarts |= restarts;
 }
 
-/* Whether the option is a flag or a number, and no secret. */
-static bool is_plain(const struct site_files *files, const char *name)
-{
-    const char *usual = opensm_options_get(&files->build.defaults, name);
-    uint64_t number;
-    return usual && !opensm_option_is_secret(name) &&
-           (text_equal(usual, "TRUE") || text_equal(usual, "FALSE") || text_to_u64(usual, &number));
-}
-
-static bool is_same_value(const char *written, const char *taken)
-{
-    uint64_t one, other;
-    return strcasecmp(written, taken) == 0 ||
-           (text_to_u64(written, &one) && text_to_u64(taken, &other) && one == other);
-}
-
-/* OpenSM goes on with some other value in place of one that it cannot read, or finds too large. */
-static void warn_of_misread_values(const struct site_files *before, const struct site_files *after,
-                                   const struct config *config, struct preview *preview)
-{
-    AUTO_BUF struct buf text = {0};
-    AUTO_OPTIONS struct opensm_options news = {0}, taken = {0};
-    LIST_EACH(option, &after->written.list) {
-        if (!is_plain(after, option->name))
-            continue;
-        buf_printf(&text, "%s %s\n", option->name, option->value);
-        if (takes_effect(before, after, option->name))
-            opensm_options_set(&news, option->name, "%s", option->value);
-    }
-    if (news.list.count)
-        opensm_build_try(config, text.data, &taken);
-    size_t misread = 0;
-    LIST_EACH(option, &news.list) {
-        const char *value = opensm_options_get(&taken, option->name);
-        if (value && !is_same_value(option->value, value) && misread++ < MOST_NAMED)
-            preview_warn(preview, "the installed OpenSM takes '%s %.40s' for %s", option->name,
-                         option->value, value);
-    }
-}
-
 static void add_named_files(const struct site_files *before, const struct site_files *after,
                             struct preview *preview)
 {
     LIST_EACH(file, &after->site.named) {
         const char *old = site_named_text(&before->site, file->option);
         AUTO_FREE char *then = site_named_essence(old), *now = site_named_essence(file->text);
-        bool is_default = text_equal(opensm_options_get(&after->written, file->option),
-                                     opensm_options_get(&after->build.defaults, file->option));
-        if (!file->text && !is_default)
-            preview_warn(preview, "%s names %s, which does not exist", file->option,
-                         opensm_options_get(&after->written, file->option));
-        else if (file->text && old && !text_equal(then, now))
+        if (file->text && old && !text_equal(then, now))
             preview_change(preview, "the file of %s changes", file->option);
         /* OpenSM reads the node's own file until there is a copy, and only a restart changes that.
          */
@@ -166,11 +100,9 @@ static void add_named_files(const struct site_files *before, const struct site_f
     }
 }
 
-bool preview_options(const struct site_files *before, const struct site_files *after,
-                     const struct config *config, struct preview *preview, struct error *error)
+void preview_options(const struct site_files *before, const struct site_files *after,
+                     struct preview *preview)
 {
-    if (!check_engines(before, after, config->opensm.binary, preview, error))
-        return false;
     add_changed_options(before, after, preview);
     add_named_files(before, after, preview);
     if (before->hashes.routing != after->hashes.routing)
@@ -179,7 +111,4 @@ bool preview_options(const struct site_files *before, const struct site_files *a
                    *now = site_essence(after->site.texts[SITE_QOS_POLICY]);
     if (!text_equal(then, now))
         preview_change(preview, "the QoS policy %s", !*now ? "is removed" : "changes");
-    warn_of_unknown_options(after, preview);
-    warn_of_misread_values(before, after, config, preview);
-    return true;
 }

@@ -4,8 +4,7 @@
 #include <ctype.h>
 #include <zlib.h>
 
-/* Whether the option is one that differs from node to node, and that smwarden sets itself. */
-static bool is_local(const char *name)
+bool site_option_is_local(const char *name)
 {
     static const char *const local[] = {
         "guid",          "sm_priority",           "master_sm_priority",
@@ -27,7 +26,7 @@ bool site_option_is_overridden(const char *option)
     for (size_t i = 0; i < ARRAY_LEN(others); i++)
         if (text_equal(option, others[i]))
             return true;
-    return is_local(option) && !text_equal(option, "dump_files_dir");
+    return site_option_is_local(option) && !text_equal(option, "dump_files_dir");
 }
 
 static void copy_lines(const char *text, bool local, struct buf *out)
@@ -36,7 +35,7 @@ static void copy_lines(const char *text, bool local, struct buf *out)
     for (char *rest = copy, *line; (line = text_next_line(&rest));) {
         char name[64] = "";
         sscanf(line, " %63[^ \t#]", name);
-        if (is_local(name) == local)
+        if (site_option_is_local(name) == local)
             buf_printf(out, "%s\n", line);
     }
 }
@@ -120,7 +119,7 @@ struct site_hashes site_hashes(const struct site *site, const struct opensm_buil
                                  .partitions = hash_file(site->texts[SITE_PARTITIONS])};
     hashes.all = hashes.partitions + 3 * hash_file(site->texts[SITE_QOS_POLICY]);
     LIST_EACH(option, &options.list)
-        if (!is_local(option->name))
+        if (!site_option_is_local(option->name))
             hashes.all += hash_text(hash_text(1, option->name) + 1, option->value);
     LIST_EACH(file, &site->named) {
         AUTO_FREE char *words = site_named_essence(file->text);
@@ -147,7 +146,7 @@ static void diff_options(const char *ours, const char *theirs, char sign, struct
     opensm_options_parse(&other, theirs ? theirs : "");
     LIST_EACH(option, &mine.list) {
         const char *value = opensm_options_get(&mine, option->name);
-        if (value && !is_local(option->name) &&
+        if (value && !site_option_is_local(option->name) &&
             !text_equal(value, opensm_options_get(&other, option->name)))
             add_option_line(out, sign, option);
     }
@@ -201,30 +200,4 @@ void site_diff(const struct site *before, const struct site *after, struct buf *
         if (lines.size)
             buf_printf(out, "%s:\n%s", file->option, lines.data);
     }
-}
-
-/* The lines of their difference, as the keys of an object. */
-static json_t *differences(const struct site *before, const struct site *after)
-{
-    AUTO_BUF struct buf diff = {0};
-    json_t *lines = json_object();
-    site_diff(before, after, &diff);
-    for (char *rest = diff.data, *line; (line = text_next_line(&rest));)
-        json_object_set_new(lines, line, json_true());
-    return lines;
-}
-
-bool site_undoes(const struct site *base, const struct site *now, const struct site *next,
-                 struct error *line)
-{
-    json_auto_t *theirs = differences(base, now), *undone = differences(next, now);
-    const char *text;
-    json_t *value;
-    json_object_foreach(theirs, text, value) {
-        if (strchr("+-", *text) && json_object_get(undone, text)) {
-            error_set(line, "%.200s", text);
-            return true;
-        }
-    }
-    return false;
 }

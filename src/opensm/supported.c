@@ -52,3 +52,14 @@ bool site_read_offline(const struct config *config, struct site *site,
         opensm_build_options(&build, site->texts[SITE_OPTIONS], options);
     return sound;
 }
+
+struct site_files *site_files_read(const struct config *config, struct error *error)
+{
+    struct opensm_build build = {0};
+    struct site site = {0};
+    opensm_build_read(config, &build);
+    bool sound = site_read_own(config, &build, &site, error);
+    struct site_files *files = site_files_new(&site, &build);
+    files->unusable = !sound;
+    return files;
+}

@@ -29,33 +29,19 @@ struct tracing {
     } * switches;
 };
 
-static path_capacity capacity_of(uint8_t mtu, struct topo_rate rate)
-{
-    static const uint8_t codes[TOPO_XDR + 1][13] = {
-        [TOPO_SDR] = {[1] = 2, [2] = 5, [4] = 3, [8] = 6, [12] = 4},
-        [TOPO_DDR] = {[1] = 5, [2] = 3, [4] = 6, [8] = 7, [12] = 8},
-        [TOPO_QDR] = {[1] = 3, [2] = 6, [4] = 7, [8] = 9, [12] = 10},
-        [TOPO_FDR] = {[1] = 11, [2] = 19, [4] = 12, [8] = 13, [12] = 14},
-        [TOPO_EDR] = {[1] = 15, [2] = 20, [4] = 16, [8] = 17, [12] = 18},
-        [TOPO_HDR] = {[1] = 20, [2] = 16, [4] = 17, [8] = 21, [12] = 22},
-        [TOPO_NDR] = {[1] = 16, [2] = 17, [4] = 21, [8] = 23, [12] = 24},
-        [TOPO_XDR] = {[1] = 17, [2] = 21, [4] = 23},
-    };
-    return path_capacity_of(mtu, codes[rate.speed][rate.width]);
-}
-
 static path_capacity cable_capacity(const struct fabric_map *map, const struct map_link *link)
 {
     path_capacity far = 0;
     if (link->to_switch >= 0) {
         const struct map_link *back = &map->switches.items[link->to_switch].links[link->far_port];
-        far = capacity_of(back->mtu, back->rate);
+        far = map_capacity(back->mtu, back->rate);
     } else if (link->to_port >= 0) {
         far =
-            capacity_of(map->ports.items[link->to_port].mtu, map->ports.items[link->to_port].rate);
+            map_capacity(map->ports.items[link->to_port].mtu, map->ports.items[link->to_port].rate);
     }
-    return link->state == PORT_ACTIVE ? path_capacity_least(capacity_of(link->mtu, link->rate), far)
-                                      : 0;
+    return link->state == PORT_ACTIVE
+               ? path_capacity_least(map_capacity(link->mtu, link->rate), far)
+               : 0;
 }
 
 /* OpenSM tells a port no rate that it may not know. */
@@ -158,7 +144,7 @@ void draft_routes(struct draft *draft)
     LIST_EACH(port, &draft->ports) {
         const struct map_port *seen = port->seen;
         port->port.row = row_of[seen->at_switch];
-        port->port.own = capacity_of(seen->mtu, seen->rate);
+        port->port.own = map_capacity(seen->mtu, seen->rate);
         port->port.link = tracing.cables[seen->at_switch][seen->switch_port];
         set_rates(draft, port);
     }

@@ -13,44 +13,18 @@ struct reload {
     struct error error;
 };
 
-static const char *needs_restart(const struct config *old, const struct config *new)
-{
-    if (old->members.count != new->members.count)
-        return "members";
-    for (size_t i = 0; i < old->members.count; i++) {
-        const struct member_config *a = &old->members.items[i], *b = &new->members.items[i];
-        if (!text_equal(a->name, b->name) || !text_equal(a->address, b->address) ||
-            a->port_guid != b->port_guid)
-            return "members";
-    }
-    const struct {
-        const char *key, *before, *after;
-    } fixed[] = {
-        {"cluster", old->cluster, new->cluster},
-        {"state_dir", old->state_dir, new->state_dir},
-        {"run_dir", old->run_dir, new->run_dir},
-        {"mode", config_mode_names[old->mode], config_mode_names[new->mode]},
-        {"opensm.log", old->opensm.log, new->opensm.log},
-        {"api.listen", old->api.listen, new->api.listen},
-        {"api.tls_listen", old->api.tls_listen, new->api.tls_listen},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
-        if (!text_equal(fixed[i].before, fixed[i].after))
-            return fixed[i].key;
-    return NULL;
-}
-
 static bool read_all(struct reload *reload, struct error *error)
 {
     const struct config *old = reload->run.in.config;
     struct config *new = reload->new = config_load(old->path, error);
     if (!new || !config_select(new, old->members.items[old->self].name, error))
         return false;
-    const char *fixed = needs_restart(old, new);
+    const char *fixed = config_needs_restart(old, new);
     if (fixed)
-        return FAIL(error,
-                    "a change of %s needs a restart of smwardend, which leaves OpenSM running",
-                    fixed);
+        return FAIL(error, "a change of %s needs a restart of smwardend, which %s", fixed,
+                    config_restarts_opensm(old, new)
+                        ? "then restarts OpenSM, the master's after a handover"
+                        : "leaves OpenSM running");
     if (!keyring_load(&reload->keyring, new, error))
         return false;
     if (!reload->follows_own)
@@ -106,3 +80,59 @@ void supervisor_reload(struct supervisor *supervisor, task_answer_fn *answer, vo
                (struct run){&supervisor->node, supervisor, read_files, files_read}, &job,
                sizeof job);
 }
+
+static bool have_same_classes(const struct config *old, const struct config *new)
+{
+    for (size_t i = 0; i < old->qos.classes.count && i < new->qos.classes.count; i++)
+        if (old->qos.classes.items[i].sl != new->qos.classes.items[i].sl ||
+            old->qos.classes.items[i].share != new->qos.classes.items[i].share)
+            return false;
+    return old->qos.classes.count == new->qos.classes.count;
+}
+
+static void foresee(const struct config *old, const struct config *new, bool is_master,
+                    struct preview *preview)
+{
+    const char *fixed = config_needs_restart(old, new), *key = config_restarts_opensm(old, new);
+    preview->handovers = key && is_master && old->members.count > 1 && old->mode == CONFIG_MANAGE;
+    if (fixed)
+        preview_change(preview,
+                       "a change of %s needs a restart of smwardend; a reload would refuse it",
+                       fixed);
+    if (key && old->mode != CONFIG_OBSERVE)
+        preview_change(
+            preview, "the change of %s %s", key,
+            preview->handovers
+                ? "moves the master's role to a standby, and then restarts this member's OpenSM"
+            : is_master ? "waits until you restart the master's OpenSM"
+                        : "restarts this standby's OpenSM");
+    if (!have_same_classes(old, new))
+        preview_change(
+            preview,
+            "the change of qos.classes has the master sweep, and set the lanes of every port");
+}
+
+static void preview_reload(struct request *request, const struct run *run, json_t *is_master)
+{
+    const struct config *old = run->in.config;
+    struct error error;
+    AUTO_CONFIG struct config *new =
+        config_parse(old->path, json_get_text(request->body, "text"), &error);
+    AUTO_PREVIEW struct preview preview = preview_new();
+    if (!new || !config_select(new, old->members.items[old->self].name, &error)) {
+        refuse(request, 400, "%s", error.text);
+        return;
+    }
+    foresee(old, new, json_is_true(is_master), &preview);
+    reply_json(request, preview_to_json(&preview));
+}
+
+static void post_preview(void *supervisor, struct request *request)
+{
+    if (request_takes_only(request, "text:s"))
+        request_defer(request, preview_reload, json_boolean(request->node->state->reigning));
+}
+
+ROUTES(&supervisor_service,
+       {"POST", "/v1/reload/preview", ACCESS_ADMIN, post_preview,
+        "What that smwarden.yaml would restart or move, on this member: {text}."});

@@ -13,6 +13,7 @@ static const struct {
     [TOPO_HOST_REMOVED] = {"host_removed", "host", "hosts", "went"},
     [TOPO_HOST_ADDED] = {"host_added", "host", "hosts", "came"},
     [TOPO_HOST_RENAMED] = {"host_renamed", "host", "hosts", "changed name"},
+    [TOPO_ADAPTER_REPLACED] = {"adapter_replaced", "host", "hosts", "got another adapter"},
     [TOPO_LINK_REMOVED] = {"link_removed", "link", "links", "went down"},
     [TOPO_LINK_ADDED] = {"link_added", "link", "links", "came up"},
     [TOPO_LINK_DEGRADED] = {"link_degraded", "link", "links", "lost width or speed"},

@@ -147,6 +147,26 @@ static void find_renamed(const struct side *before, const struct side *after,
     }
 }
 
+/* The same host, on the same switch port, with another GUID. */
+static void find_replaced_adapters(const struct side *before, const struct side *after,
+                                   struct topo_changes *changes)
+{
+    LIST_EACH(now, &after->addresses) {
+        const struct topo_port *port = &now->node->ports[now->port];
+        const struct topo_node *leaf = now->node->host && !find_address(before, now)
+                                           ? topo_find(before->topology, port->peer->guid)
+                                           : NULL;
+        const struct topo_port *old =
+            leaf && port->peer_port <= leaf->port_count ? &leaf->ports[port->peer_port] : NULL;
+        if (old && old->peer && old->peer->host && text_equal(old->peer->name, now->node->name) &&
+            !counterpart(old->peer, after))
+            topo_change_add(changes, TOPO_ADAPTER_REPLACED, xstrdup(now->node->name),
+                            xasprintf("its GUID on %s/%d was " GUID_FORMAT ", and is " GUID_FORMAT,
+                                      port->peer->name, port->peer_port,
+                                      topo_end_guid(old->peer, old->peer_port), now->guid));
+    }
+}
+
 static void find_new_lids(const struct side *before, const struct side *after,
                           struct topo_changes *changes)
 {
@@ -228,6 +248,7 @@ void topo_diff(const struct topology *before, const struct topology *after,
     find_alone(&old, &now, &replacements, false, changes);
     find_alone(&now, &old, &replacements, true, changes);
     find_renamed(&old, &now, changes);
+    find_replaced_adapters(&old, &now, changes);
     find_new_lids(&old, &now, changes);
     compare_links(&old, &now, changes);
     topo_changes_sort(changes);

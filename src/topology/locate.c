@@ -186,6 +186,21 @@ static void read_text(struct finder *f)
         hostlist_to_keys(&f->names);
 }
 
+/* The names in the list that nothing has, or NULL. */
+static json_t *list_unknown(const struct finder *f)
+{
+    AUTO_HOSTLIST struct hostlist found = {0}, unknown = {0};
+    AUTO_BUF struct buf names = {0};
+    LIST_EACH(node, &f->found)
+        hostlist_add(&found, (*node)->name);
+    hostlist_to_keys(&found);
+    LIST_EACH(name, &f->names)
+        if (!hostlist_contains(&found, *name))
+            hostlist_add(&unknown, *name);
+    hostlist_compress(&unknown, &names);
+    return unknown.count ? json_text(names.data) : NULL;
+}
+
 json_t *topo_locate(const struct topology *now, const struct topology *absent,
                     const struct topo_search *search)
 {
@@ -202,8 +217,9 @@ json_t *topo_locate(const struct topology *now, const struct topology *absent,
     LIST_EACH(node, &f.found)
         if ((node == f.found.items || compare_found(node - 1, node)) && count++ < search->limit)
             json_array_append_new(matches, describe_match(&f, *node));
+    json_t *unknown = list_unknown(&f);
     free(f.found.items);
     hostlist_free(&f.names);
-    return json_pack("{sb sI so}", "exact", f.best == FIT_WHOLE, "count", (json_int_t)count,
-                     "matches", matches);
+    return json_pack("{sb sI so so*}", "exact", f.best == FIT_WHOLE && !unknown, "count",
+                     (json_int_t)count, "matches", matches, "unknown", unknown);
 }

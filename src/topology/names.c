@@ -229,18 +229,23 @@ static bool look_like_clones(const struct topo_node *a, const struct topo_node *
     return false;
 }
 
-static void note_clones(const struct topo_host *host, struct topo_notes *notes)
+bool topo_find_clones(const struct topo_host *host, const struct topo_node *clones[2])
 {
     for (size_t i = 1; i < host->adapter_count; i++)
         for (size_t j = 0; j < i; j++)
-            if (look_like_clones(host->adapters[i], host->adapters[j])) {
-                topo_note(notes,
-                          "adapters " GUID_FORMAT " and " GUID_FORMAT " are both described as "
-                          "\"%s\"; they are taken for one host, but may be two",
-                          host->adapters[j]->guid, host->adapters[i]->guid,
-                          host->adapters[i]->description);
-                return;
-            }
+            if (look_like_clones(clones[1] = host->adapters[i], clones[0] = host->adapters[j]))
+                return true;
+    return false;
+}
+
+static void note_clones(const struct topo_host *host, struct topo_notes *notes)
+{
+    const struct topo_node *clones[2];
+    if (topo_find_clones(host, clones))
+        topo_note(notes,
+                  "adapters " GUID_FORMAT " and " GUID_FORMAT " are both described as "
+                  "\"%s\"; they are taken for one host, but may be two",
+                  clones[0]->guid, clones[1]->guid, clones[1]->description);
 }
 
 void topo_note_doubtful_names(const struct topology *topology, struct topo_notes *notes)

@@ -94,6 +94,10 @@ int config_member_by_guid(const struct config *config, uint64_t guid);
 /* The name of the one member whose port `is_local`, or NULL. */
 const char *config_local_member(const struct config *config, bool (*is_local)(uint64_t guid),
                                 struct error *error);
+/* The first key whose change a reload cannot take, or NULL. */
+const char *config_needs_restart(const struct config *old, const struct config *new);
+/* The first key whose change can restart OpenSM, or NULL. */
+const char *config_restarts_opensm(const struct config *old, const struct config *new);
 /* Where this member binds. */
 const char *config_listen_address(const struct config *config);
 /* Gives `memory` to the configuration, which frees it with itself. */

@@ -41,6 +41,10 @@ void doctor_check_placement(const struct topology *topology, const json_t *membe
 /* `options` maps each option that opensm.conf sets to its value. */
 void doctor_check_options(const json_t *options, json_t *findings);
 
+struct site_files;
+/* What lets a host leave its tenant, or reach another's. */
+void doctor_check_tenants(const struct site_files *files, json_t *findings);
+
 /* Fills in `lanes` in all tables; false if it could not. */
 typedef bool doctor_lane_reader(void *context, struct topo_switch_tables *tables);
 

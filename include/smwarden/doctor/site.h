@@ -3,20 +3,29 @@
 
 #include "smwarden/base/json.h"
 #include "smwarden/config/config.h"
+#include "smwarden/core/evidence.h"
 #include "smwarden/fabric/discover.h"
 #include "smwarden/links/table.h"
-#include "smwarden/opensm/options.h"
+#include "smwarden/opensm/review.h"
 
-/* What the examination needs to know of the configuration. Judges the options on the way. `engine`
- * is the routing engine in force, or empty to go by the options. */
-json_t *doctor_site_request(const struct config *config, const struct opensm_options *options,
-                            const char *engine, json_t *findings);
-/* Records a member's `facts`, which it takes over. */
-void doctor_site_add_facts(json_t *request, int member, json_t *facts);
-/* Judges the members and the fabric. Blocks. Without `discovery->port`, `failure` says why. `links`
- * and `inventory` are NULL where no daemon runs. */
-void doctor_site_examine(const json_t *request, struct discovery *discovery,
-                         const struct link_table *links, const struct blob *inventory,
+/* All that is wrong with a site's files, as `config check`, an apply and the doctor tell it. See
+ * review.h. */
+void doctor_review_files(const struct site_files *files, const struct config *config,
+                         const struct live_fabric *fabric, struct preview *preview);
+
+struct doctor_site {
+    const struct config *config;
+    const struct site_files *files;
+    const char *engine;         /* in force; empty to go by the options */
+    json_t *facts[MAX_MEMBERS]; /* by member, or NULL; the examination takes them over */
+    /* These are NULL where no daemon runs. */
+    const struct link_table *links;
+    const struct blob *inventory;
+};
+
+/* Judges the files, the members and the fabric. Blocks. Without `discovery->port`, `failure` says
+ * why. */
+void doctor_site_examine(const struct doctor_site *site, struct discovery *discovery,
                          const char *failure, json_t *findings);
 /* Reads the tables of a fabric that has just been discovered, and appends the findings about them.
  * False if the discovery was aborted meanwhile. The other arguments are as in doctor.h. */

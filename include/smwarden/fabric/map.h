@@ -2,6 +2,7 @@
  * end port, and the way to each. A map never changes once made, so threads may share it. */
 #pragma once
 
+#include "smwarden/bridge/table.h"
 #include "smwarden/fabric/mad.h"
 #include "smwarden/topology/rate.h"
 
@@ -100,6 +101,8 @@ const struct map_port *map_follow(const struct fabric_map *map, int at, map_exit
                                   void *context);
 /* `port` may be NULL. */
 struct location map_location(const struct fabric_map *map, const struct map_port *port);
+/* What a port with that MTU and rate can carry, as the SA counts it; zero if that is not known. */
+path_capacity map_capacity(uint8_t mtu, struct topo_rate rate);
 /* Equal for two maps with the same switches, links between them, and SM ports. */
 uint32_t map_outline(const struct fabric_map *map);
 

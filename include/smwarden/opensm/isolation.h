@@ -2,7 +2,7 @@
  * send MADs, and so block. */
 #pragma once
 
-#include "smwarden/fabric/map.h"
+#include "smwarden/fabric/pkeys.h"
 #include "smwarden/opensm/preview.h"
 
 struct live_fabric {
@@ -11,23 +11,26 @@ struct live_fabric {
     uint64_t master; /* its port GUID */
 };
 
-/* Adds who gains and loses which partition, the groups that are made anew, and doubts. */
+/* Adds who gains and loses which partition, the keys at index 0, and the groups that change. */
 void isolation_preview(const struct site_files *before, const struct site_files *after,
                        const struct live_fabric *fabric, struct preview *preview);
 /* Adds whose paths get another SL, as far as the files decide that. */
 void paths_preview(const struct site_files *before, const struct site_files *after,
                    const struct live_fabric *fabric, struct preview *preview);
-/* Warns of the ports and partitions that a QoS policy names, and that are not there. */
-void policy_preview(const struct site_files *files, const struct live_fabric *fabric,
-                    struct preview *preview);
 /* Reads the P_Key table of every active port, and the groups that the SA shows to ours. False at
- * the first that is not as `files` say. `*unread` counts the ports that did not answer. */
-bool isolation_verify(const struct site_files *files, const struct live_fabric *fabric,
-                      size_t *unread, struct error *error);
+ * the first that is not as `files` say. `*unread` counts the ports that did not answer. With
+ * `before`, which may be NULL, it reads only what should have changed since those files. */
+bool isolation_verify(const struct site_files *before, const struct site_files *files,
+                      const struct live_fabric *fabric, size_t *unread, struct error *error);
 
 /* For those. The caller frees `ports`. */
 struct partition_fabric isolation_ports(const struct site_files *files,
                                         const struct live_fabric *fabric);
+/* The tables of the `wanted` ports, or with NULL of all, in the order of `ports`. The caller frees
+ * them. */
+struct pkey_table *isolation_read(const struct live_fabric *fabric,
+                                  const struct partition_fabric *ports, const bool *wanted);
+enum membership isolation_level_in(const struct pkey_table *table, uint16_t pkey);
 /* A host's name, or else the port's GUID. */
 struct short_text isolation_name(const struct live_fabric *fabric, uint64_t guid);
 /* For a GUID that is no port's. `file` is what people call the file. */

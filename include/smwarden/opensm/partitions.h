@@ -51,6 +51,7 @@ struct partition_member {
     enum membership level;
     uint64_t guid; /* for PORTS_ONE */
     int line;
+    size_t start, end; /* in the text */
 };
 
 struct partition_group {
@@ -68,6 +69,9 @@ struct definition {
     LIST(struct partition_member) members;
     size_t next; /* with this P_Key: its index plus one, or zero */
     uint8_t sl;
+    bool at_index_0;   /* the flag indx0 */
+    bool is_closed;    /* by a ';' */
+    size_t start, end; /* in the text */
 };
 
 struct partitions {
@@ -76,6 +80,20 @@ struct partitions {
     LIST(char *) doubts; /* what OpenSM would ignore, as "line 3: ..." */
     size_t *first;       /* by P_Key, as `next` */
 };
+
+#define NO_PARTITIONS_FILE "Default=0x7fff, ipoib : ALL=full;\n" /* means the same */
+
+#define EACH_DEFINITION(definition, partitions, pkey)                      \
+    for (const struct definition *definition =                             \
+             partitions_definition(partitions, (partitions)->first[pkey]); \
+         definition; definition = partitions_definition(partitions, definition->next))
+
+/* By a value of `first` or `next`; NULL for zero. */
+static inline const struct definition *partitions_definition(const struct partitions *partitions,
+                                                             size_t number)
+{
+    return number ? &partitions->definitions.items[number - 1] : NULL;
+}
 
 #define AUTO_PARTITIONS CLEANUP(partitions_free)
 
@@ -107,6 +125,9 @@ const struct partition_port *partitions_find_port(const struct partition_fabric 
 /* Sets levels[i] to port i's enum membership of that partition. */
 void partitions_predict(const struct partitions *partitions, uint16_t pkey,
                         const struct partition_fabric *fabric, uint8_t *levels);
+/* Sets firsts[i] to the P_Key, without PKEY_FULL_BIT, that port i has at index 0 of its table. */
+void partitions_predict_index_0(const struct partitions *partitions,
+                                const struct partition_fabric *fabric, uint16_t *firsts);
 /* Whether that adapter's membership of any partition depends on its being the master. */
 bool partitions_follow_master(const struct partitions *partitions, uint64_t guid);
 /* Whether any port may be in it. */
@@ -120,6 +141,8 @@ uint16_t partitions_next_named(const struct partitions *partitions, const char *
 struct short_text partitions_title(const struct partitions *partitions, uint16_t pkey);
 const struct partition_group *partitions_find_group(const struct partitions *partitions,
                                                     const uint64_t gid[2]);
+/* Whether IPoIB needs the group in order to come up. */
+bool partition_group_is_broadcast(const struct partition_group *group);
 /* A group of `after` that `before` has with other settings, or NULL. A running OpenSM would leave
  * it as it is. */
 const struct partition_group *partitions_changed_group(const struct partitions *before,

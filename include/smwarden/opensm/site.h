@@ -76,9 +76,12 @@ char *site_copy_path(const struct config *config, const char *option);
 bool site_option_is_overridden(const char *option);
 /* Appends `theirs`, an opensm.conf, with the options that differ from node to node as in `ours`. */
 void site_keep_local_options(const char *theirs, const char *ours, struct buf *out);
-/* Whether `next` takes back a line of the change from `base` to `now`; `line` then quotes one. */
+/* Whether it differs from node to node, and smwarden sets it itself. */
+bool site_option_is_local(const char *name);
+/* Whether `next` differs from `now` in a setting that has changed since `base`; `what` then names
+ * one. With `only_if_kept`, only a setting that `next` still has as in `base` counts. Slow. */
 bool site_undoes(const struct site *base, const struct site *now, const struct site *next,
-                 struct error *line);
+                 bool only_if_kept, struct error *what);
 
 /* For comparing members. Comments, spacing and the order of options do not count. */
 struct site_hashes {
@@ -125,6 +128,13 @@ struct site_files {
 struct site_files *site_files_new(struct site *site, struct opensm_build *build);
 struct site_files *site_files_ref(struct site_files *files);
 void site_files_unref(struct site_files *files);
+#define AUTO_SITE_FILES CLEANUP(site_files_release)
+static inline void site_files_release(struct site_files **files)
+{
+    site_files_unref(*files);
+}
+/* This member's own. If they are `unusable`, `error` says why. Blocks. */
+struct site_files *site_files_read(const struct config *config, struct error *error);
 /* The SL of a path in that partition, unless the routing engine has a say; POLICY_UNSET if it
  * cannot be told. */
 int site_path_sl(const struct site_files *files, const struct policy_query *query, uint16_t pkey);

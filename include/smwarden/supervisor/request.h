@@ -117,6 +117,9 @@ const char *request_parameter(const struct request *request, const char *name);
 const char *request_subject(const struct request *request);
 /* Each of these refuses the request if it fails. A parameter that is absent changes nothing. */
 bool request_number(struct request *request, const char *name, uint64_t *value);
+/* `members` lists those that the body may have, such as "name:s force:b count:i". Any may be null.
+ */
+bool request_takes_only(struct request *request, const char *members);
 bool request_admit(struct request *request, enum access access);
 /* A body as a JSON object, or an empty one if there is no body. The caller owns the reference. */
 json_t *request_parse(const struct buf *data, struct error *error);

@@ -29,6 +29,7 @@ struct topo_search {
 };
 
 /* {exact, count, matches[]}: the hosts and switches that the text names or, failing that, is a part
- * of, each with all its ports. `absent` may be NULL. */
+ * of, each with all its ports. `unknown` lists the names of a list that nothing has. `absent` may
+ * be NULL. */
 json_t *topo_locate(const struct topology *now, const struct topology *absent,
                     const struct topo_search *search);

@@ -39,6 +39,8 @@ char *topo_switch_name(uint64_t guid, const char *description);
 bool topo_is_guid_name(const char *name);
 /* Reports the adapters that have no usable host name, and those that share a description. */
 void topo_note_doubtful_names(const struct topology *topology, struct topo_notes *notes);
+/* Finds two adapters of the host that are described alike, and so may be in two. */
+bool topo_find_clones(const struct topo_host *host, const struct topo_node *clones[2]);
 /* The mapped name if there is one, otherwise the description. */
 const char *topo_label(const struct topo_node *node);
 /* The fabric's name for a host that calls itself `name`, which may differ in case, or by having or

@@ -29,13 +29,13 @@ static void examine(void *context)
 {
     struct examination *job = context;
     const struct inputs *in = &job->run.in;
-    json_auto_t *request =
-        doctor_site_request(in->config, &in->site->options, job->engine, job->findings);
+    struct doctor_site site = {in->config, in->site, job->engine,
+                               .links = link_table_in(&in->copies), in->inventory};
     for (size_t i = 0; i < in->config->members.count; i++)
-        doctor_site_add_facts(request, (int)i, answer_json(&job->facts[i]));
+        site.facts[i] = answer_json(&job->facts[i]);
     answers_free(job->facts);
-    doctor_site_examine(request, &(struct discovery){in->port, .abort = &job->run.cancelled},
-                        link_table_in(&in->copies), in->inventory, NULL, job->findings);
+    doctor_site_examine(&site, &(struct discovery){in->port, .abort = &job->run.cancelled}, NULL,
+                        job->findings);
 }
 
 static void conclude(void *context)

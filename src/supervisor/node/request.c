@@ -248,6 +248,29 @@ bool request_number(struct request *request, const char *name, uint64_t *value)
     return false;
 }
 
+bool request_takes_only(struct request *request, const char *members)
+{
+    AUTO_FREE char *known = xasprintf(" %s", members);
+    const char *name;
+    json_t *value;
+    json_object_foreach(request->body, name, value) {
+        AUTO_FREE char *entry = xasprintf(" %s:", name);
+        const char *found = strchr(name, ' ') ? NULL : strstr(known, entry),
+                   *type = found ? found + strlen(entry) : "";
+        if (found && (json_is_null(value) || (*type == 's'   ? json_is_string(value)
+                                              : *type == 'b' ? json_is_boolean(value)
+                                                             : json_is_integer(value))))
+            continue;
+        refuse(request, 400, "\"%.60s\" %s", name,
+               !found         ? "is not taken here"
+               : *type == 's' ? "must be a string"
+               : *type == 'b' ? "must be true or false"
+                              : "must be a whole number");
+        return false;
+    }
+    return true;
+}
+
 bool request_admit(struct request *request, enum access access)
 {
     if (request->granted < access) {

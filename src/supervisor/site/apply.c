@@ -3,22 +3,27 @@
 #include "smwarden/opensm/isolation.h"
 #include "state.h"
 
-static bool may_apply(const struct site_manager *manager, struct error *error)
+bool apply_must_wait(const struct site_manager *manager, struct error *why)
 {
     const struct node *node = manager->node;
     if (manager->applying.stage != APPLY_IDLE)
-        return FAIL(error,
-                    "another change of configuration is under way; try again when it has ended");
+        return !FAIL(why,
+                     "another change of configuration is under way; try again when it has ended");
+    if (node->state->master != NOBODY && !node_heartbeat(node, node->state->master))
+        return !FAIL(why, "the master's supervisor, %s, is silent, so the files could not reach it",
+                     node_name(node, node->state->master));
+    return (replica_is_behind(manager->applied) || manager->taking) &&
+           !FAIL(why, "this member is still fetching the present files; try again");
+}
+
+bool apply_is_possible(const struct site_manager *manager, struct error *error)
+{
+    const struct node *node = manager->node;
     if (node->config->mode == CONFIG_OBSERVE)
         return FAIL(error, "this member is in observe mode, and changes nothing");
     if (node->state->paused)
         return FAIL(error, "smwarden is paused; run: smwarden pause off");
-    if (node->state->master != NOBODY && !node_heartbeat(node, node->state->master))
-        return FAIL(error,
-                    "the master's supervisor, %s, is silent, so the files could not reach it",
-                    node_name(node, node->state->master));
-    return (!replica_is_behind(manager->applied) && !manager->taking) ||
-           FAIL(error, "this member is still fetching the present files; try again");
+    return !apply_must_wait(manager, error);
 }
 
 static void publish(const struct plan *plan)
@@ -43,34 +48,55 @@ static bool is_still_right(struct plan *plan)
            FAIL(&plan->error, "the files have changed since they were previewed; try again");
 }
 
-static void begin(const struct plan *plan)
+static void begin(const struct plan *plan, struct task *task)
 {
     struct site_manager *manager = plan->manager;
     struct node *node = manager->node;
     const struct heartbeat *master = node_heartbeat(node, node->state->master);
+    struct site_files *before = plan->live ?: plan->run.in.site;
+    bool is_change = !site_hashes_equal(&before->hashes, &plan->next->hashes);
     manager->applying =
-        (struct applying){.task = task_new(node->tasks),
+        (struct applying){.task = task,
                           .preview = plan_to_json(plan),
-                          .is_change = !site_hashes_equal(
-                              &(plan->live ?: plan->run.in.site)->hashes, &plan->next->hashes),
+                          .before = plan->tenant && is_change ? site_files_ref(before) : NULL,
+                          .is_change = is_change,
+                          .is_own = !plan->tenant && !plan->request.rollback,
+                          .without_handover = plan->preview.restarts && !plan->preview.handovers,
                           .old_complaints = master ? master->site.complaints : 0};
-    journal_add(node->journal, LOG_INFO, "config", json_incref(manager->applying.preview), "%s %s",
-                *plan->request.user.text ? plan->request.user.text : "an operator",
-                plan->request.rollback ? "rolls OpenSM's files back"
-                                       : "applies this node's OpenSM files");
-    if (manager->applying.is_change)
+    journal_add(node->journal, LOG_INFO, "config", json_incref(manager->applying.preview),
+                "%s %s%s%s", *plan->request.user.text ? plan->request.user.text : "an operator",
+                plan->tenant             ? "orders: "
+                : plan->request.rollback ? "rolls OpenSM's files back"
+                                         : "applies this node's OpenSM files",
+                plan->tenant ? plan->note.text : "",
+                json_array_size(plan->preview.refusals) ? ", by force" : "");
+    if (is_change)
         trial_begin(manager, &plan->next->hashes, manager->applying.old_complaints);
     publish(plan);
 }
 
-static void planned(struct plan *plan)
+static bool is_allowed(struct plan *plan)
+{
+    const json_t *refusals = plan->preview.refusals;
+    return !json_array_size(refusals) || plan->request.force ||
+           FAIL(&plan->error, "%s. Nothing was changed; --force would do it all the same",
+                json_string_value(json_array_get(refusals, 0)));
+}
+
+struct task *apply_plan(struct plan *plan, struct task *task)
 {
     struct site_manager *manager = plan->manager;
     manager->applying.stage = APPLY_IDLE;
-    bool accepted = plan->sound && is_still_right(plan) && may_apply(manager, &plan->error);
-    if (accepted)
-        begin(plan);
-    reply_task(accepted ? manager->applying.task : NULL, &plan->error, plan->asker);
+    if (!plan->sound || !is_allowed(plan) || !is_still_right(plan) ||
+        !apply_is_possible(manager, &plan->error))
+        return NULL;
+    begin(plan, task ?: task_new(manager->node->tasks));
+    return manager->applying.task;
+}
+
+static void planned(struct plan *plan)
+{
+    reply_task(apply_plan(plan, NULL), &plan->error, plan->asker);
 }
 
 static void previewed(struct plan *plan)
@@ -91,14 +117,19 @@ static void post_change(void *state, struct request *request)
     struct plan plan = {.manager = manager,
                         {.dry_run = dry_run,
                          .rollback = rollback,
+                         .force = json_get_bool(body, "force"),
                          .generation = generation ? json_integer_value(generation) : -1},
                         .done = dry_run ? previewed : planned,
                         .asker = request};
     TEXT_COPY(plan.request.user.text, json_get_text(body, "user"));
     TEXT_COPY(plan.request.token.text, json_get_text(body, "token"));
-    if (generation && (!json_is_integer(generation) || plan.request.generation < 0)) {
+    if (!request_takes_only(request, "user:s token:s force:b rollback:b generation:i"))
+        return;
+    if (!rollback && (generation || json_get_bool(body, "rollback"))) {
+        refuse(request, 400, "\"generation\" and \"rollback\" go with a rollback only");
+    } else if (generation && plan.request.generation < 0) {
         refuse(request, 400, "\"generation\" must be a whole number");
-    } else if (!dry_run && !may_apply(manager, &plan.error)) {
+    } else if (!dry_run && !apply_is_possible(manager, &plan.error)) {
         refuse(request, 409, "%s", plan.error.text);
     } else {
         manager->applying.stage = dry_run ? manager->applying.stage : APPLY_PLANNING;
@@ -106,12 +137,28 @@ static void post_change(void *state, struct request *request)
     }
 }
 
-PRINTF_LIKE(3) static void conclude(struct site_manager *manager, bool ok, const char *format, ...)
+enum outcome {
+    IN_FORCE,
+    ROLLED_BACK,
+    UNKNOWN
+};
+
+PRINTF_LIKE(3)
+static void conclude(struct site_manager *manager, enum outcome outcome, const char *format, ...)
 {
+    static const char *const names[] = {"in force", "rolled back", "unknown"};
+    bool ok = outcome == IN_FORCE;
     char text[1024];
     TEXT_FORMAT(text, format);
     journal_add(manager->node->journal, ok ? LOG_INFO : LOG_ERR, "config", NULL, "%s", text);
-    task_finish(manager->applying.task, ok, manager->applying.preview, "%s", text);
+    json_t *result =
+        json_copy(manager->applying.preview) ?: json_object(); /* the journal has it too */
+    json_object_set_new(result, "outcome", json_string(names[outcome]));
+    task_finish(manager->applying.task, ok, result, "%s", text);
+    if (ok && manager->applying.is_own)
+        own_take_base(manager);
+    json_decref(manager->applying.preview);
+    site_files_unref(manager->applying.before);
     trial_end(manager, &manager->applying.hashes);
     manager->applying = (struct applying){0};
 }
@@ -122,8 +169,8 @@ static void way_back_planned(struct plan *plan)
     bool is_latest = !replica_is_behind(manager->applied) ||
                      FAIL(&plan->error, "another member has newer files");
     if (!plan->sound || !is_latest || !is_still_right(plan)) {
-        conclude(manager, false, "%s. It was not rolled back: %s", manager->applying.failure.text,
-                 plan->error.text);
+        conclude(manager, UNKNOWN, "%s. It was not rolled back, so the outcome is not known: %s",
+                 manager->applying.failure.text, plan->error.text);
         return;
     }
     trial_end(manager, &manager->applying.hashes);
@@ -133,7 +180,7 @@ static void way_back_planned(struct plan *plan)
 static void give_up(struct site_manager *manager, const char *why)
 {
     const char *failure = manager->applying.failure.text;
-    conclude(manager, false, "%s%s%s", failure,
+    conclude(manager, UNKNOWN, "%s%s%s; the outcome is not known", failure,
              *failure ? ". The files before were applied again, but: " : "", why);
 }
 
@@ -142,6 +189,8 @@ static void roll_back(struct site_manager *manager, const char *why)
     error_set(&manager->applying.failure, "%s", why);
     journal_add(manager->node->journal, LOG_ERR, "config", NULL, "%s; rolling back", why);
     manager->applying.stage = APPLY_PLANNING;
+    site_files_unref(manager->applying.before);
+    manager->applying.before = NULL;
     plan_begin((struct plan){.manager = manager,
                              {.rollback = true, .generation = -1},
                              .automatic = true,
@@ -163,11 +212,11 @@ static void apply_succeed(struct site_manager *manager, const char *remark)
                                   : "is silent, and takes them when it returns");
     }
     if (*failure)
-        conclude(manager, false,
+        conclude(manager, ROLLED_BACK,
                  "%s. It was rolled back, and the files before are in force again%s", failure,
                  buf_text(&rest));
     else
-        conclude(manager, true, "the files are in force%s", buf_text(&rest));
+        conclude(manager, IN_FORCE, "the files are in force%s", buf_text(&rest));
 }
 
 /* Why the fabric cannot show the files, as a remark on their being in force; or NULL. */
@@ -187,20 +236,32 @@ static const char *why_unreadable(const struct site_manager *manager)
 struct verification {
     struct run run;
     uint64_t master;
+    struct site_files *before; /* see struct applying */
     bool holds;
     size_t unread;
     struct error error;
 };
 
-/* The member's own map may be minutes old. */
+static bool changed_ports_hold(struct verification *job)
+{
+    const struct inputs *in = &job->run.in;
+    struct live_fabric fabric = {in->port, in->map, job->master};
+    return job->before && in->map &&
+           isolation_verify(job->before, in->site, &fabric, &job->unread, NULL) && !job->unread;
+}
+
+/* The member's own map may be minutes old, so it serves only if it leads to every port concerned.
+ */
 static void read_back(void *context)
 {
     struct verification *job = context;
+    if ((job->holds = changed_ports_hold(job)))
+        return;
     struct fabric_map *map = map_walk(job->run.in.port, &job->run.cancelled);
     struct live_fabric fabric = {job->run.in.port, map, job->master};
     error_set(&job->error, "this member's port does not answer, so the fabric cannot be read back");
     job->holds = map && !job->run.cancelled &&
-                 isolation_verify(job->run.in.site, &fabric, &job->unread, &job->error);
+                 isolation_verify(NULL, job->run.in.site, &fabric, &job->unread, &job->error);
     map_unref(map);
 }
 
@@ -211,6 +272,7 @@ static void was_read_back(void *context)
     const struct verification *job = context;
     struct site_manager *manager = job->run.owner;
     manager->applying.stage = APPLY_WAITING;
+    site_files_unref(job->before);
     if (!job->run.cancelled)
         step(manager, job);
 }
@@ -218,8 +280,9 @@ static void was_read_back(void *context)
 static void begin_read_back(struct site_manager *manager)
 {
     const struct node *node = manager->node;
-    struct verification job = {.master =
-                                   node->config->members.items[node->state->master].port_guid};
+    struct verification job = {.master = node->config->members.items[node->state->master].port_guid,
+                               manager->applying.before};
+    manager->applying.before = NULL;
     manager->applying.stage = APPLY_VERIFYING;
     task_progress(manager->applying.task, "reading the P_Keys and groups back");
     RUN_ON_FABRIC(manager, verifier, read_back, was_read_back, job);
@@ -255,7 +318,9 @@ static void step(struct site_manager *manager, const struct verification *verifi
         apply_succeed(manager, verified ? remark.text : why_unreadable(manager));
         break;
     case ROLLOUT_YIELD:
-        conclude(manager, false, "files that were applied on another member have superseded these");
+        conclude(manager, UNKNOWN,
+                 "files that were applied on another member have superseded these, so the outcome "
+                 "is not known; see: smwarden config history");
         break;
     case ROLLOUT_ROLL_BACK:
         roll_back(manager, verified ? verified->error.text : why.text);
@@ -286,7 +351,7 @@ static void take_up_abandoned(struct site_manager *manager)
 
 void apply_watch(struct site_manager *manager)
 {
-    if (trial_falls_to_us(manager) && may_apply(manager, NULL))
+    if (trial_falls_to_us(manager) && apply_is_possible(manager, NULL))
         take_up_abandoned(manager);
     if (manager->applying.stage == APPLY_WAITING)
         step(manager, NULL);
@@ -296,6 +361,6 @@ ROUTES(&site_service,
        {"POST", "/v1/config/preview", ACCESS_ADMIN, post_change,
         "What an apply would change: {rollback, generation}."},
        {"POST", "/v1/config/apply", ACCESS_ADMIN, post_change,
-        "Put this node's OpenSM files in force everywhere: {user, token}."},
+        "Put this node's OpenSM files in force everywhere: {user, token, force}."},
        {"POST", "/v1/config/rollback", ACCESS_ADMIN, post_change,
-        "Go back to earlier files: {generation, user, token}."});
+        "Go back to earlier files: {generation, user, token, force}."});

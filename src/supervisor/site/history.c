@@ -50,15 +50,13 @@ struct blob *history_extend(json_t *history, const struct site_files *before,
         json_array_append_new(history, describe(0, NULL, NULL, NULL));
         json_object_set_new(json_array_get(history, 0), "files", site_to_json(&before->site));
     }
-    /* Applying the same files twice must not cost the way back. */
+    /* Files that differ at most in their comments are no new generation. */
     int64_t number = json_get_int(json_array_get(history, 0), "generation");
-    if (number && site_hashes_equal(&before->hashes, &next->hashes))
-        json_array_remove(history, 0);
-    else
-        number++;
-    json_t *newest = describe(number, signature->node, signature->user, signature->note);
+    if (!number || !site_hashes_equal(&before->hashes, &next->hashes))
+        json_array_insert_new(
+            history, 0, describe(number + 1, signature->node, signature->user, signature->note));
+    json_t *newest = json_array_get(history, 0);
     json_object_set_new(newest, "files", site_to_json(&next->site));
-    json_array_insert_new(history, 0, newest);
     size_t kept = 0;
     for (size_t bytes = 0; kept < MIN(json_array_size(history), KEPT_GENERATIONS); kept++) {
         bytes += json_dumpb(json_array_get(history, kept), NULL, 0, JSON_COMPACT);
@@ -85,25 +83,63 @@ json_t *history_summary(const struct blob *applied, const struct opensm_build *b
     return history;
 }
 
-/* Generations from before this member last applied one were its operator's starting point. */
-void history_warn_of_overwrites(const json_t *history, const char *self,
-                                const struct site_files *next, struct preview *preview)
+static bool holds(const json_t *generation, const struct site_files *files)
 {
-    const json_t *newest = json_array_get(history, 0), *base = newest;
-    for (size_t i = 1;
-         i < json_array_size(history) && !text_equal(json_get_text(base, "node"), self); i++)
-        base = json_array_get(history, i);
-    AUTO_SITE struct site now = {0}, then = {0};
-    if (base == newest || !history_files(newest, &now, NULL) || !history_files(base, &then, NULL))
+    AUTO_SITE struct site site = {0};
+    history_files(generation, &site, NULL);
+    struct site_hashes hashes = site_hashes(&site, &files->build);
+    return site_hashes_equal(&hashes, &files->hashes);
+}
+
+/* Without a record, the files start from what they equal, from this member's last apply, or from
+ * what was there before any. */
+static bool guess_base(const json_t *history, const char *self, const struct site_files *next,
+                       struct site *base)
+{
+    JSON_EACH(generation, history)
+        if (holds(generation, next) || !json_get_int(generation, "generation") ||
+            (text_equal(json_get_text(generation, "node"), self) &&
+             !*json_get_text(generation, "note")))
+            return history_files(generation, base, NULL);
+    return false;
+}
+
+static bool only_rollbacks_since(const json_t *history, const struct site_files *base)
+{
+    JSON_EACH(generation, history) {
+        if (holds(generation, base))
+            return true;
+        if (!text_after(json_get_text(generation, "note"), "rolled back"))
+            break;
+    }
+    return false;
+}
+
+void history_check_base(const json_t *history, const char *self, const struct site_files *base,
+                        const struct site_files *now, const struct site_files *next,
+                        struct preview *preview)
+{
+    static const char advice[] = "To start from the files in force, run: smwarden config pull";
+    const json_t *newest = json_array_get(history, 0);
+    AUTO_SITE struct site guessed = {0};
+    struct error what;
+    if (!newest || site_hashes_equal(&now->hashes, &next->hashes) ||
+        (base && site_hashes_equal(&base->hashes, &now->hashes)))
         return;
-    struct error line;
-    preview->overwrites = site_undoes(&then, &now, &next->site, &line);
-    if (preview->overwrites)
-        preview_warn(preview,
-                     "this undoes what was applied on %s at %s, such as: %s. To keep that, run "
-                     "smwarden config pull, and edit again",
-                     *json_get_text(newest, "node") ? json_get_text(newest, "node")
-                                                    : "another member",
-                     *json_get_text(newest, "time") ? json_get_text(newest, "time") : "some time",
-                     line.text);
+    if (!base && !guess_base(history, self, next, &guessed))
+        site_copy(&guessed, &next->site);
+    bool rolled_back = base && only_rollbacks_since(history, base);
+    preview->overwrites =
+        site_undoes(base ? &base->site : &guessed, &now->site, &next->site, rolled_back, &what);
+    if (preview->overwrites && rolled_back)
+        preview_refuse(preview,
+                       "this node's files still hold what was rolled back at %s, such as %s. %s",
+                       json_get_text(newest, "time"), what.text, advice);
+    else if (preview->overwrites)
+        preview_refuse(preview,
+                       "this undoes what was applied on %s since this node's files were last in "
+                       "force, such as %s. %s",
+                       *json_get_text(newest, "node") ? json_get_text(newest, "node")
+                                                      : "another member",
+                       what.text, advice);
 }

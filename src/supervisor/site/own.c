@@ -1,6 +1,8 @@
 /* Watches this node's own files, to say when they are not the ones in force. */
 #include "state.h"
 
+#define BASE_FILE "site.base" /* in state_dir */
+
 enum {
     POLL_MS = 2000
 };
@@ -11,6 +13,7 @@ struct look {
     uint64_t stamp;
     bool changed;
     struct error error;
+    struct request *asker; /* NULL unless the files have just been pulled */
 };
 
 static void look_at_files(void *context)
@@ -24,10 +27,28 @@ static void look_at_files(void *context)
         look->found = site_load_own(look->run.in.config, &look->error);
 }
 
+void own_open(struct site_manager *manager)
+{
+    AUTO_SITE struct site site = {0};
+    if (site_load_saved(manager->node->config, BASE_FILE, &site))
+        manager->own.base = site_files_new(&site, &(struct opensm_build){0});
+}
+
+void own_take_base(struct site_manager *manager)
+{
+    struct own_files *own = &manager->own;
+    if (own->base && site_hashes_equal(&own->base->hashes, &manager->node->site->hashes))
+        return;
+    site_files_unref(own->base);
+    own->base = site_files_ref(manager->node->site);
+    site_save(manager, BASE_FILE);
+}
+
 static void looked(void *context)
 {
     const struct look *look = context;
-    struct own_files *own = &((struct site_manager *)look->run.owner)->own;
+    struct site_manager *manager = look->run.owner;
+    struct own_files *own = &manager->own;
     own->stamp = look->stamp;
     if (look->changed) {
         site_files_unref(own->files);
@@ -35,6 +56,14 @@ static void looked(void *context)
         own->failure = look->error;
     }
     site_files_unref(look->known);
+    /* Files that an apply takes back by itself were never anybody's starting point. */
+    bool is_base = own->files &&
+                   site_hashes_equal(&own->files->hashes, &manager->node->site->hashes) &&
+                   !site_follows_own(manager) && (look->asker || !trial_is_open(manager));
+    if (is_base)
+        own_take_base(manager);
+    if (look->asker)
+        reply_json(look->asker, json_pack("{sb}", "in_force", own_state(manager) == OWN_SAME));
 }
 
 void own_look(struct site_manager *manager, bool now)
@@ -47,6 +76,13 @@ void own_look(struct site_manager *manager, bool now)
                         .stamp = own->stamp};
     own->looked_at = clock_ms();
     RUN(manager, own.runner, look_at_files, looked, look);
+}
+
+/* They may be edited before the next look. */
+static void post_pulled(void *state, struct request *request)
+{
+    struct site_manager *manager = state;
+    RUN(manager, own.runner, look_at_files, looked, (struct look){.asker = request});
 }
 
 enum own_state own_state(const struct site_manager *manager)
@@ -79,3 +115,6 @@ void own_status(const struct site_manager *manager, json_t *status)
                            "the own OpenSM files of %s have edits that are not in force", name);
     }
 }
+
+ROUTES(&site_service, {"POST", "/v1/config/pulled", ACCESS_ADMIN, post_pulled,
+                       "Take note that this node's own files are now those in force."});

@@ -1,6 +1,8 @@
 /* Works out, on a thread, what an apply or a rollback would put in force, and to what effect. */
 #include "state.h"
 
+#include "smwarden/doctor/site.h"
+
 enum {
     CALL_TIMEOUT_MS = 5000
 };
@@ -44,50 +46,120 @@ static void walk_afresh(struct plan *plan)
     plan->run.in.map = is_better ? map : plan->run.in.map;
 }
 
+static struct live_fabric fabric_of(const struct plan *plan)
+{
+    return (struct live_fabric){plan->run.in.port, plan->run.in.map, plan->master};
+}
+
+/* Repeating an order that has just been carried out is no mistake, but naming another tenant is. */
+static bool repeats_removal(const struct plan *plan, const json_t *history)
+{
+    AUTO_FREE char *note = xasprintf("tenant remove %s", plan->tenant->change.name);
+    JSON_EACH(generation, history)
+        if (plan->tenant->change.removes && text_equal(json_get_text(generation, "note"), note))
+            return true;
+    return false;
+}
+
+static struct site_files *files_with_tenant(struct plan *plan, const struct site_files *before,
+                                            const json_t *history)
+{
+    const struct tenant_change *change = &plan->tenant->change;
+    const struct inputs *in = &plan->run.in;
+    struct live_fabric fabric = fabric_of(plan);
+    struct tenant_sources sources = {before, in->config, in->inventory, in->map ? &fabric : NULL};
+    AUTO_SITE struct site site = {0};
+    site_copy(&site, &before->site);
+    if (before->unusable)
+        return FAIL_NULL(&plan->error, "no OpenSM files are in force yet");
+    enum tenant_outcome outcome = tenants_change(&sources, change, &site.texts[SITE_PARTITIONS],
+                                                 &plan->preview, &plan->error);
+    plan->doubts_hosts = outcome == TENANT_HOST_IN_DOUBT;
+    if (outcome != TENANT_DONE && !(outcome == TENANT_UNKNOWN && repeats_removal(plan, history)))
+        return NULL;
+    AUTO_BUF struct buf words = {0};
+    tenant_change_describe(change, &words);
+    error_set(&plan->note, "%.200s", words.data);
+    return site_make_files(in->config, &site);
+}
+
+static void review(const struct plan *plan, const struct site_files *files, struct preview *preview)
+{
+    struct live_fabric fabric = fabric_of(plan);
+    if (plan->tenant)
+        review_partitions(files, fabric.map ? &fabric : NULL, preview);
+    else
+        doctor_review_files(files, plan->run.in.config, fabric.map ? &fabric : NULL, preview);
+}
+
+static bool has_text(const json_t *texts, const json_t *text)
+{
+    JSON_EACH(each, texts)
+        if (json_equal(each, text))
+            return true;
+    return false;
+}
+
+/* A fault that is in force already is no reason to refuse some other change. */
+static void review_next(struct plan *plan, const struct site_files *before)
+{
+    AUTO_PREVIEW struct preview found = preview_new(), old = preview_new();
+    review(plan, plan->next, &found);
+    if (json_array_size(found.refusals))
+        review(plan, before, &old);
+    JSON_EACH(text, found.refusals)
+        json_array_append(
+            has_text(old.refusals, text) ? plan->preview.warnings : plan->preview.refusals, text);
+    if (!plan->tenant)
+        json_array_extend(plan->preview.warnings, found.warnings);
+}
+
 static void look_at_fabric(struct plan *plan, const struct site_files *before)
 {
     struct preview *preview = &plan->preview;
-    if (plan->needs_walk)
-        walk_afresh(plan);
-    if (plan->run.cancelled)
-        return;
-    if (!plan->run.in.map) {
+    struct live_fabric fabric = fabric_of(plan);
+    if (!fabric.map) {
         preview_warn(
             preview,
             "this member has not seen the fabric, so who gains or loses a partition is not known");
         preview->takes_away |= before->hashes.partitions != plan->next->hashes.partitions;
         return;
     }
-    struct live_fabric fabric = {plan->run.in.port, plan->run.in.map, plan->master};
     isolation_preview(before, plan->next, &fabric, preview);
     paths_preview(before, plan->next, &fabric, preview);
-    /* smwarden's own classes turn qos on. */
-    if (plan->next->qos || plan->run.in.config->qos.classes.count)
-        policy_preview(plan->next, &fabric, preview);
-    else if (plan->next->site.texts[SITE_QOS_POLICY])
-        preview_warn(preview, "OpenSM ignores the QoS policy without 'qos TRUE' in opensm.conf");
+}
+
+static void plan_restarts(struct plan *plan)
+{
+    const struct config *config = plan->run.in.config;
+    struct preview *preview = &plan->preview;
+    bool needs_handover =
+        preview->restarts && config->members.count > 1 && config->mode == CONFIG_MANAGE;
+    preview->handovers = needs_handover && plan->can_hand_over;
+    if (needs_handover && !plan->can_hand_over)
+        preview_refuse(preview,
+                       "the master's OpenSM must be restarted, which needs a handover, but no "
+                       "standby could take over; see why with: smwarden status");
+    else if (preview->restarts)
+        preview_change(preview, "%s",
+                       preview->handovers
+                           ? "the standbys restart one at a time, and then there is one handover"
+                           : "there is no handover: restart the master's OpenSM yourself");
 }
 
 static bool look_ahead(struct plan *plan, const struct site_files *before, const json_t *history)
 {
     const struct config *config = plan->run.in.config;
-    struct preview *preview = &plan->preview;
-    bool own = !plan->request.rollback;
+    bool own = !plan->request.rollback && !plan->tenant;
     if (own && (!site_keeps_files(&before->site, plan->next, config->opensm.config, &plan->error)))
         return false;
-    if (!preview_options(before, plan->next, config, preview, &plan->error))
-        return false;
-    look_at_fabric(plan, before);
     if (own)
-        history_warn_of_overwrites(history, config->members.items[config->self].name, plan->next,
-                                   preview);
-    preview->handovers =
-        preview->restarts && config->members.count > 1 && config->mode == CONFIG_MANAGE;
-    if (preview->restarts)
-        preview_change(preview, "%s",
-                       preview->handovers
-                           ? "the standbys restart one at a time, and then there is one handover"
-                           : "there is no handover: restart the master's OpenSM yourself");
+        history_check_base(history, config->members.items[config->self].name, plan->base, before,
+                           plan->next, &plan->preview);
+    preview_options(before, plan->next, &plan->preview);
+    look_at_fabric(plan, before);
+    review_next(plan, before);
+    plan_restarts(plan);
     return true;
 }
 
@@ -97,9 +169,13 @@ static void make_plan(void *context)
     json_auto_t *history = history_read(copies_find(&plan->run.in.copies, APPLIED_REPLICA));
     take_masters_files(plan);
     const struct site_files *before = plan->live ?: plan->run.in.site;
-    plan->next = plan->request.rollback ? files_of_generation(plan, history)
-                                        : site_load_own(plan->run.in.config, &plan->error);
-    plan->sound = plan->next && (plan->automatic || look_ahead(plan, before, history));
+    if (plan->needs_walk && !plan->automatic)
+        walk_afresh(plan);
+    plan->next = plan->tenant             ? files_with_tenant(plan, before, history)
+                 : plan->request.rollback ? files_of_generation(plan, history)
+                                          : site_load_own(plan->run.in.config, &plan->error);
+    plan->sound = plan->next &&
+                  (plan->automatic || (!plan->run.cancelled && look_ahead(plan, before, history)));
     if (plan->run.cancelled && !plan->automatic)
         plan->sound = FAIL(&plan->error, GAVE_WAY);
     if (!plan->sound)
@@ -125,8 +201,8 @@ static void plan_made(void *context)
     blob_unref(plan->published);
     buf_free(&plan->masters);
     json_decref(plan->summary);
-    json_decref(plan->preview.changes);
-    json_decref(plan->preview.warnings);
+    site_files_unref(plan->base);
+    preview_free(&plan->preview);
 }
 
 static void master_answered(struct answer *answer, void *context)
@@ -142,16 +218,31 @@ static void master_answered(struct answer *answer, void *context)
     RUN_ON_FABRIC(plan->manager, runner, make_plan, plan_made, *plan);
 }
 
+/* One that is only starting or catching up will do. */
+static bool has_standby(const struct node *node)
+{
+    const unsigned lasting = UNREADY_LINK | UNREADY_SMALLER_SIDE | UNREADY_DRAINED |
+                             UNREADY_FENCED | UNREADY_LEAVING | UNREADY_UNSUPERVISED |
+                             UNREADY_OTHER_FABRIC;
+    EACH_NODE(i, node)
+        if (i != node->state->master && node_heartbeat(node, i) &&
+            !(node_heartbeat(node, i)->report.unready & lasting))
+            return true;
+    return false;
+}
+
 void plan_begin(struct plan plan)
 {
     const struct node *node = plan.manager->node;
     const struct heartbeat *master = node_heartbeat(node, node->state->master);
     /* Only the leader walks whenever a host comes or goes. */
-    plan.needs_walk = !node_is_leader(node) || node->walking;
+    plan.needs_walk = !node_is_leader(node) || (node->walking && !plan.tenant);
+    plan.can_hand_over = has_standby(node);
+    plan.base = plan.manager->own.base ? site_files_ref(plan.manager->own.base) : NULL;
     plan.master = node->config->members
                       .items[node->state->master == NOBODY ? node->self : node->state->master]
                       .port_guid;
-    plan.preview = (struct preview){.changes = json_array(), .warnings = json_array()};
+    plan.preview = preview_new();
     if (site_follows_own(plan.manager) && master &&
         !site_hashes_equal(&master->site.hashes, &node->site->hashes))
         ask_member(node, node->state->master,
@@ -163,9 +254,7 @@ void plan_begin(struct plan plan)
 
 json_t *plan_to_json(const struct plan *plan)
 {
-    const struct preview *preview = &plan->preview;
-    return json_pack("{sO sO sb sb si ss}", "changes", preview->changes, "warnings",
-                     preview->warnings, "takes_away", preview->takes_away, "overwrites",
-                     preview->overwrites, "handovers", preview->handovers, "token",
-                     plan->token.text);
+    json_t *json = preview_to_json(&plan->preview);
+    json_object_set_new(json, "token", json_string(plan->token.text));
+    return json;
 }

@@ -42,7 +42,8 @@ static enum progress check_member(const struct site_manager *manager, int member
         view.unready & (UNREADY_STARTING | UNREADY_NOT_RUNNING))
         return BECAUSE(FAILING, why, "on %s, %s", name, heartbeat->failure);
     if (view.unready & UNREADY_RESTART && is_master &&
-        (node->config->members.count == 1 || node->config->mode == CONFIG_PACEMAKER))
+        (node->config->members.count == 1 || node->config->mode == CONFIG_PACEMAKER ||
+         manager->applying.without_handover))
         return SETTLED;
     if (view.unready & (UNREADY_RESTART | UNREADY_STARTING | UNREADY_NOT_RUNNING))
         return BECAUSE(WAITING, why, "restarting OpenSM on %s%s", name,

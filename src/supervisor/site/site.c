@@ -33,10 +33,8 @@ struct site_files *site_make_files(const struct config *config, struct site *sit
 
 struct site_files *site_load_own(const struct config *config, struct error *error)
 {
-    AUTO_BUILD struct opensm_build build = {0};
-    AUTO_SITE struct site site = {0};
-    opensm_build_read(config, &build);
-    return site_read_own(config, &build, &site, error) ? site_files_new(&site, &build) : NULL;
+    AUTO_SITE_FILES struct site_files *files = site_files_read(config, error);
+    return files->unusable ? NULL : site_files_ref(files);
 }
 
 static void put_in_force(struct site_manager *manager, struct site_files *files)
@@ -115,21 +113,40 @@ static void applied_arrived(void *context)
     RUN(manager, runner, make, made, making);
 }
 
-static char *last_good_path(const struct config *config)
-{
-    return xasprintf("%s/" SITE_LAST_GOOD_FILE, config->state_dir);
-}
+struct saving {
+    struct run run;
+    const char *name;
+    struct site_files *files;
+};
 
-static void write_last_good(void *context)
+static void save(void *context)
 {
-    const struct inputs *in = &((const struct run *)context)->in;
-    AUTO_FREE char *path = last_good_path(in->config);
+    const struct saving *job = context;
+    AUTO_FREE char *path = xasprintf("%s/%s", job->run.in.config->state_dir, job->name);
     struct version version = {0};
     AUTO_BLOB struct blob *old = blob_load(path, &version, NULL),
                           *new = blob_from_json(
-                              json_pack("{so}", "current", site_to_json(&in->site->site)));
+                              json_pack("{so}", "current", site_to_json(&job->files->site)));
     if (!blob_equal(new, old))
         blob_store(path, new, version, NULL);
+}
+
+static void saved(void *context)
+{
+    site_files_unref(((struct saving *)context)->files);
+}
+
+void site_save(struct site_manager *manager, const char *name)
+{
+    struct saving job = {.name = name, site_files_ref(manager->node->site)};
+    RUN(manager, saver, save, saved, job);
+}
+
+bool site_load_saved(const struct config *config, const char *name, struct site *site)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", config->state_dir, name);
+    AUTO_BLOB struct blob *blob = blob_load(path, &(struct version){0}, NULL);
+    return site_from_blob(blob, site, NULL);
 }
 
 bool site_follows_own(const struct site_manager *manager)
@@ -140,7 +157,7 @@ bool site_follows_own(const struct site_manager *manager)
 void site_take_own(struct site_manager *manager, struct site_files *files)
 {
     put_in_force(manager, files);
-    RUN(manager, saver, write_last_good, NULL, (struct run){0});
+    site_save(manager, SITE_LAST_GOOD_FILE);
 }
 
 /* An edit takes effect only by a reload or an apply, so a restart takes up what was in force. An
@@ -149,11 +166,8 @@ static void open_own(struct site_manager *manager)
 {
     struct node *node = manager->node;
     struct own_files *own = &manager->own;
-    AUTO_FREE char *path = last_good_path(node->config);
     AUTO_SITE struct site site = {0};
-    struct blob *blob = blob_load(path, &(struct version){0}, NULL);
-    bool has_last = site_from_blob(blob, &site, NULL);
-    blob_unref(blob);
+    bool has_last = site_load_saved(node->config, SITE_LAST_GOOD_FILE, &site);
     own->files = site_load_own(node->config, &own->failure);
     struct site_hashes last =
         own->files ? site_hashes(&site, &own->files->build) : (struct site_hashes){0};
@@ -198,6 +212,7 @@ static void add_status(void *state, json_t *status)
     const struct site_manager *manager = state;
     const struct node *node = manager->node;
     own_status(manager, status);
+    tenants_status(manager, status);
     EACH_PEER(i, node) {
         const struct heartbeat *theirs = node_heartbeat(node, i);
         if (theirs && !site_hashes_equal(&theirs->site.hashes, &node->site->hashes))
@@ -215,6 +230,7 @@ static void on_event(void *manager, enum node_event event)
 {
     if (event == NODE_STEPPED)
         apply_watch(manager);
+    tenants_event(manager, event);
     if (event == NODE_SECOND || event == NODE_RELOADED)
         own_look(manager, event == NODE_RELOADED);
 }
@@ -238,6 +254,7 @@ struct site_manager *site_open(struct node *node, const struct core *core)
         open_own(manager);
     }
     trial_open(manager);
+    own_open(manager);
     node_attach(node, &site_service, manager);
     return manager;
 }

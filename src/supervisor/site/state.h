@@ -5,6 +5,7 @@
 #include "smwarden/opensm/isolation.h"
 #include "smwarden/supervisor/request.h"
 #include "smwarden/supervisor/site.h"
+#include "smwarden/tenants/tenants.h"
 
 #define FILES_PATH "/v1/config/files"
 
@@ -26,6 +27,9 @@ struct site_manager {
         uint64_t stamp;
         int64_t looked_at;
         struct runner runner;
+        /* Those in force when they were last the same, which an edit is taken to start from; NULL
+         * if that is not known. */
+        struct site_files *base;
     } own;
 
     struct trial {
@@ -46,16 +50,29 @@ struct site_manager {
         json_t *preview;
         struct site_hashes hashes;
         struct rollout rollout;
-        bool is_change, needs_sweep;
+        struct site_files *before; /* NULL unless only what has changed needs reading back */
+        bool is_change, needs_sweep, is_own;
+        bool without_handover; /* it was forced, though no standby could take over */
         unsigned old_complaints;
         struct error failure; /* once it is being rolled back */
     } applying;
+
+    struct tenant_orders {
+        LIST(struct tenant_order *) waiting; /* the first is being planned, unless it `waits` */
+        struct runner examiner;
+        bool must_examine;
+        json_t *problems; /* as tenants_problems gives them */
+    } tenants;
 };
 
 /* site.c */
 extern const struct service site_service;
 /* Takes the contents of `site`. Blocks. */
 struct site_files *site_make_files(const struct config *config, struct site *site);
+/* Keeps the files in force under that name in state_dir. */
+void site_save(struct site_manager *manager, const char *name);
+/* The inverse. Blocks. */
+bool site_load_saved(const struct config *config, const char *name, struct site *site);
 /* Takes over both references. */
 void site_take_applied(struct site_manager *manager, struct site_files *files, json_t *history);
 
@@ -72,10 +89,20 @@ bool history_files(const json_t *generation, struct site *site, struct error *er
 /* The replica with `next` in force. It uses `history` up. */
 struct blob *history_extend(json_t *history, const struct site_files *before,
                             const struct site_files *next, const struct signature *signature);
-void history_warn_of_overwrites(const json_t *history, const char *self,
-                                const struct site_files *next, struct preview *preview);
+/* Refuses own files that would undo what they have not seen, or bring back what was rolled back.
+ * `base` is as in struct own_files. */
+void history_check_base(const json_t *history, const char *self, const struct site_files *base,
+                        const struct site_files *now, const struct site_files *next,
+                        struct preview *preview);
 
 /* plan.c */
+struct apply_request {
+    bool rollback, dry_run, force;
+    int64_t generation;      /* to roll back to; negative for the one before */
+    struct short_text user;  /* may be empty */
+    struct short_text token; /* of the preview that was agreed to; may be empty */
+};
+
 struct plan {
     struct run run;
     struct site_manager *manager;
@@ -83,12 +110,15 @@ struct plan {
     bool automatic; /* the way back from a failed apply, which nothing may refuse */
     void (*done)(struct plan *plan);
     struct request *asker;
+    struct tenant_order *tenant; /* the change to make, in place of this node's own files */
 
-    bool needs_walk;
+    struct site_files *base;
+    bool needs_walk, can_hand_over;
     uint64_t master;
     struct buf masters; /* its files, if they are not ours */
 
     bool sound;
+    bool doubts_hosts; /* it is not sound, but a new discovery might change that */
     struct error error, note;
     struct site_files *live, *next; /* the first from `masters` */
     struct preview preview;
@@ -96,12 +126,31 @@ struct plan {
     struct blob *published;
     json_t *summary;
 };
-/* Fills in all that follows `asker`, and calls `done`. */
+/* Fills in all that follows `tenant`, and calls `done`. */
 void plan_begin(struct plan plan);
 json_t *plan_to_json(const struct plan *plan);
 
 /* apply.c */
 void apply_watch(struct site_manager *manager);
+bool apply_is_possible(const struct site_manager *manager, struct error *error);
+/* Whether it is not yet, but should be soon. */
+bool apply_must_wait(const struct site_manager *manager, struct error *why);
+/* Ends the planning. If the plan still holds, begins to carry it out under `task`, or with NULL a
+ * new one, and returns that. Otherwise the plan's `error` says why not. */
+struct task *apply_plan(struct plan *plan, struct task *task);
+
+/* tenant_orders.c */
+struct tenant_order {
+    struct site_manager *manager;
+    struct task *task;
+    struct apply_request request;
+    struct tenant_change change;
+    int64_t since;
+    bool waits, has_looked_anew;
+};
+
+void tenants_event(struct site_manager *manager, enum node_event event);
+void tenants_status(const struct site_manager *manager, json_t *status);
 
 /* trial.c */
 void trial_open(struct site_manager *manager);
@@ -109,6 +158,7 @@ void trial_begin(struct site_manager *manager, const struct site_hashes *files,
                  unsigned old_complaints);
 /* Does nothing if the trial is of other files. */
 void trial_end(struct site_manager *manager, const struct site_hashes *files);
+bool trial_is_open(const struct site_manager *manager);
 /* Whether the files in force await a verdict that no other member is working on, and this one is
  * to give it. */
 bool trial_falls_to_us(const struct site_manager *manager);
@@ -117,6 +167,10 @@ bool trial_falls_to_us(const struct site_manager *manager);
 enum progress progress_of_members(const struct site_manager *manager, struct error *why);
 
 /* own.c */
+/* Blocks. */
+void own_open(struct site_manager *manager);
+/* This node's own files are, or have just been, those in force. */
+void own_take_base(struct site_manager *manager);
 void own_look(struct site_manager *manager, bool now);
 enum own_state own_state(const struct site_manager *manager);
 void own_status(const struct site_manager *manager, json_t *status);

@@ -41,6 +41,12 @@ void trial_end(struct site_manager *manager, const struct site_hashes *files)
         publish(manager, json_object());
 }
 
+bool trial_is_open(const struct site_manager *manager)
+{
+    return is_about(&manager->trial, &manager->node->site->hashes) &&
+           llabs(clock_wall_ms() - manager->trial.began_wall_ms) <= TRIAL_LASTS_MS;
+}
+
 /* Files on which every OpenSM fails leave no leader. */
 static bool is_judge(const struct node *node)
 {
@@ -55,9 +61,7 @@ static bool is_judge(const struct node *node)
 bool trial_falls_to_us(const struct site_manager *manager)
 {
     const struct node *node = manager->node;
-    const struct trial *trial = &manager->trial;
-    if (!is_about(trial, &node->site->hashes) || replica_is_behind(trial->replica) ||
-        llabs(clock_wall_ms() - trial->began_wall_ms) > TRIAL_LASTS_MS)
+    if (!trial_is_open(manager) || replica_is_behind(manager->trial.replica))
         return false;
     EACH_PEER(i, node)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)

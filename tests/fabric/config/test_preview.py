@@ -25,12 +25,12 @@ class Preview(ApplyTest):
                       ISOLATING + self.tenant("red", 0x10, "node002") +
                       f"blue=0x8010 : {self.guid('node003') - 1:#x}, 0x1234;\n")
         with self.undisturbed(sm1, seconds=0):
-            said = sm2.cli("config", "apply", "--dry-run").stdout
+            said = sm2.cli("config", "apply", "--dry-run", check=False).stdout
         for line in (r"Default \(0x7fff\): from full to limited: .* other ports",
                      r"red \(0x0010\): from no member to full: node002",
                      "takes as it runs: sweep_interval", "need a restart .*routing_engine",
                      "routes will move", "one handover", r"did you mean sweep_interval\?",
-                     "line 3: blue has the P_Key of red", "is the node GUID of node003",
+                     "Fault .*blue has the P_Key of red", "is the node GUID of node003",
                      "0x0+1234 is not a port on the fabric"):
             self.assertRegex(said, line)
         self.assertEqual(self.pkeys(), {0xffff})
@@ -39,11 +39,11 @@ class Preview(ApplyTest):
         sm1, = self.start(members=1)
         sm1.configure("sweep_on_trap yes\nforce_link_speed 200\nsweep_interval 010\nsm_sl 0x1\n"
                       "port_shifting TRUE", "Default=0x7fff, ipoib : SELF=full, ALL=limited;")
-        said = sm1.cli("config", "apply", "--dry-run").stdout
+        said = sm1.cli("config", "apply", "--dry-run", check=False).stdout
         for line in ("'sweep_on_trap yes' for FALSE", "'force_link_speed 200' for 15",
                      "'sweep_interval 010' for 8", "cannot reach the SA"):
             self.assertIn(line, said)
-        self.assertEqual(said.count("Warning"), 4, said)
+        self.assertEqual((said.count("Warning"), said.count("Fault")), (3, 1), said)
 
     def test_an_unknown_engine_is_refused(self):
         sm1, _ = self.start()
@@ -64,8 +64,8 @@ class Preview(ApplyTest):
         sm2.cli("config", "apply")
         self.await_text(lambda: sm2.cli("status").stdout, "files of sm1 are behind")
         sm1.configure(partitions=ISOLATING + self.tenant("blue", 0x20, "node003"))
-        self.assertRegex(sm1.cli("config", "apply", "--dry-run").stdout,
-                         "undoes what was applied on sm2.*red=0x10")
+        self.refuses(sm1, "config", "apply", "--dry-run",
+                     because=r"undoes what was applied on sm2.*red \(0x0010\)")
         sm1.cli("config", "pull")
         self.assertIn("blue", (sm1.directory / "partitions.conf.before-pull").read_text())
         self.assertIn(str(sm1.partitions), sm1.opensm_conf.read_text())
@@ -89,8 +89,8 @@ class Preview(ApplyTest):
                                                 "gone=0x20, ipoib : ALL=full;\n")
         sm1.configure(partitions=f"{ISOLATING}red=0x10 : ALL=full;\n"
                                  "Default=0x7fff : mgid=ff12::1\n;\n")
-        said = sm1.cli("config", "apply", "--dry-run").stdout
-        self.assertRegex(said, r"Warning +red \(0x0010\) loses ipoib")
+        said = sm1.cli("config", "apply", "--dry-run", check=False).stdout
+        self.assertRegex(said, r"Fault +red \(0x0010\) loses ipoib")
         self.assertRegex(said, r"Change +Default \(0x7fff\) gains a multicast group")
         self.assertEqual((said.count("loses"), said.count("gains")), (1, 1))
 

@@ -56,6 +56,8 @@ class Tables:
         keys = read([mad.directed(routes[host], mad.PKEY_TABLE) for host in self.hosts])
         self.pkeys = {host: {key for key in struct.unpack(">32H", block) if key & 0x7fff}
                       for host, block in zip(self.hosts, keys)}
+        self.index_0 = {host: int.from_bytes(block[:2], "big")
+                        for host, block in zip(self.hosts, keys)}
         self.forwarding: dict[str, bytes] = {}
         for switch in routes.keys() - self.hosts:
             top, = struct.unpack_from(">H", port.require(

@@ -1,7 +1,7 @@
 /* What a QoS policy names in vain. OpenSM takes such a policy, and the rule matches nothing. */
 #include "qos_syntax.h"
 
-#include "smwarden/opensm/isolation.h"
+#include "smwarden/opensm/review.h"
 
 enum {
     MOST_WARNINGS = 4
@@ -31,20 +31,22 @@ static void review_number(struct review *r, const struct policy_statement *state
         r->warnings++ < MOST_WARNINGS)
         preview_warn(r->preview, "QoS policy, line %d: names 0x%04x, which is no partition",
                      statement->line, pkey);
-    if (text_ends_with(statement->key, "port-guid") && !partitions_find_port(&r->ports, number) &&
-        r->warnings++ < MOST_WARNINGS)
+    if (r->fabric && text_ends_with(statement->key, "port-guid") &&
+        !partitions_find_port(&r->ports, number) && r->warnings++ < MOST_WARNINGS)
         isolation_warn_of_guid(r->fabric, "QoS policy", statement->line, number, r->preview);
 }
 
-void policy_preview(const struct site_files *files, const struct live_fabric *fabric,
-                    struct preview *preview)
+void review_policy(const struct site_files *files, const struct live_fabric *fabric,
+                   struct preview *preview)
 {
     CLEANUP(policy_statements_free) policy_statements statements = {0};
     int line;
     if (!files->knows_partitions ||
         !policy_statements_read(files->site.texts[SITE_QOS_POLICY] ?: "", &statements, &line, NULL))
         return;
-    struct review r = {&files->partitions, fabric, isolation_ports(files, fabric), preview};
+    struct review r = {&files->partitions, fabric,
+                       fabric ? isolation_ports(files, fabric) : (struct partition_fabric){0},
+                       preview};
     LIST_EACH(statement, &statements) {
         if (text_equal(statement->key, "partition"))
             review_names(&r, statement);
