@@ -69,14 +69,15 @@ MODEL := $(BUILD)/tests/model
 MODEL_WRAPS := $(shell grep -hoP '^WRAP.[^,]*, \K\w+' tests/model/*.c)
 MUTATIONS := rule-1 rule-2 rule-3 fence-review phase-timers island-holds other-fabric order-ends \
 	one-ranking whole-outage fence-again job-merge \
-	proven-gone uncross unseen-removal true-commit fresh-routing trust-lapses lasting-faults
+	proven-gone uncross unseen-removal true-commit fresh-routing trust-lapses lasting-faults \
+	current-first withhold-keys acknowledged
 HISTORIES ?= 20000
 
 .PHONY: test-model test-model-million
 
 $(MODEL): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/model/*.c)) \
 	$(call objects,core supervisor/member) $(BUILD)/obj/src/qos/service/store.o \
-	$(BUILD)/obj/src/supervisor/site/rollout.o $(LIBRARY)
+	$(addprefix $(BUILD)/obj/src/supervisor/site/,rollout.o standing.o) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(link) $(MODEL_WRAPS:%=-Wl,--wrap=%)
 

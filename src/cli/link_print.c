@@ -85,6 +85,12 @@ void link_print_list(const struct cli *cli, const json_t *list)
     JSON_EACH(link, links)
         print_row(link, width);
     print_totals(list);
+    AUTO_BUF struct buf found = {0};
+    JSON_EACH(port, json_object_get(list, "unrecorded_ports"))
+        buf_printf(&found, "%s%s", found.size ? ", " : "Disabled, with no order on record: ",
+                   json_string_value(port));
+    if (found.size)
+        cli_put_line(TONE_WARNING, found.data);
     print_advice(cli, json_array_get(links, 0));
 }
 

@@ -32,17 +32,21 @@ static char *path_of(const struct replica_ground *ground, const struct replica_s
     return xasprintf("%s/replicas/%s", ground->directory, spec->name);
 }
 
-static struct blob *load(void *ground, const struct replica_spec *spec, struct version *version)
+static struct blob *load(void *ground, const struct replica_spec *spec, struct version *version,
+                         struct error *damage)
 {
-    AUTO_FREE char *path = path_of(ground, spec);
+    AUTO_FREE char *path = path_of(ground, spec), *previous = xasprintf("%s.previous", path);
     struct error error = {""};
     struct blob *blob = blob_load(path, version, &error);
     if (blob && spec->decode && !spec->decode(blob, &error)) {
         blob_unref(blob);
         blob = NULL;
     }
-    if (*error.text && file_exists(path))
-        log_warning("%s is not used: %s", path, error.text);
+    if (*error.text && (file_exists(path) || file_exists(previous))) {
+        error_set(damage, "%s is not used: %s; %s", path, error.text,
+                  blob ? "the copy before it is" : "there is no other copy here");
+        log_warning("%s", damage->text);
+    }
     return blob;
 }
 

@@ -31,7 +31,7 @@ struct replica {
 
     struct version saved, attempted; /* by the last write that worked, and that ended */
     int64_t storing_since, store_at; /* zero unless a write is under way, or due */
-    struct error disk_failure;
+    struct error disk_failure, damage;
 };
 
 struct replicas {

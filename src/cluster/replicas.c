@@ -65,6 +65,7 @@ static void set_version(struct replica *replica, struct version version)
 {
     replica->version = version;
     replica->holders = 0;
+    *replica->damage.text = '\0';
     replica->store_at = replicas_now(replica->all);
     store_if_due(replica);
     replica->all->io->changed(replica->all->context);
@@ -185,6 +186,9 @@ void replicas_heard(struct replicas *replicas, int member, const struct manifest
 void replicas_tick(struct replicas *replicas)
 {
     LIST_EACH(replica, &replicas->list) {
+        if (*(*replica)->damage.text && (*replica)->blob && replicas->members > 1 &&
+            replica_is_everywhere(*replica))
+            set_version(*replica, (*replica)->version);
         store_if_due(*replica);
         replica_end_writes(*replica);
     }
@@ -207,8 +211,8 @@ struct replica *replicas_add(struct replicas *replicas, const struct replica_spe
     assert(replicas->list.count < REPLICA_LIMIT);
     struct replica *replica = *LIST_ADD(&replicas->list) = xcalloc(1, sizeof *replica);
     struct version version = {0};
-    *replica = (struct replica){replicas, *spec, replicas->copies.count++,
-                                .blob = replicas->io->load(replicas->context, spec, &version)};
+    *replica = (struct replica){replicas, *spec, replicas->copies.count++};
+    replica->blob = replicas->io->load(replicas->context, spec, &version, &replica->damage);
     if (replica->blob)
         replica->saved = replica->attempted = replica->version = version;
     replicas->copies.names[replica->index] = spec->name;
@@ -296,6 +300,14 @@ const char *replica_disk_failure(const struct replica *replica)
     if (replica->storing_since && !replica_is_saving(replica))
         return DISK_HUNG_TEXT;
     return *replica->disk_failure.text ? replica->disk_failure.text : NULL;
+}
+
+const char *replicas_damage(const struct replicas *replicas)
+{
+    LIST_EACH(replica, &replicas->list)
+        if (*(*replica)->damage.text)
+            return (*replica)->damage.text;
+    return NULL;
 }
 
 const char *replicas_disk_failure(const struct replicas *replicas)

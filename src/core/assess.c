@@ -217,6 +217,15 @@ static unsigned own_unready(const struct step *step)
            (step->sm->foreign || core->config.mode == MODE_OBSERVE ? UNREADY_UNSUPERVISED : 0);
 }
 
+static void track_touch(struct step *step)
+{
+    struct core *core = step->core;
+    const struct report *report = report_of(core, core->state.leader);
+    EACH_MEMBER(i, core)
+        if (report && (i == core->state.leader || report->hears & 1u << i))
+            core->members[i].in_touch_at = step->now;
+}
+
 void assess(struct step *step)
 {
     struct core *core = step->core;
@@ -229,6 +238,7 @@ void assess(struct step *step)
             core->members[i].standing_since = step->now;
         core->members[i].standing = standing;
     }
+    track_touch(step);
     track_vacancy(step, find_master(step));
     EACH_PEER(i, core) {
         remember(step, i);

@@ -105,6 +105,9 @@ void core_fence_done(struct core *core, int member, const struct fence_record *r
     struct fence_record outcome = *record;
     outcome.manual = outcome.active && (manual || run->reason == FENCE_ORDERED);
     fence_record(core, member, &outcome);
+    if (run->reason == FENCE_ORDERED && run->order)
+        core->report.agreement.fences[member].version =
+            (uint32_t)later(kept->version, run->order->wall_seconds);
 }
 
 static struct action *note_outcome(struct step *step, int member)

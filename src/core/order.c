@@ -189,6 +189,11 @@ bool core_would_accept(const struct core *core, struct order *order)
     return is_in_order(core, order) && (!checks[order->kind] || checks[order->kind](core, order));
 }
 
+static void record(struct setting *setting, int value, const struct order *order)
+{
+    *setting = (struct setting){(uint32_t)later(setting->version + 1, order->wall_seconds), value};
+}
+
 bool core_order(struct core *core, struct order *order)
 {
     struct agreement *agreement = &core->report.agreement;
@@ -196,11 +201,11 @@ bool core_order(struct core *core, struct order *order)
     if (order->state == ORDER_FAILED)
         return false;
     if (order->kind == ORDER_DRAIN)
-        setting_set(&agreement->drained[order->member], order->force ? DRAIN_FORCED : DRAIN_ON);
+        record(&agreement->drained[order->member], order->force ? DRAIN_FORCED : DRAIN_ON, order);
     else if (order->kind == ORDER_RESUME)
-        setting_set(&agreement->drained[order->member], DRAIN_OFF);
+        record(&agreement->drained[order->member], DRAIN_OFF, order);
     else if (order->kind == ORDER_PAUSE || order->kind == ORDER_UNPAUSE)
-        setting_set(&agreement->paused, order->kind == ORDER_PAUSE);
+        record(&agreement->paused, order->kind == ORDER_PAUSE, order);
     else if (order->kind == ORDER_TAKEOVER)
         core->race.attempts = 0;
     else if (order->kind == ORDER_DEMOTE)

@@ -1,7 +1,12 @@
 #include "step.h"
 
 enum {
-    START_SLOT_MS = 1500
+    START_SLOT_MS = 1500,
+    /* A member doubts that it is current well before the others count on that. */
+    IN_TOUCH_MS = 2000,
+    OUT_OF_TOUCH_MS = 3000,
+    /* In which a member that is current starts its OpenSM again. */
+    CURRENT_FIRST_MS = 3000,
 };
 
 bool rule_no_working_master(struct step *step)
@@ -58,6 +63,31 @@ bool is_better_candidate(const struct core *core, int a, unsigned a_unready, int
     return by_fitness ? by_fitness > 0 : ranks_above(core, a, b);
 }
 
+/* Only a member that was in touch with the last leader knows that it has missed no order. */
+static bool is_current(const struct step *step)
+{
+    const struct core *core = step->core;
+    int64_t at = core->members[step->self].in_touch_at;
+    return at && core->state.vacancy.detected_at - at < IN_TOUCH_MS && !step->local->files_behind;
+}
+
+static bool knows_it_is_not_current(const struct step *step, int member)
+{
+    const struct core *core = step->core;
+    return is_current(step) && core->members[step->self].in_touch_at -
+                                       later(core->members[member].in_touch_at, core->awake_since) >
+                                   OUT_OF_TOUCH_MS;
+}
+
+/* A host that refuses our heartbeats runs no supervisor. */
+static bool may_be_current(const struct step *step, int member)
+{
+    enum presence presence = presence_of(step->evidence, member);
+    int64_t ran_at = step->evidence->peers[member].ran_at;
+    return (presence == SEEN_SM || presence == SEEN_NO_SM) &&
+           !(ran_at && step->now - ran_at < SIGHTING_STALE_MS);
+}
+
 /* How long to leave the role to a member with which we cannot agree in words. */
 static int64_t head_start(const struct step *step, int member)
 {
@@ -65,6 +95,7 @@ static int64_t head_start(const struct step *step, int member)
     enum presence presence = presence_of(step->evidence, member);
     bool higher = ranks_above(core, member, step->self);
     if (core->report.agreement.drained[member].value ||
+        (knows_it_is_not_current(step, member) && may_be_current(step, member)) ||
         (presence != SEEN_SM && presence != SEEN_NO_SM))
         return 0;
     if (step->sm->state != SM_STOPPED)
@@ -76,16 +107,19 @@ static int64_t rank_delay(const struct step *step)
 {
     const struct core *core = step->core;
     int64_t delay = 0;
-    bool silent_peer = false;
+    bool silent_peer = false, defers = false;
     EACH_PEER(i, core) {
         if (!in_contact(core, i)) {
             delay += head_start(step, i);
+            defers |= !is_current(step) && may_be_current(step, i);
             silent_peer |= presence_of(step->evidence, i) == SEEN_NO_SM;
         }
     }
     /* A supervisor that has just started gives its peers time to be heard. */
     if (step->sm->state == SM_STOPPED && silent_peer)
         delay += RANK_SLOT_MS;
+    if (defers)
+        delay += step->local->files_behind ? 3 * CURRENT_FIRST_MS : CURRENT_FIRST_MS;
     return delay;
 }
 
@@ -149,7 +183,8 @@ bool rule_best_ranked(struct step *step)
     if (step->now - core->race.open_since >= rank_delay(step))
         return true;
     explain(step, "rank", NOBODY,
-            "peers are silent, so those that rank higher get their turn first");
+            "peers are silent, so those that rank higher, or may have orders that this member "
+            "missed, get their turn first");
     return false;
 }
 

@@ -79,6 +79,7 @@ struct member_memory {
     bool was_passive; /* neither master nor contending, when last known */
     bool cleared;     /* fell silent as a passive member under a working master */
     int64_t released_at;
+    int64_t in_touch_at; /* we last heard the leader hear it, or it led; ourselves too */
 
     struct fence_run run;
     bool fence_holds;

@@ -127,10 +127,12 @@ static const struct smp *take_switch(struct fabric_map *map, struct map_switch *
     const struct smp *info = &smps[0], *description = &smps[1], *ports = &smps[2];
     map->whole &= info->outcome == MAD_ANSWERED;
     node->top_lid = smp_field(info, IB_SW_LINEAR_FDB_TOP_F);
+    node->lid_capacity = smp_field(info, IB_SW_LINEAR_FDB_CAP_F);
     take_description(description, node->description);
     take_port_info(&map->ports.items[node->links[0].to_port], &ports[0]);
     for (int i = 0; i <= node->port_count; i++) {
         node->links[i].state = smp_field(&ports[i], IB_PORT_STATE_F);
+        node->links[i].is_disabled = smp_field(&ports[i], IB_PORT_PHYS_STATE_F) == PHYS_DISABLED;
         node->links[i].mtu = smp_field(&ports[i], IB_PORT_MTU_CAP_F);
         node->links[i].rate = rate_of(&ports[i], &ports[0]);
         map->whole &= ports[i].outcome != MAD_LOST;

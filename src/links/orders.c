@@ -11,12 +11,24 @@ static const struct field fields[] = {
     FIELD("time_ms", INT, struct link_order, time_ms),
     FIELD("until_ms", INT, struct link_order, until_ms),
     FIELD("automatic", BOOL, struct link_order, automatic),
+    FIELD("stamp", INT, struct link_order, stamp),
+    FIELD("doubted_by", INT, struct link_order, doubted_by),
+    {0},
+};
+
+static const struct field lifted_fields[] = {
+    FIELD("guid", GUID, struct lifted_order, at.switch_guid),
+    FIELD("port", INT, struct lifted_order, at.port),
+    FIELD("stamp", INT, struct lifted_order, stamp),
     {0},
 };
 
 struct link_orders link_orders_from_json(const json_t *stored)
 {
-    struct link_orders orders = {0};
+    struct link_orders orders = {.last_enable = json_get_int(stored, "last_enable"),
+                                 .is_whole_list = !json_object_get(stored, "lifted")};
+    JSON_EACH(item, json_object_get(stored, "lifted"))
+        fields_from_json(lifted_fields, item, LIST_ADD(&orders.lifted));
     JSON_EACH(item, json_object_get(stored, "disabled")) {
         struct link_order *order = LIST_ADD(&orders);
         fields_from_json(fields, item, order);
@@ -27,15 +39,19 @@ struct link_orders link_orders_from_json(const json_t *stored)
 
 json_t *link_orders_to_json(const struct link_orders *orders)
 {
-    json_t *items = json_array();
+    json_t *items = json_array(), *lifted = json_array();
+    LIST_EACH(order, &orders->lifted)
+        json_array_append_new(lifted, fields_to_json(lifted_fields, order));
     LIST_EACH(order, orders)
         json_array_append_new(items, fields_to_json(fields, order));
-    return json_pack("{si so}", "format", 1, "disabled", items);
+    return json_pack("{si so so sI}", "format", 1, "disabled", items, "lifted", lifted,
+                     "last_enable", (json_int_t)orders->last_enable);
 }
 
 void link_orders_free(struct link_orders *orders)
 {
     free(orders->items);
+    free(orders->lifted.items);
     *orders = (struct link_orders){0};
 }
 
@@ -49,9 +65,98 @@ struct link_order *link_order_of(const struct link_orders *orders, const struct 
     return NULL;
 }
 
-void link_orders_remove(struct link_orders *orders, struct link_order *order)
+static bool is_same_port(struct location a, struct location b)
 {
-    *order = orders->items[--orders->count];
+    return a.switch_guid == b.switch_guid && a.port == b.port;
+}
+
+int64_t link_orders_next_stamp(const struct link_orders *orders, int64_t wall_ms)
+{
+    int64_t stamp = MAX(wall_ms, orders->last_enable + 1);
+    LIST_EACH(order, orders)
+        stamp = MAX(stamp, order->stamp + 1);
+    return stamp;
+}
+
+static int compare_lifted(const void *a, const void *b)
+{
+    const struct lifted_order *x = a, *y = b;
+    return (x->stamp < y->stamp) - (x->stamp > y->stamp);
+}
+
+static bool take_lifted(struct link_orders *orders, struct lifted_order lifted)
+{
+    struct lifted_order *known = NULL;
+    LIST_EACH(each, &orders->lifted)
+        known = is_same_port(each->at, lifted.at) ? each : known;
+    bool is_full = orders->lifted.count == LINK_MOST_ORDERS;
+    known = known ?: is_full ? &orders->lifted.items[LINK_MOST_ORDERS - 1] : NULL;
+    bool is_news = !known || known->stamp < lifted.stamp;
+    if (is_news)
+        *(known ?: LIST_ADD(&orders->lifted)) = lifted;
+    if (is_news)
+        LIST_SORT(&orders->lifted, compare_lifted);
+    for (size_t i = orders->count; i-- > 0;)
+        if (is_same_port(orders->items[i].at, lifted.at) && orders->items[i].stamp < lifted.stamp) {
+            LIST_TAKE(orders, i);
+            is_news = true;
+        }
+    return is_news;
+}
+
+void link_orders_lift(struct link_orders *orders, struct location at, int64_t wall_ms)
+{
+    orders->last_enable = link_orders_next_stamp(orders, wall_ms);
+    take_lifted(orders, (struct lifted_order){at, orders->last_enable});
+}
+
+/* A doubt ends where a copy that has seen that enable still has the order. */
+static bool outranks(const struct link_order *order, const struct link_orders *its,
+                     const struct link_order *other, const struct link_orders *others)
+{
+    if (order->stamp != other->stamp)
+        return order->stamp > other->stamp;
+    return order->doubted_by ? !other->doubted_by && others->last_enable < order->doubted_by
+                             : other->doubted_by && its->last_enable >= other->doubted_by;
+}
+
+static bool take_order(struct link_orders *orders, const struct link_order *order,
+                       const struct link_orders *from)
+{
+    struct link_order *known = NULL;
+    LIST_EACH(lifted, &orders->lifted)
+        if (is_same_port(lifted->at, order->at) && lifted->stamp > order->stamp)
+            return false;
+    LIST_EACH(each, orders)
+        known = is_same_port(each->at, order->at) ? each : known;
+    if (known && !outranks(order, from, known, orders))
+        return false;
+    *(known ?: LIST_ADD(orders)) = *order;
+    return true;
+}
+
+bool link_orders_merge(struct link_orders *orders, const struct link_orders *other)
+{
+    bool changed = other->last_enable > orders->last_enable;
+    LIST_EACH(lifted, &other->lifted)
+        changed |= take_lifted(orders, *lifted);
+    LIST_EACH(order, other)
+        changed |= take_order(orders, order, other);
+    orders->last_enable = MAX(orders->last_enable, other->last_enable);
+    return changed;
+}
+
+bool link_orders_doubt(struct link_orders *orders, const struct link_table *table, int64_t stamp)
+{
+    if (stamp <= orders->last_enable)
+        return false;
+    LIST_EACH(link, table) {
+        struct link_order *order = link_order_of(orders, link);
+        if (order && link_is_up(link) && order->stamp < stamp)
+            order->doubted_by = stamp;
+    }
+    orders->last_enable = stamp;
+    return true;
 }
 
 void link_table_apply_orders(struct link_table *table, const struct link_orders *orders,

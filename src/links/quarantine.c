@@ -42,7 +42,7 @@ static struct link_action action_for_order(const struct link_graph *graph, struc
         return (struct link_action){LINK_DO_RELEASE, link, "it is tried again"};
     if (order->automatic && reachable && !link_leaves_half(graph, link))
         return (struct link_action){LINK_DO_RELEASE, link, "too few other links are left"};
-    if (link_is_up(link) && link_may_disable(graph, link, &rules, NULL))
+    if (link_is_up(link) && !order->doubted_by && link_may_disable(graph, link, &rules, NULL))
         return (struct link_action){LINK_DO_REPEAT, link};
     return (struct link_action){LINK_DO_NONE};
 }

@@ -172,6 +172,16 @@ bool partition_group_is_broadcast(const struct partition_group *group)
     return (uint16_t)(group->gid[0] >> 32) == 0x401b && group->gid[1] == UINT32_MAX;
 }
 
+struct short_text partitions_ipoib_settings(const struct partitions *partitions)
+{
+    struct short_text flags = {""};
+    LIST_EACH(group, &partitions->groups)
+        if (!*flags.text && group->pkey == DEFAULT_PKEY && partition_group_is_broadcast(group))
+            snprintf(flags.text, sizeof flags.text, ", mtu=%u, rate=%u", group->settings[FLAG_MTU],
+                     group->settings[FLAG_RATE]);
+    return flags;
+}
+
 const struct partition_group *partitions_changed_group(const struct partitions *before,
                                                        const struct partitions *after)
 {

@@ -16,6 +16,8 @@ struct starter {
     int priority;
     bool preparing;
     int64_t asked_at, prepared_at;
+    struct timer *gate; /* runs while a takeover waits for the fabric's word on our files */
+    int64_t consulted_at;
 };
 
 static void action_done(bool succeeded, void *supervisor)
@@ -76,11 +78,35 @@ static void start_opensm(struct starter *starter, int priority)
     starter->preparing = true;
 }
 
+/* That word takes a millisecond, unless every port's keys must be read. A takeover is then dropped
+ * as a slow start is. */
+static void pass_gate(void *context)
+{
+    struct starter *starter = context;
+    struct supervisor *supervisor = starter->supervisor;
+    bool is_open = !site_is_consulting(supervisor->site) &&
+                   (!site_withholds(supervisor->site) || sm_has_files(supervisor->sm));
+    if (is_open || clock_ms() - starter->consulted_at > STALL_MS)
+        action_done(is_open, supervisor);
+    else
+        timer_start(starter->gate, 1);
+}
+
+static void prepare_takeover(struct starter *starter, bool may_trade_lids)
+{
+    struct supervisor *supervisor = starter->supervisor;
+    starter->consulted_at = clock_ms();
+    node_announce(&supervisor->node, NODE_TAKING_OVER);
+    site_consult(supervisor->site);
+    carryover_offer(supervisor->carryover, may_trade_lids, pass_gate, starter);
+}
+
 struct starter *starter_new(struct supervisor *supervisor)
 {
     struct starter *starter = xcalloc(1, sizeof *starter);
     starter->supervisor = supervisor;
     starter->patience = timer_new(supervisor->node.loop, on_slow_disk, starter);
+    starter->gate = timer_new(supervisor->node.loop, pass_gate, starter);
     return starter;
 }
 
@@ -124,11 +150,6 @@ static void launch(void *context, const struct action *action)
         fences_launch(supervisor->fences, action);
 }
 
-static void offered(void *supervisor)
-{
-    action_done(true, supervisor);
-}
-
 static void perform(void *context, const struct action *action)
 {
     struct supervisor *supervisor = context;
@@ -136,8 +157,7 @@ static void perform(void *context, const struct action *action)
     if (node->stopping && action->kind != ACTION_RELEASE) {
         action_done(false, supervisor);
     } else if (action->kind == ACTION_PREPARE) {
-        node_announce(node, NODE_TAKING_OVER);
-        carryover_offer(supervisor->carryover, action->may_trade_lids, offered, supervisor);
+        prepare_takeover(supervisor->starter, action->may_trade_lids);
     } else if (action->kind == ACTION_START) {
         start_opensm(supervisor->starter, action->priority);
     } else if (action->kind == ACTION_SWEEP) {

@@ -22,6 +22,7 @@ struct orders {
 static void give(struct supervisor *supervisor, struct request *request, struct order order)
 {
     struct node *node = &supervisor->node;
+    order.wall_seconds = (uint32_t)(clock_wall_ms() / 1000);
     struct pending *pending = xmemdup(&(struct pending){order, NULL}, sizeof *pending);
     bool accepted = core_order(member_core(supervisor->member), &pending->order);
     int member = pending->order.member;

@@ -37,6 +37,7 @@ static void heard(int member, const struct heartbeat *heartbeat, void *context)
     if (node->stopping)
         return;
     supervisor->latest_of[member] = heartbeat;
+    *supervisor->ledger_damage.text = '\0';
     if (member_heard(supervisor->member, member, &heartbeat->report, &heartbeat->site))
         timer_start(node->tick, 0);
     if (heartbeat->guid == node->config->members.items[member].port_guid)
@@ -144,9 +145,11 @@ static void open_state(struct supervisor *supervisor)
                 node_name(node, node->self), mad_port_device(node->port),
                 mad_port_number(node->port), config_mode_names[config->mode]);
     struct error damage;
-    if (!ledger_load(config, &supervisor->ledger, &damage))
+    if (!ledger_load(config, &supervisor->ledger, &damage)) {
+        supervisor->ledger_damage = damage;
         journal_add(node->journal, LOG_WARNING, "state", NULL,
                     "%s; starting without it, and learning from peers", damage.text);
+    }
     if (!migrate_state(config, &supervisor->ledger, &damage))
         journal_add(node->journal, LOG_ERR, "state", NULL,
                     "the state of the release before cannot be converted: %s; mend that, and "
@@ -178,7 +181,8 @@ static void start_parts(struct supervisor *supervisor)
                                                   &supervisor->replica_ground,
                                                   supervisor->sm,
                                                   supervisor->watch,
-                                                  supervisor->carryover};
+                                                  supervisor->carryover,
+                                                  &supervisor->ledger_damage};
     report_keep_timelines(&supervisor->sources);
     supervisor->starter = starter_new(supervisor);
     supervisor->fences = fences_start(supervisor);

@@ -11,6 +11,7 @@ struct supervisor {
     struct tasks tasks;
     struct service_news news;
     struct ledger ledger;
+    struct error ledger_damage; /* until a peer has been heard */
     struct member *member;
     struct storage *storage;
     struct replica_ground replica_ground;

@@ -22,13 +22,16 @@ struct editing {
     struct error *error;
 };
 
-bool tenant_change_read(const char *name, const char *pkey, const char *hosts, struct tenant_change *change, struct error *error)
+bool tenant_change_read(const char *name, const char *pkey, const char *hosts,
+                        struct tenant_change *change, struct error *error)
 {
     uint64_t number = 0;
     if (!text_is_name(name, sizeof change->name - 1))
-        return FAIL(error, "a tenant's name has 1 to %zu letters, digits, '.', '_' and '-'", sizeof change->name - 1);
+        return FAIL(error, "a tenant's name has 1 to %zu letters, digits, '.', '_' and '-'",
+                    sizeof change->name - 1);
     TEXT_COPY(change->name, name);
-    if (pkey && (!text_to_u64(pkey, &number) || number > UINT16_MAX || !(number & DEFAULT_PKEY) || (number & DEFAULT_PKEY) == DEFAULT_PKEY))
+    if (pkey && (!text_to_u64(pkey, &number) || number > UINT16_MAX || !(number & DEFAULT_PKEY) ||
+                 (number & DEFAULT_PKEY) == DEFAULT_PKEY))
         return FAIL(error, "'%.40s' is not a P_Key from 0x1 to 0x7ffe", pkey);
     change->pkey = number & DEFAULT_PKEY;
     if (hosts && !hostlist_expand(hosts, MOST_HOSTS, &change->hosts, error))
@@ -40,13 +43,15 @@ bool tenant_change_read(const char *name, const char *pkey, const char *hosts, s
         }
     hostlist_sort(&change->hosts);
     /* A script's empty variable must not remove the whole tenant. */
-    return change->hosts.count || (change->removes && !hosts) || FAIL(error, "the list of hosts is empty");
+    return change->hosts.count || (change->removes && !hosts) ||
+           FAIL(error, "the list of hosts is empty");
 }
 
 void tenant_change_describe(const struct tenant_change *change, struct buf *out)
 {
     struct hostlist hosts = change->hosts; /* sorted already, so this changes nothing */
-    buf_printf(out, "tenant %s %s%s", change->removes ? "remove" : "add", change->name, hosts.count ? " --hosts " : "");
+    buf_printf(out, "tenant %s %s%s", change->removes ? "remove" : "add", change->name,
+               hosts.count ? " --hosts " : "");
     hostlist_compress(&hosts, out);
 }
 
@@ -67,13 +72,15 @@ static bool settle_pkey(struct editing *e)
     const struct tenant_change *change = e->change;
     if (e->pkey)
         return !change->pkey || change->pkey == e->pkey ||
-               FAIL(e->error, "%s has the P_Key 0x%04x, not 0x%04x", change->name, e->pkey, change->pkey);
+               FAIL(e->error, "%s has the P_Key 0x%04x, not 0x%04x", change->name, e->pkey,
+                    change->pkey);
     if (!isalpha((unsigned char)*change->name))
         return FAIL(e->error, "a new tenant's name starts with a letter");
     if (change->pkey && partitions_have(e->partitions, change->pkey))
         return FAIL(e->error, "that is the P_Key of %s, and the two would be one partition",
                     partitions_title(e->partitions, change->pkey).text);
-    return (e->pkey = change->pkey ?: choose_pkey(e->partitions)) || FAIL(e->error, "no P_Key is left");
+    return (e->pkey = change->pkey ?: choose_pkey(e->partitions)) ||
+           FAIL(e->error, "no P_Key is left");
 }
 
 static enum membership level_of(const struct partitions *partitions, uint16_t pkey, uint64_t guid)
@@ -96,7 +103,8 @@ static bool is_among(const bindings *ports, uint64_t guid)
 static bool goes_whole(const struct editing *e, const struct listing *listing, const bool *goes)
 {
     const struct definition *definition = listing->definition;
-    if (!listing->bound_for || definition == partitions_definition(e->partitions, e->partitions->first[e->pkey]))
+    if (!listing->bound_for ||
+        definition == partitions_definition(e->partitions, e->partitions->first[e->pkey]))
         return false;
     LIST_EACH(member, &definition->members) {
         const struct listing *other = roster_listing(&e->roster, e->pkey, member->guid);
@@ -119,7 +127,8 @@ static void cut_hosts(struct editing *e, const bindings *staying)
     hostlist_to_keys(&keys);
     LIST_EACH(listing, &e->roster.listings)
         goes[listing - listings] = listing->definition->pkey == e->pkey &&
-                                   hosts_cover(&e->change->hosts, &keys, listing) && !is_among(staying, listing->guid);
+                                   hosts_cover(&e->change->hosts, &keys, listing) &&
+                                   !is_among(staying, listing->guid);
     LIST_EACH(listing, &e->roster.listings)
         if (goes[listing - listings] && goes_whole(e, listing, goes))
             cuts_add_definition(&cuts, listing->definition);
@@ -131,24 +140,18 @@ static void cut_hosts(struct editing *e, const bindings *staying)
 /* The last definition of a partition gives its SL, so each repeats it. */
 static void start_definition(const struct editing *e, uint16_t pkey, struct buf *out)
 {
-    const struct definition *first = partitions_definition(e->partitions, e->partitions->first[pkey]);
+    const struct definition *first =
+        partitions_definition(e->partitions, e->partitions->first[pkey]);
     const char *name = first ? first->name : pkey == DEFAULT_PKEY ? "Default" : e->change->name;
     buf_printf(out, "%s%s0x%04x", name, *name ? "=" : "", pkey);
     if (partitions_sl(e->partitions, pkey))
         buf_printf(out, ", sl=%u", partitions_sl(e->partitions, pkey));
 }
 
-/* IPoIB gets the MTU and rate that the site has chosen for the default partition. */
 static void add_tenant(const struct editing *e, struct buf *out)
 {
     start_definition(e, e->pkey, out);
-    buf_puts(out, ", ipoib, indx0");
-    LIST_EACH(group, &e->partitions->groups)
-        if (group->pkey == DEFAULT_PKEY && partition_group_is_broadcast(group)) {
-            buf_printf(out, ", mtu=%u, rate=%u", group->settings[FLAG_MTU], group->settings[FLAG_RATE]);
-            break;
-        }
-    buf_puts(out, " : NONE;\n");
+    buf_printf(out, ", ipoib, indx0%s : NONE;\n", partitions_ipoib_settings(e->partitions).text);
 }
 
 struct line {
@@ -157,7 +160,8 @@ struct line {
     enum membership level;
 };
 
-static void add_port(const struct editing *e, struct line line, const struct binding *port, struct buf *out)
+static void add_port(const struct editing *e, struct line line, const struct binding *port,
+                     struct buf *out)
 {
     start_definition(e, line.pkey, out);
     buf_printf(out, "%s : " GUID_FORMAT "=%s;%s%s\n", line.at_index_0 ? ", indx0" : "", port->guid,
@@ -176,8 +180,10 @@ static bool wants_index_0(const struct editing *e)
 static uint16_t other_tenant_of(const struct editing *e, uint64_t guid)
 {
     const struct listing *last = roster_listing(&e->roster, 0, guid);
-    for (const struct listing *at = last; at && at->guid == guid; at = at > e->roster.listings.items ? at - 1 : NULL)
-        if (at->definition->at_index_0 && at->definition->pkey != e->pkey && at->definition->pkey != DEFAULT_PKEY)
+    for (const struct listing *at = last; at && at->guid == guid;
+         at = at > e->roster.listings.items ? at - 1 : NULL)
+        if (at->definition->at_index_0 && at->definition->pkey != e->pkey &&
+            at->definition->pkey != DEFAULT_PKEY)
             return at->definition->pkey;
     return 0;
 }
@@ -195,8 +201,10 @@ static void add_ports(struct editing *e, const bindings *ports)
             continue;
         add_port(e, (struct line){e->pkey, at_index_0 && !other, MEMBER_FULL}, port, &lines);
         if (other && warnings++ < MOST_WARNINGS)
-            preview_warn(e->preview, "%s is in %s too, which keeps its index 0; it can reach both tenants",
-                         port->host ?: text_guid(port->guid).text, partitions_title(e->partitions, other).text);
+            preview_warn(e->preview,
+                         "%s is in %s too, which keeps its index 0; it can reach both tenants",
+                         port->host ?: text_guid(port->guid).text,
+                         partitions_title(e->partitions, other).text);
         /* Full members of the default partition would reach every other tenant through that. */
         if (at_index_0 && config_member_by_guid(e->sources->config, port->guid) < 0 &&
             level_of(e->partitions, DEFAULT_PKEY, port->guid) != MEMBER_LIMITED)
@@ -213,7 +221,8 @@ static enum tenant_outcome add(struct editing *e)
     bindings ports = {0};
     if (!settle_pkey(e))
         return TENANT_REFUSED;
-    bool bound = hosts_bind(&e->roster, e->sources->fabric, &e->change->hosts, &ports, e->preview, e->error);
+    bool bound =
+        hosts_bind(&e->roster, e->sources->fabric, &e->change->hosts, &ports, e->preview, e->error);
     if (bound) {
         cut_hosts(e, &ports);
         add_ports(e, &ports);
@@ -227,7 +236,10 @@ static enum tenant_outcome remove_hosts(struct editing *e)
     if (!hosts_are_known(&e->roster, &e->change->hosts, e->error))
         return TENANT_HOST_IN_DOUBT;
     if (level_of(e->partitions, e->pkey, UINT64_MAX) != MEMBER_NONE) {
-        error_set(e->error, "every adapter is in %s, by ALL or ALL_CAS; edit the partitions file to change that", e->change->name);
+        error_set(
+            e->error,
+            "every adapter is in %s, by ALL or ALL_CAS; edit the partitions file to change that",
+            e->change->name);
         return TENANT_REFUSED;
     }
     cut_hosts(e, &(bindings){0});
@@ -252,21 +264,27 @@ static bool spares_the_others(const struct editing *e)
 {
     AUTO_PARTITIONS struct partitions after;
     if (strlen(*e->text) > SITE_FILE_LIMIT)
-        return FAIL(e->error, "the partitions file would be larger than %d MiB", SITE_FILE_LIMIT >> 20);
+        return FAIL(e->error, "the partitions file would be larger than %d MiB",
+                    SITE_FILE_LIMIT >> 20);
     if (!partitions_parse("the partitions file", *e->text, &after, e->error))
         return false;
     LIST_EACH(definition, &e->partitions->definitions) {
-        const struct definition *same = partitions_definition(&after, after.first[definition->pkey]),
-                                *first = partitions_definition(e->partitions, e->partitions->first[definition->pkey]);
+        const struct definition *same =
+                                    partitions_definition(&after, after.first[definition->pkey]),
+                                *first = partitions_definition(
+                                    e->partitions, e->partitions->first[definition->pkey]);
         if (definition->pkey != e->pkey && (!same || !text_equal(same->name, first->name)))
-            return FAIL(e->error, "%s has no P_Key in the partitions file, and would get another; give it its own first",
+            return FAIL(e->error,
+                        "%s has no P_Key in the partitions file, and would get another; give it "
+                        "its own first",
                         partitions_title(e->partitions, definition->pkey).text);
     }
     return true;
 }
 
-enum tenant_outcome tenants_change(const struct tenant_sources *sources, const struct tenant_change *change,
-                                   char **text, struct preview *preview, struct error *error)
+enum tenant_outcome tenants_change(const struct tenant_sources *sources,
+                                   const struct tenant_change *change, char **text,
+                                   struct preview *preview, struct error *error)
 {
     const struct partitions *partitions = &sources->files->partitions;
     bool is_unknown;
@@ -278,7 +296,9 @@ enum tenant_outcome tenants_change(const struct tenant_sources *sources, const s
     if (!pkey && (change->removes || !is_unknown))
         return is_unknown ? TENANT_UNKNOWN : TENANT_REFUSED;
     *text = *text ?: xstrdup(NO_PARTITIONS_FILE);
-    struct editing e = {sources, change, partitions, roster_of(sources->inventory, partitions, *text), pkey, text, preview, error};
+    struct editing e = {
+        sources, change, partitions, roster_of(sources->inventory, partitions, *text),
+        pkey,    text,   preview,    error};
     enum tenant_outcome outcome = TENANT_DONE;
     if (change->removes && !change->hosts.count)
         remove_tenant(&e);

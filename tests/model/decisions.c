@@ -203,4 +203,5 @@ void check_decisions(struct world *world)
     check_replays(world);
     check_trust(world);
     check_rollout(world);
+    check_standing(world);
 }

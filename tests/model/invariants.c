@@ -38,6 +38,18 @@ bool is_ready_standby(const struct world *world, const struct host *host)
                    LAG_MS);
 }
 
+/* `host` has long heard nobody, while `other` was with the leader until that failed. */
+static bool wins_though_stale(const struct world *world, const struct host *host,
+                              const struct host *other)
+{
+    const struct record *theirs = &other->record;
+    return world->cut[host->index][other->index] && world->cut[other->index][host->index] &&
+           !world->loss_percent && within(world, theirs->in_touch_at, 2 * LAG_MS) &&
+           theirs->in_touch_at - theirs->out_of_touch_at > HEALTHY_MS &&
+           theirs->in_touch_at - host->record.in_touch_at > HEALTHY_MS &&
+           is_ready_standby(world, other);
+}
+
 void check_takeover(struct world *world, const struct host *host, const char *reason)
 {
     bool excused = world->now - host->record.had_master_at >= world->config.hold_timeout - LAG_MS ||
@@ -65,6 +77,9 @@ void check_takeover(struct world *world, const struct host *host, const char *re
             other->record.frozen_at - other->opensm.since > LAG_MS)
             violate(world, "P1: sm%d takes over while the frozen master sm%d is unfenced",
                     host->index + 1, other->index + 1);
+        if (wins_though_stale(world, host, other))
+            violate(world, "P7: sm%d, which hears nobody, takes over before sm%d", host->index + 1,
+                    other->index + 1);
         bool higher = world->config.members[other->index].priority >
                       world->config.members[host->index].priority;
         if (higher && network_is_calm(world) && is_attended(world, host) &&
@@ -150,6 +165,19 @@ static void check_pair(struct world *world, struct host *a, struct host *b)
                 b->index + 1);
 }
 
+static void observe_touch(struct world *world, struct host *host, struct host *const *masters,
+                          int count)
+{
+    bool in_touch = false;
+    for (int i = 0; i < count; i++)
+        in_touch |= masters[i]->index != STRANGER && supervisor_works(masters[i]) &&
+                    masters[i]->supervisor.told.leader &&
+                    !world->cut[host->index][masters[i]->index] &&
+                    !world->cut[masters[i]->index][host->index];
+    *(in_touch && supervisor_works(host) ? &host->record.in_touch_at
+                                         : &host->record.out_of_touch_at) = world->now;
+}
+
 static void observe_host(struct world *world, struct host *host, struct host *const *masters,
                          int count)
 {
@@ -206,6 +234,7 @@ void check_tick(struct world *world)
     }
     EACH_HOST(host, world) {
         observe_host(world, host, masters, count);
+        observe_touch(world, host, masters, count);
         check_pointing(world, host);
         for (struct host *other = world->hosts; other < host; other++)
             if (count > 1 || world->dual_since[other->index][host->index])

@@ -3,6 +3,7 @@
 #include "../../src/cluster/replica_state.h"
 #include "../../src/core/step.h"
 #include "../../src/supervisor/site/rollout.h"
+#include "../../src/supervisor/site/standing.h"
 #include "smwarden/cluster/saved_routes.h"
 #include "smwarden/paths/trust.h"
 
@@ -33,6 +34,9 @@ enum mutation {
     OLD_ROUTES_STAY_GOOD,
     TRUST_NEVER_LAPSES,
     ANY_FAULT_ROLLS_BACK,
+    STALE_GOES_FIRST,
+    STALE_GRANTS,
+    ACKNOWLEDGED_ROLLS_BACK,
     MUTATIONS
 };
 
@@ -41,10 +45,11 @@ static enum mutation active;
 bool mutate(const char *name)
 {
     static const char *const names[MUTATIONS] = {
-        "none",           "rule-1",       "rule-2",        "rule-3",       "proven-gone",
-        "uncross",        "fence-review", "phase-timers",  "island-holds", "other-fabric",
-        "order-ends",     "one-ranking",  "whole-outage",  "fence-again",  "job-merge",
-        "unseen-removal", "true-commit",  "fresh-routing", "trust-lapses", "lasting-faults"};
+        "none",           "rule-1",        "rule-2",        "rule-3",       "proven-gone",
+        "uncross",        "fence-review",  "phase-timers",  "island-holds", "other-fabric",
+        "order-ends",     "one-ranking",   "whole-outage",  "fence-again",  "job-merge",
+        "unseen-removal", "true-commit",   "fresh-routing", "trust-lapses", "lasting-faults",
+        "current-first",  "withhold-keys", "acknowledged"};
     for (active = NONE; active < MUTATIONS; active++)
         if (strcmp(name, names[active]) == 0)
             return true;
@@ -68,6 +73,9 @@ WRAP(bool, rule_all_accounted_for, struct step *step)
 
 WRAP(bool, rule_best_ranked, struct step *step)
 {
+    if (active == STALE_GOES_FIRST)
+        EACH_MEMBER(i, step->core)
+            step->core->members[i].in_touch_at = step->now;
     return active == NO_RULE_3 || __real_rule_best_ranked(step);
 }
 
@@ -201,4 +209,15 @@ WRAP(enum rollout_action, rollout_step, struct rollout *rollout, const struct ro
     if (active == ANY_FAULT_ROLLS_BACK && seen.progress == FAILING)
         seen.progress = FAILED;
     return __real_rollout_step(rollout, &seen);
+}
+
+WRAP(bool, standing_withholds, struct testimony fabric, struct testimony ours)
+{
+    return active != STALE_GRANTS && __real_standing_withholds(fabric, ours);
+}
+
+WRAP(bool, standing_allows_rollback, struct testimony fabric, struct testimony ours, bool hears_all)
+{
+    return active == ACKNOWLEDGED_ROLLS_BACK ||
+           __real_standing_allows_rollback(fabric, ours, hears_all);
 }

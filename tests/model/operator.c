@@ -7,6 +7,7 @@ static bool give(struct world *world, struct host *host, struct order order)
     int slot = supervisor->ordering[0];
     if (!supervisor_works(host) || supervisor->ordering[slot] || !supervisor->stepped_at)
         return false;
+    order.wall_seconds = (uint32_t)(world->now / 1000);
     supervisor->orders[slot] = order;
     supervisor->ordering[slot] =
         core_order(member_core(supervisor->member), &supervisor->orders[slot]);

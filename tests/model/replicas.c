@@ -63,7 +63,8 @@ static int64_t now(void *context)
     return keeper->ending ? INT32_MAX : keeper->host->world->now;
 }
 
-static struct blob *load(void *context, const struct replica_spec *spec, struct version *version)
+static struct blob *load(void *context, const struct replica_spec *spec, struct version *version,
+                         struct error *damage)
 {
     struct keeper *keeper = context;
     const struct copy *disk = &keeper->disk[kind_of(spec)];

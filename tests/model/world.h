@@ -86,6 +86,7 @@ struct record {
     int64_t disturbed_at; /* by a fault that may cost it the role */
     int64_t frozen_at, silent_at, unraised_at, had_master_at, sees_master_since;
     int64_t dual_since, long_dual_at;
+    int64_t in_touch_at, out_of_touch_at; /* with a leader, over the management network */
     int64_t forced_at, stopping_at, fence_ordered_at, lapsed_since;
     bool drained;     /* an operator has said so, and not every member need know of a resume yet */
     bool was_fenced;  /* likewise */
@@ -179,6 +180,9 @@ static inline bool supervisor_works(const struct host *host)
 
 /* decisions.c */
 void check_decisions(struct world *world);
+
+/* standing.c */
+void check_standing(struct world *world);
 
 /* opensm.c */
 void opensm_start(struct world *world, struct host *host, int priority);

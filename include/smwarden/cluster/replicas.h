@@ -99,8 +99,9 @@ struct replica_job {
 /* How the logic reaches the world. */
 struct replica_io {
     int64_t (*now)(void *context);
-    /* Blocks. The stored copy, or NULL. */
-    struct blob *(*load)(void *context, const struct replica_spec *spec, struct version *version);
+    /* Blocks. The stored copy, or NULL. `damage` is set if that is not the last that was stored. */
+    struct blob *(*load)(void *context, const struct replica_spec *spec, struct version *version,
+                         struct error *damage);
     /* Each ends later, in replica_stored or in replica_judge and replica_fetched. */
     void (*store)(void *context, struct replica_job *job);
     void (*fetch)(void *context, struct replica_job *job, int member);
@@ -129,5 +130,7 @@ void replica_fetched(struct replica_job *job);
 
 /* Since when a member that was heard has had something newer than ours; zero if none has. */
 int64_t replicas_behind_since(const struct replicas *replicas);
+/* What was wrong with a stored copy that has been neither replaced nor confirmed since; or NULL. */
+const char *replicas_damage(const struct replicas *replicas);
 /* The first replica_disk_failure, or NULL. */
 const char *replicas_disk_failure(const struct replicas *replicas);

@@ -179,6 +179,7 @@ struct local_evidence {
     int64_t sweeping_at;    /* last seen sending requests, in a heavy sweep that is awaited */
     int64_t unrouted_at;    /* when a sweep last ended because no engine could route */
     bool logs_sweeps;       /* its log would show the end of a sweep */
+    bool files_behind;      /* the fabric tells of an apply that we lack */
     unsigned unready;       /* the reasons that lie in files and replicas */
 };
 

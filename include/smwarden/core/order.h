@@ -28,6 +28,7 @@ struct order {
     enum order_kind kind;
     int member; /* NOBODY lets a handover choose */
     bool force;
+    uint32_t wall_seconds; /* of two orders that did not know of each other, the later stands */
 
     /* The core's. */
     enum order_state state;

@@ -32,6 +32,7 @@ struct map_link {
     int to_switch; /* an index into `switches`, or -1 */
     int to_port;   /* an index into `ports`, or -1 */
     uint8_t far_port, state;
+    bool is_disabled;
     uint8_t mtu; /* the code of the largest that this end can carry */
     struct topo_rate rate;
 };
@@ -41,8 +42,8 @@ struct map_switch {
     struct route route;
     char description[SMP_DATA_SIZE + 1]; /* printable */
     int port_count;
-    struct map_link *links; /* by port number, 1 to port_count */
-    uint16_t top_lid;       /* of its linear forwarding table */
+    struct map_link *links;         /* by port number, 1 to port_count */
+    uint16_t top_lid, lid_capacity; /* of its linear forwarding table */
 };
 
 /* A port with a LID: an adapter's or router's, or a switch's port 0. */

@@ -141,6 +141,8 @@ uint16_t partitions_next_named(const struct partitions *partitions, const char *
 struct short_text partitions_title(const struct partitions *partitions, uint16_t pkey);
 const struct partition_group *partitions_find_group(const struct partitions *partitions,
                                                     const uint64_t gid[2]);
+/* The MTU and rate of IPoIB in the default partition, as ", mtu=4, rate=3"; or empty. */
+struct short_text partitions_ipoib_settings(const struct partitions *partitions);
 /* Whether IPoIB needs the group in order to come up. */
 bool partition_group_is_broadcast(const struct partition_group *group);
 /* A group of `after` that `before` has with other settings, or NULL. A running OpenSM would leave

@@ -25,6 +25,7 @@ struct readings {
     struct site_reading {
         struct site_hashes hashes;
         bool usable, applied;
+        bool is_behind; /* by the fabric's word */
     } site;
     bool disk_trouble, state_behind;
 };

@@ -29,6 +29,7 @@ enum node_event {
     NODE_VERIFIED,    /* the tables have been compared with the last master's */
     NODE_RELOADED,    /* `config` is new */
     NODE_SITE,        /* `site` is new */
+    NODE_SITE_JUDGED, /* `site` stays, and `site_is_judged` has become true */
     NODE_STOPPING,
     /* Requests, which a service may announce. While smwarden is paused, the master's OpenSM hears
      * of neither. */
@@ -95,6 +96,7 @@ struct node {
     const struct heartbeat *heartbeats[MAX_MEMBERS]; /* ours included; NULL while one is silent */
     int64_t routed_at, swept_at;                     /* the latest of each event */
     bool walking;                                    /* or about to */
+    bool site_is_judged; /* the fabric has been asked whether `site` is out of date */
     bool stopping;
     struct carried carried;
 

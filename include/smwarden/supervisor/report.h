@@ -13,6 +13,7 @@ struct report_sources {
     const struct sm *sm;
     const struct watch *watch;
     const struct carryover *carryover;
+    const struct error *ledger_damage; /* empty unless state.json could not be read */
 };
 
 /* `sources` must stay in place. */

@@ -48,6 +48,8 @@ bool sm_release_abandoned(const struct config *config, struct error *error);
 
 /* Where it dumps its SA database; NULL before it is first prepared. */
 const char *sm_sa_dump(const struct sm *sm);
+/* Whether its next sweep would read node->site. */
+bool sm_has_files(const struct sm *sm);
 void sm_need_restart(struct sm *sm, const char *option);
 /* The option for which it needs a restart, or NULL. */
 const char *sm_restart_reason(const struct sm *sm);

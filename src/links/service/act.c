@@ -1,6 +1,7 @@
 /* Disables, enables and clears links, for an operator or for the quarantine. */
 #include "state.h"
 
+#include "smwarden/fabric/witness.h"
 #include "smwarden/fence/fence.h"
 
 #include <strings.h>
@@ -20,6 +21,7 @@ static bool disable(struct update *update, struct link *link, struct link_order 
     order.far_guid = link->ends[!end].guid;
     order.port = link_end_name(&link->ends[end]);
     order.time_ms = order.time_ms ?: clock_wall_ms();
+    order.stamp = order.stamp ?: link_orders_next_stamp(&update->orders, clock_wall_ms());
     *(earlier ?: LIST_ADD(&update->orders)) = order;
     update->acted = link->ordered_down = true;
     link_set_state(&update->table, link, LINK_IS_DISABLED, clock_wall_ms());
@@ -29,6 +31,26 @@ static bool disable(struct update *update, struct link *link, struct link_order 
 static bool enable_port(struct update *update, struct location location, struct error *error)
 {
     return fence_enable_port(update->run.in.port, update->run.in.map, location, error);
+}
+
+/* The switches hear of it before the operator does. */
+static void lift(struct update *update, struct location at)
+{
+    const struct inputs *in = &update->run.in;
+    link_orders_lift(&update->orders, at, clock_wall_ms());
+    witness_write(&(struct witnesses){in->port, in->map, in->config->cluster}, WITNESS_LINKS,
+                  (struct testimony){true, (uint64_t)update->orders.last_enable});
+    update->acted = true;
+}
+
+static bool is_found_disabled(const struct update *update, struct location at)
+{
+    found_ports found = find_disabled_ports(&update->run.in, &update->orders, &update->fences);
+    bool is_found = false;
+    LIST_EACH(port, &found)
+        is_found |= port->at.switch_guid == at.switch_guid && port->at.port == at.port;
+    free(found.items);
+    return is_found;
 }
 
 /* Somebody may have disabled either end by other means. */
@@ -43,8 +65,10 @@ static bool enable(struct update *update, struct link *link, struct error *error
     if (!reached)
         return false;
     if (order)
-        link_orders_remove(&update->orders, order);
-    update->acted = true;
+        lift(update, order->at);
+    else /* a member that we do not hear may have one */
+        for (int end = 0; end < 2 && link->ends[end].is_switch; end++)
+            lift(update, link_location(link, end));
     link_reset(link);
     link_table_apply_orders(&update->table, &update->orders, clock_wall_ms());
     return true;
@@ -125,7 +149,8 @@ static bool order_enable(struct update *update, struct link *link, int end, json
 {
     if (link_is_up(link) && !link->ordered_down)
         return FAIL(error, "it is up, and not disabled");
-    if (!link_joins_switches(link) && !link->ordered_down)
+    if (!link_joins_switches(link) && !link->ordered_down &&
+        !is_found_disabled(update, link_location(link, 0)))
         return FAIL(error, "it is not on record as disabled; a fence ends with: smwarden unfence");
     if (!enable(update, link, error))
         return false;
@@ -153,23 +178,29 @@ static bool order_clear(struct update *update, struct link *link, int named, jso
     return true;
 }
 
-/* A port stays disabled when the other end of its cable is plugged in elsewhere. */
-static void enable_by_name(struct update *update)
+static void enable_at(struct update *update, struct found_port port)
 {
     struct error error;
-    LIST_EACH(order, &update->orders) {
-        if (strcasecmp(order->port.text, argument(update, "link")) != 0)
-            continue;
-        update->acted = enable_port(update, order->at, &error);
-        update->status = update->acted ? 0 : 409;
-        if (update->acted) {
-            update->result = json_pack("{so}", "name", json_text(order->port.text));
-            link_orders_remove(&update->orders, order);
-        } else {
-            error_set(&update->refusal, "cannot enable %s: %s", order->port.text, error.text);
-        }
+    update->status = enable_port(update, port.at, &error) ? 0 : 409;
+    if (update->status) {
+        error_set(&update->refusal, "cannot enable %s: %s", port.name.text, error.text);
         return;
     }
+    update->result = json_pack("{so}", "name", json_text(port.name.text));
+    lift(update, port.at);
+}
+
+/* A port stays disabled when the other end of its cable is plugged in elsewhere, or is forgotten.
+ */
+static void enable_by_name(struct update *update)
+{
+    found_ports ports = find_disabled_ports(&update->run.in, &update->orders, &update->fences);
+    LIST_EACH(order, &update->orders)
+        *LIST_ADD(&ports) = (struct found_port){order->at, order->port};
+    LIST_EACH(port, &ports)
+        if (update->status == 404 && strcasecmp(port->name.text, argument(update, "link")) == 0)
+            enable_at(update, *port);
+    free(ports.items);
 }
 
 static void apply_to(struct update *update, struct link *link, int end)

@@ -28,6 +28,13 @@ void links_status(void *state, json_t *status)
     if (*service->failure.text)
         status_problem(status, SEVERITY_NOTICE, NULL, "the links' counters cannot be read: %s",
                        service->failure.text);
+    LIST_EACH(order, link_orders_in(service->node->copies))
+        if (order->doubted_by)
+            status_problem(
+                status, SEVERITY_WARNING,
+                "to settle it, run `smwarden link enable` or `smwarden link disable` for it",
+                "%s was disabled, but is up; a member that is not heard may have enabled it",
+                order->port.text);
     if (!table->count)
         return;
     if (stale)

@@ -22,7 +22,20 @@ static bool read_filter(struct request *request, struct link_filter *filter)
     return is_sound;
 }
 
-static void write_list(struct request *request, const struct run *run, json_t *is_stale)
+static json_t *list_found(const struct run *run, const json_t *fenced)
+{
+    struct fenced_ports fences = {0};
+    json_t *names = json_array();
+    JSON_EACH(at, fenced)
+        fences.of[at_index] = location_from_json(at);
+    found_ports found = find_disabled_ports(&run->in, link_orders_in(&run->in.copies), &fences);
+    LIST_EACH(port, &found)
+        json_array_append_new(names, json_text(port->name.text));
+    free(found.items);
+    return names;
+}
+
+static void write_list(struct request *request, const struct run *run, json_t *material)
 {
     const struct link_table *table = link_table_in(&run->in.copies);
     const struct link_orders *orders = link_orders_in(&run->in.copies);
@@ -34,7 +47,9 @@ static void write_list(struct request *request, const struct run *run, json_t *i
     LIST_EACH(order, orders)
         json_array_append_new(ports, json_text(order->port.text));
     json_object_update_new(summary,
-                           json_pack("{sO sO}", "stale", is_stale, "disabled_ports", ports));
+                           json_pack("{sO sO so}", "stale", json_object_get(material, "stale"),
+                                     "disabled_ports", ports, "unrecorded_ports",
+                                     list_found(run, json_object_get(material, "fences"))));
     json_write(&text, summary);
     buf_truncate(&text, text.size - strlen("}"));
     buf_puts(&text, ",\"links\":");
@@ -45,7 +60,12 @@ static void write_list(struct request *request, const struct run *run, json_t *i
 
 void links_list(void *service, struct request *request)
 {
-    request_defer(request, write_list, json_boolean(links_are_stale(request->node)));
+    struct fenced_ports fences = fenced_ports_of(request->node);
+    json_t *fenced = json_array();
+    for (int i = 0; i < MAX_MEMBERS; i++)
+        json_array_append_new(fenced, location_to_json(fences.of[i]));
+    request_defer(request, write_list,
+                  json_pack("{sb so}", "stale", links_are_stale(request->node), "fences", fenced));
 }
 
 static void write_ports(struct request *request, const struct run *run, json_t *nothing)

@@ -191,6 +191,20 @@ bool link_orders_decode(struct blob *blob, struct error *error)
            FAIL(error, "it is no list of disabled links that this release can read");
 }
 
+struct blob *link_orders_merged(const struct blob *ours, const struct blob *newer)
+{
+    const struct link_orders *theirs = blob_value(newer);
+    AUTO_LINK_ORDERS struct link_orders both = {0};
+    if (theirs->is_whole_list || ((const struct link_orders *)blob_value(ours))->is_whole_list)
+        return NULL;
+    link_orders_merge(&both, theirs);
+    if (!link_orders_merge(&both, blob_value(ours)))
+        return blob_ref((struct blob *)newer);
+    struct blob *merged = blob_from_json(link_orders_to_json(&both));
+    link_orders_decode(merged, NULL);
+    return merged;
+}
+
 const struct link_orders *link_orders_in(const struct copies *copies)
 {
     static const struct link_orders none;
@@ -209,9 +223,9 @@ static void *start(const struct node *node)
     service->table =
         replicas_add(node->replicas,
                      &(struct replica_spec){LINK_REPLICA, link_table_decode, judge_again, service});
-    service->orders =
-        replicas_add(node->replicas, &(struct replica_spec){ORDERS_REPLICA, link_orders_decode,
-                                                            judge_again, service});
+    service->orders = replicas_add(
+        node->replicas, &(struct replica_spec){ORDERS_REPLICA, link_orders_decode, judge_again,
+                                               service, link_orders_merged});
     note_poll(service, true);
     node_start(node, &link_hook_service);
     node_start(node, &link_history_service);

@@ -54,8 +54,26 @@ struct link_service {
 };
 
 bool link_orders_decode(struct blob *blob, struct error *error);
+/* For replica_spec. */
+struct blob *link_orders_merged(const struct blob *ours, const struct blob *newer);
 /* Empty if there are none. */
 const struct link_orders *link_orders_in(const struct copies *copies);
+
+/* found.c: switch ports that are disabled, with no order and no fence on record. */
+struct fenced_ports {
+    struct location of[MAX_MEMBERS];
+};
+
+struct found_port {
+    struct location at;
+    struct link_name name;
+};
+typedef LIST(struct found_port) found_ports;
+
+struct fenced_ports fenced_ports_of(const struct node *node);
+/* By the member's latest walk. The caller frees the items. */
+found_ports find_disabled_ports(const struct inputs *in, const struct link_orders *orders,
+                                const struct fenced_ports *fences);
 
 /* update.c: one change of the table, made on a thread from a copy. */
 struct update {
@@ -64,6 +82,7 @@ struct update {
     struct waiting_order order;
     struct link_rules rules;
     struct location skipped;
+    struct fenced_ports fences;
     struct lane_memory lanes;
     bool polls, may_act, tables_are_current;
 
@@ -71,7 +90,8 @@ struct update {
     struct link_orders orders;
     json_t *events;
     struct blob *new_table;
-    bool acted; /* on the fabric */
+    bool acted;      /* on the fabric */
+    bool has_doubts; /* the orders have changed for that alone */
     bool wants_walk;
     struct error poll_failure, action_failure;
     struct location failed_at;

@@ -1,6 +1,8 @@
 /* Makes the next table from the last, and puts it in force. */
 #include "state.h"
 
+#include "smwarden/fabric/witness.h"
+
 #include <malloc.h>
 
 enum {
@@ -19,6 +21,18 @@ static void take_inventory(struct update *update, int64_t now_ms)
     update->wants_walk |= table->count > known;
 }
 
+/* A port that is up against its order has been enabled by an order that we lack, or has rebooted.
+ */
+static void ask_for_enables(struct update *update)
+{
+    const struct inputs *in = &update->run.in;
+    struct witnesses witnesses = {in->port, update->walk, in->config->cluster};
+    if (update->walk && update->orders.count)
+        update->has_doubts =
+            link_orders_doubt(&update->orders, &update->table,
+                              (int64_t)witness_read(&witnesses, WITNESS_LINKS).number);
+}
+
 static void work(void *context)
 {
     struct update *update = context;
@@ -28,8 +42,7 @@ static void work(void *context)
     int64_t now_ms = clock_wall_ms();
     *table = link_table_copy(before);
     update->rules.config = in->config;
-    LIST_EACH(order, link_orders_in(&in->copies))
-        *LIST_ADD(&update->orders) = *order;
+    link_orders_merge(&update->orders, link_orders_in(&in->copies));
 
     link_table_age(table, in->config->topology.flap_window, now_ms);
     link_table_apply_orders(table, &update->orders, now_ms);
@@ -37,6 +50,7 @@ static void work(void *context)
         link_table_observe(table, update->walk, clock_to_wall(update->walk->started));
     take_inventory(update, now_ms);
     link_table_apply_orders(table, &update->orders, now_ms);
+    ask_for_enables(update);
     if (update->polls)
         update_poll(update);
     else if (update->walk && in->config->links.poll_interval != DURATION_NEVER)
@@ -81,15 +95,18 @@ static void schedule_action(struct link_service *service, const struct link_orde
     }
 }
 
-static void put_in_force(struct link_service *service, const struct update *update)
+static void put_in_force(struct link_service *service, struct update *update)
 {
     const struct node *node = service->node;
-    if (update->acted) {
+    if (update->acted || update->has_doubts) {
+        link_orders_merge(&update->orders,
+                          link_orders_in(node->copies)); /* a peer's may have come */
         struct blob *orders = blob_from_json(link_orders_to_json(&update->orders));
         link_orders_decode(orders, NULL);
         replica_publish(service->orders, node->state->epoch, orders);
-        links_forget_maps(service);
     }
+    if (update->acted)
+        links_forget_maps(service);
     replica_publish(service->table, node->state->epoch, blob_ref(update->new_table));
     JSON_EACH(event, update->events)
         journal_add(node->journal, (int)json_get_int(event, "level"), json_get_text(event, "kind"),
@@ -172,6 +189,7 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
         .order = order,
         .rules.up_then_down = routes_up_then_down(node),
         .skipped = clock_ms() < service->failed_until ? service->failed_at : (struct location){0},
+        .fences = fenced_ports_of(node),
         .lanes = service->lanes,
         .polls = polls,
         /* Only what the latest walk has shown may be acted on. */

@@ -58,7 +58,10 @@ static unsigned judge_readiness(struct member *member, const struct readings *re
            (sm->start_waits ? UNREADY_BACKING_OFF : 0) |
            (sm->files_failed && readings->site.hashes.partitions ? UNREADY_ISOLATION : 0) |
            (sm->files_failed || readings->disk_trouble ? UNREADY_DISK : 0) |
-           (readings->state_behind ? UNREADY_STATE_BEHIND : 0);
+           (readings->state_behind ||
+                    (readings->site.is_behind && !core_cluster_state(member->core)->reigning)
+                ? UNREADY_STATE_BEHIND
+                : 0);
 }
 
 static void pick_strangers(struct evidence *evidence, const struct readings *readings)
@@ -102,6 +105,7 @@ void evidence_build(struct member *member, const struct readings *readings)
         .sweeping_at = sm->sweeping_at,
         .unrouted_at = sm->unrouted_at,
         .logs_sweeps = sm->logs_sweeps,
+        .files_behind = readings->site.is_behind,
         .unready = judge_readiness(member, readings)};
     evidence->walk = readings->walk;
     for (int i = 0; i < member->count; i++) {

@@ -231,6 +231,16 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
     if (report_disk_trouble(sources))
         status_problem(status, SEVERITY_WARNING, "free or repair that disk", "%s",
                        report_disk_trouble(sources));
+    if (replicas_damage(sources->node->replicas))
+        status_problem(
+            status, SEVERITY_WARNING,
+            "start a member that has a sound copy; or check what is in force, and order it again",
+            "state is damaged: %s", replicas_damage(sources->node->replicas));
+    if (*sources->ledger_damage->text)
+        status_problem(status, SEVERITY_WARNING,
+                       "start another member; or give those orders again, and restart smwardend",
+                       "drains, fences and a pause are forgotten: %s",
+                       sources->ledger_damage->text);
     if (rejected.unauthentic_at && clock_ms() - rejected.unauthentic_at < RECENT_MS)
         status_problem(status, SEVERITY_NOTICE,
                        "compare key_file, cluster and the members' names on all nodes",

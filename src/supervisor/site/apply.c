@@ -36,8 +36,8 @@ static void publish(const struct plan *plan)
     applying->hashes = plan->next->hashes;
     applying->rollout = (struct rollout){clock_ms(), applying->is_change && !plan->automatic};
     applying->needs_sweep = master && !site_hashes_equal(&master->site.hashes, &plan->next->hashes);
-    replica_publish(manager->applied, node->state->epoch, blob_ref(plan->published));
-    site_take_applied(manager, site_files_ref(plan->next), json_incref(plan->summary));
+    replica_publish(manager->applied, plan->version.epoch, blob_ref(plan->published));
+    site_take_applied(manager, site_files_ref(plan->next), NULL, json_incref(plan->summary));
 }
 
 static bool is_still_right(struct plan *plan)
@@ -237,7 +237,9 @@ struct verification {
     struct run run;
     uint64_t master;
     struct site_files *before; /* see struct applying */
+    struct testimony ours;
     bool holds;
+    bool is_witnessed;
     size_t unread;
     struct error error;
 };
@@ -252,17 +254,28 @@ static bool changed_ports_hold(struct verification *job)
 
 /* The member's own map may be minutes old, so it serves only if it leads to every port concerned.
  */
-static void read_back(void *context)
+static bool fabric_holds(struct verification *job)
 {
-    struct verification *job = context;
-    if ((job->holds = changed_ports_hold(job)))
-        return;
+    if (changed_ports_hold(job))
+        return true;
     struct fabric_map *map = map_walk(job->run.in.port, &job->run.cancelled);
     struct live_fabric fabric = {job->run.in.port, map, job->master};
     error_set(&job->error, "this member's port does not answer, so the fabric cannot be read back");
-    job->holds = map && !job->run.cancelled &&
+    bool holds = map && !job->run.cancelled &&
                  isolation_verify(NULL, job->run.in.site, &fabric, &job->unread, &job->error);
-    map_unref(map);
+    map_unref(map ? job->run.in.map : NULL);
+    job->run.in.map = map ?: job->run.in.map;
+    return holds;
+}
+
+/* The switches hear of it before the operator does. */
+static void read_back(void *context)
+{
+    struct verification *job = context;
+    job->holds = fabric_holds(job);
+    struct witnesses witnesses = witnesses_in(&job->run.in);
+    if (job->holds && !job->run.cancelled)
+        job->is_witnessed = witness_write(&witnesses, WITNESS_FILES, job->ours);
 }
 
 static void step(struct site_manager *manager, const struct verification *verified);
@@ -281,7 +294,8 @@ static void begin_read_back(struct site_manager *manager)
 {
     const struct node *node = manager->node;
     struct verification job = {.master = node->config->members.items[node->state->master].port_guid,
-                               manager->applying.before};
+                               manager->applying.before,
+                               witness_ours(manager)};
     manager->applying.before = NULL;
     manager->applying.stage = APPLY_VERIFYING;
     task_progress(manager->applying.task, "reading the P_Keys and groups back");
@@ -305,6 +319,8 @@ static void step(struct site_manager *manager, const struct verification *verifi
     if (verified && verified->unread)
         error_set(&remark, "; %s could not be read back",
                   text_count((int64_t)verified->unread, "port").text);
+    if (verified && !verified->is_witnessed && !replica_is_everywhere(manager->applied))
+        error_set(&remark, "%s; no switch keeps a record of that", remark.text);
     switch (rollout_step(&applying->rollout, &facts)) {
     case ROLLOUT_WAIT:
         if (facts.progress != SETTLED)

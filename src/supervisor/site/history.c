@@ -43,6 +43,14 @@ static json_t *take_files(json_t *generation)
     return files;
 }
 
+static bool holds(const json_t *generation, const struct site_files *files)
+{
+    AUTO_SITE struct site site = {0};
+    history_files(generation, &site, NULL);
+    struct site_hashes hashes = site_hashes(&site, &files->build);
+    return site_hashes_equal(&hashes, &files->hashes);
+}
+
 struct blob *history_extend(json_t *history, const struct site_files *before,
                             const struct site_files *next, const struct signature *signature)
 {
@@ -52,7 +60,7 @@ struct blob *history_extend(json_t *history, const struct site_files *before,
     }
     /* Files that differ at most in their comments are no new generation. */
     int64_t number = json_get_int(json_array_get(history, 0), "generation");
-    if (!number || !site_hashes_equal(&before->hashes, &next->hashes))
+    if (!number || !holds(json_array_get(history, 0), next))
         json_array_insert_new(
             history, 0, describe(number + 1, signature->node, signature->user, signature->note));
     json_t *newest = json_array_get(history, 0);
@@ -81,14 +89,6 @@ json_t *history_summary(const struct blob *applied, const struct opensm_build *b
         json_object_set_new(generation, "hash", json_integer(site_hashes_identity(&hashes)));
     }
     return history;
-}
-
-static bool holds(const json_t *generation, const struct site_files *files)
-{
-    AUTO_SITE struct site site = {0};
-    history_files(generation, &site, NULL);
-    struct site_hashes hashes = site_hashes(&site, &files->build);
-    return site_hashes_equal(&hashes, &files->hashes);
 }
 
 /* Without a record, the files start from what they equal, from this member's last apply, or from

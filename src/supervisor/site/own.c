@@ -41,7 +41,7 @@ void own_take_base(struct site_manager *manager)
         return;
     site_files_unref(own->base);
     own->base = site_files_ref(manager->node->site);
-    site_save(manager, BASE_FILE);
+    site_save(manager, own->base, BASE_FILE);
 }
 
 static void looked(void *context)

@@ -163,6 +163,28 @@ static bool look_ahead(struct plan *plan, const struct site_files *before, const
     return true;
 }
 
+static bool heeds_witness(struct plan *plan)
+{
+    struct witnesses witnesses = witnesses_in(&plan->run.in);
+    plan->said = witness_read(&witnesses, WITNESS_FILES);
+    if (plan->automatic)
+        return standing_allows_rollback(plan->said, plan->ours, plan->hears_all) ||
+               FAIL(&plan->error, "the apply may have been acknowledged, and then it stands");
+    if (plan->is_behind || standing_is_behind(plan->said, plan->ours))
+        preview_refuse(&plan->preview,
+                       "this member lacks the files that are in force on the fabric, so this "
+                       "could undo them; start or reconnect a member that has them");
+    return true;
+}
+
+static void reserve_version(struct plan *plan)
+{
+    struct witnesses witnesses = witnesses_in(&plan->run.in);
+    plan->version = standing_next_version(plan->said, witness_read(&witnesses, WITNESS_ATTEMPTS),
+                                          plan->version, plan->epoch);
+    witness_write(&witnesses, WITNESS_ATTEMPTS, testimony_of(plan->version, &plan->next->hashes));
+}
+
 static void make_plan(void *context)
 {
     struct plan *plan = context;
@@ -174,7 +196,7 @@ static void make_plan(void *context)
     plan->next = plan->tenant             ? files_with_tenant(plan, before, history)
                  : plan->request.rollback ? files_of_generation(plan, history)
                                           : site_load_own(plan->run.in.config, &plan->error);
-    plan->sound = plan->next &&
+    plan->sound = plan->next && heeds_witness(plan) &&
                   (plan->automatic || (!plan->run.cancelled && look_ahead(plan, before, history)));
     if (plan->run.cancelled && !plan->automatic)
         plan->sound = FAIL(&plan->error, GAVE_WAY);
@@ -186,8 +208,9 @@ static void make_plan(void *context)
         plan->run.in.config->members.items[plan->run.in.config->self].name,
         *plan->request.user.text ? plan->request.user.text : NULL,
         *plan->note.text ? plan->note.text : NULL};
-    if (plan->request.dry_run)
+    if (plan->request.dry_run || (json_array_size(plan->preview.refusals) && !plan->request.force))
         return;
+    reserve_version(plan);
     plan->published = history_extend(history, before, plan->next, &signature);
     plan->summary = history_summary(plan->published, &plan->next->build);
 }
@@ -237,6 +260,15 @@ void plan_begin(struct plan plan)
     const struct heartbeat *master = node_heartbeat(node, node->state->master);
     /* Only the leader walks whenever a host comes or goes. */
     plan.needs_walk = !node_is_leader(node) || (node->walking && !plan.tenant);
+    plan.version = replica_version(plan.manager->applied);
+    plan.epoch = node->state->epoch;
+    plan.ours = witness_ours(plan.manager);
+    plan.is_behind =
+        site_withholds(plan.manager) && (node->state->leader == NOBODY || node_is_leader(node));
+    /* Its own apply has not been acknowledged, whoever is silent. */
+    plan.hears_all = plan.manager->applying.preview ||
+                     __builtin_popcount(node->heartbeats[node->self]->report.hears) + 1 ==
+                         (int)node->config->members.count;
     plan.can_hand_over = has_standby(node);
     plan.base = plan.manager->own.base ? site_files_ref(plan.manager->own.base) : NULL;
     plan.master = node->config->members

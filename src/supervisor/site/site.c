@@ -5,7 +5,9 @@ struct making {
     struct run run;
     struct blob
         *applied; /* to take them from; or else those in force, if OpenSM's build has changed */
-    struct site_files *made;
+    struct version version;
+    struct site_files *old, *made;
+    struct verdict verdict;
     json_t *history;
     callback_fn *done;
     void *context;
@@ -37,7 +39,7 @@ struct site_files *site_load_own(const struct config *config, struct error *erro
     return files->unusable ? NULL : site_files_ref(files);
 }
 
-static void put_in_force(struct site_manager *manager, struct site_files *files)
+void site_put_in_force(struct site_manager *manager, struct site_files *files)
 {
     struct node *node = manager->node;
     site_files_unref(node->site);
@@ -47,7 +49,8 @@ static void put_in_force(struct site_manager *manager, struct site_files *files)
     node_nudge(node);
 }
 
-void site_take_applied(struct site_manager *manager, struct site_files *files, json_t *history)
+void site_take_applied(struct site_manager *manager, struct site_files *files,
+                       struct site_files *stand_in, json_t *history)
 {
     json_decref(manager->history);
     manager->history = history;
@@ -55,7 +58,7 @@ void site_take_applied(struct site_manager *manager, struct site_files *files, j
     journal_add(manager->node->journal, LOG_INFO, "config", NULL,
                 "taking OpenSM's files of generation %" PRId64,
                 json_get_int(json_array_get(history, 0), "generation"));
-    put_in_force(manager, files);
+    witness_take(manager, files, stand_in);
 }
 
 static void make(void *context)
@@ -66,15 +69,29 @@ static void make(void *context)
     opensm_build_read(making->run.in.config, &build);
     if (making->applied)
         site_from_blob(making->applied, &site, NULL);
-    else if (!opensm_build_equal(&build, &making->run.in.site->build))
-        site_copy(&site, &making->run.in.site->site);
+    else if (!opensm_build_equal(&build, &making->old->build))
+        site_copy(&site, &making->old->site);
     else
         return;
     making->made = site_files_new(&site, &build);
+    making->made->applied = making->applied || making->old->applied;
+    making->made->unusable = !making->applied && making->old->unusable;
     making->history =
         making->applied ? history_summary(making->applied, &making->made->build) : NULL;
-    making->made->applied = making->run.in.site->applied;
-    making->made->unusable = !making->applied && making->run.in.site->unusable;
+    /* A copy that is newer than ours need not be the latest. */
+    if (making->applied)
+        making->verdict = witness_judge(&making->run.in, making->made, making->version);
+}
+
+static void take_own(struct site_manager *manager, struct site_files *files)
+{
+    if (!manager->witness.withheld_from) {
+        witness_take(manager, files, NULL);
+        return;
+    }
+    site_files_unref(manager->files);
+    manager->files = files;
+    manager->witness.is_due = true;
 }
 
 static void made(void *context)
@@ -85,15 +102,18 @@ static void made(void *context)
     json_auto_t *history = making->history;
     manager->taking -= making->applied != NULL;
     if (making->applied && blob_equal(making->applied, replica_blob(manager->applied))) {
-        site_take_applied(manager, files, json_incref(history));
-    } else if (!making->applied && files && making->run.in.site == manager->node->site) {
+        manager->witness.said = making->verdict.said;
+        site_take_applied(manager, files, making->verdict.stand_in, json_incref(history));
+    } else if (!making->applied && files && making->old == manager->files) {
         journal_add(manager->node->journal, LOG_INFO, "config", NULL,
                     "%s has changed; its version is now %s", making->run.in.config->opensm.binary,
                     *files->build.version.text ? files->build.version.text : "unknown");
-        put_in_force(manager, files);
+        take_own(manager, files);
     } else {
         site_files_unref(files);
+        site_files_unref(making->verdict.stand_in);
     }
+    site_files_unref(making->old);
     blob_unref(making->applied);
     if (making->done)
         making->done(making->context);
@@ -101,7 +121,8 @@ static void made(void *context)
 
 void site_review_build(struct site_manager *manager, callback_fn *done, void *context)
 {
-    struct making making = {.done = done, .context = context};
+    struct making making = {
+        .old = site_files_ref(manager->files), .done = done, .context = context};
     RUN(manager, runner, make, made, making);
 }
 
@@ -109,7 +130,8 @@ static void applied_arrived(void *context)
 {
     struct site_manager *manager = context;
     manager->taking++;
-    struct making making = {.applied = blob_ref(replica_blob(manager->applied))};
+    struct making making = {.applied = blob_ref(replica_blob(manager->applied)),
+                            replica_version(manager->applied)};
     RUN(manager, runner, make, made, making);
 }
 
@@ -136,9 +158,9 @@ static void saved(void *context)
     site_files_unref(((struct saving *)context)->files);
 }
 
-void site_save(struct site_manager *manager, const char *name)
+void site_save(struct site_manager *manager, struct site_files *files, const char *name)
 {
-    struct saving job = {.name = name, site_files_ref(manager->node->site)};
+    struct saving job = {.name = name, site_files_ref(files)};
     RUN(manager, saver, save, saved, job);
 }
 
@@ -156,8 +178,8 @@ bool site_follows_own(const struct site_manager *manager)
 
 void site_take_own(struct site_manager *manager, struct site_files *files)
 {
-    put_in_force(manager, files);
-    site_save(manager, SITE_LAST_GOOD_FILE);
+    take_own(manager, files);
+    site_save(manager, files, SITE_LAST_GOOD_FILE);
 }
 
 /* An edit takes effect only by a reload or an apply, so a restart takes up what was in force. An
@@ -191,7 +213,8 @@ static void open_own(struct site_manager *manager)
 void site_sense(const struct site_manager *manager, struct site_reading *reading)
 {
     const struct site_files *files = manager->node->site;
-    *reading = (struct site_reading){files->hashes, !files->unusable, !site_follows_own(manager)};
+    *reading = (struct site_reading){files->hashes, !files->unusable, !site_follows_own(manager),
+                                     witness_says_behind(manager)};
 }
 
 static void add_heartbeat(void *state, struct heartbeat *heartbeat)
@@ -212,6 +235,7 @@ static void add_status(void *state, json_t *status)
     const struct site_manager *manager = state;
     const struct node *node = manager->node;
     own_status(manager, status);
+    witness_status(manager, status);
     tenants_status(manager, status);
     EACH_PEER(i, node) {
         const struct heartbeat *theirs = node_heartbeat(node, i);
@@ -228,6 +252,7 @@ static void add_status(void *state, json_t *status)
 
 static void on_event(void *manager, enum node_event event)
 {
+    witness_event(manager, event);
     if (event == NODE_STEPPED)
         apply_watch(manager);
     tenants_event(manager, event);
@@ -253,6 +278,7 @@ struct site_manager *site_open(struct node *node, const struct core *core)
     } else {
         open_own(manager);
     }
+    manager->files = manager->files ?: site_files_ref(node->site);
     trial_open(manager);
     own_open(manager);
     node_attach(node, &site_service, manager);

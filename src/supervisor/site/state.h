@@ -6,6 +6,7 @@
 #include "smwarden/supervisor/request.h"
 #include "smwarden/supervisor/site.h"
 #include "smwarden/tenants/tenants.h"
+#include "standing.h"
 
 #define FILES_PATH "/v1/config/files"
 
@@ -17,6 +18,7 @@ struct site_manager {
     struct node *node;
     const struct core *core;
     struct runner runner, verifier, saver; /* the last alone touches state_dir */
+    struct site_files *files; /* as ordered; node->site differs while keys are withheld */
     struct replica *applied;
     int taking;      /* copies of it that are being read */
     json_t *history; /* as history_summary gives it */
@@ -31,6 +33,16 @@ struct site_manager {
          * if that is not known. */
         struct site_files *base;
     } own;
+
+    struct consulting {
+        struct runner reader, writer;
+        struct testimony said;                 /* at the latest reading */
+        int64_t read_at, read_for_takeover_at; /* when those began, or zero */
+        bool is_due, is_for_takeover;
+        bool must_write;
+        bool found_open;                  /* no port had a key that was not the default */
+        struct site_files *withheld_from; /* the `files` for which node->site stands in, or NULL */
+    } witness;
 
     struct trial {
         struct replica *replica;
@@ -69,12 +81,35 @@ struct site_manager {
 extern const struct service site_service;
 /* Takes the contents of `site`. Blocks. */
 struct site_files *site_make_files(const struct config *config, struct site *site);
-/* Keeps the files in force under that name in state_dir. */
-void site_save(struct site_manager *manager, const char *name);
+/* Makes them node->site. Takes over the reference. */
+void site_put_in_force(struct site_manager *manager, struct site_files *files);
+/* Keeps them under that name in state_dir. */
+void site_save(struct site_manager *manager, struct site_files *files, const char *name);
 /* The inverse. Blocks. */
 bool site_load_saved(const struct config *config, const char *name, struct site *site);
-/* Takes over both references. */
-void site_take_applied(struct site_manager *manager, struct site_files *files, json_t *history);
+/* Takes over each reference. `stand_in` is as in struct verdict. */
+void site_take_applied(struct site_manager *manager, struct site_files *files,
+                       struct site_files *stand_in, json_t *history);
+
+/* witness.c */
+struct verdict {
+    struct testimony said;
+    bool withholds, found_open;
+    struct site_files *stand_in; /* the files, with the partitions that the ports hold; or NULL */
+};
+
+struct witnesses witnesses_in(const struct inputs *in);
+/* What the switches are to say of `files`. */
+struct testimony witness_ours(const struct site_manager *manager);
+/* Blocks. */
+struct verdict witness_judge(const struct inputs *in, const struct site_files *files,
+                             struct version version);
+/* Makes them the files as ordered. Takes over both references. */
+void witness_take(struct site_manager *manager, struct site_files *files,
+                  struct site_files *stand_in);
+bool witness_says_behind(const struct site_manager *manager);
+void witness_event(struct site_manager *manager, enum node_event event);
+void witness_status(const struct site_manager *manager, json_t *status);
 
 /* history.c. All are slow. */
 struct signature {
@@ -113,7 +148,10 @@ struct plan {
     struct tenant_order *tenant; /* the change to make, in place of this node's own files */
 
     struct site_files *base;
-    bool needs_walk, can_hand_over;
+    struct testimony ours;
+    struct version version; /* of the files in force; once `published` is made, for that */
+    uint64_t epoch;
+    bool needs_walk, can_hand_over, is_behind, hears_all;
     uint64_t master;
     struct buf masters; /* its files, if they are not ours */
 
@@ -123,6 +161,7 @@ struct plan {
     struct site_files *live, *next; /* the first from `masters` */
     struct preview preview;
     struct short_text token;
+    struct testimony said;
     struct blob *published;
     json_t *summary;
 };

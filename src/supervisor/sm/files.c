@@ -198,6 +198,9 @@ static void refresh(struct sm *sm)
     const struct node *node = sm->node;
     if (!sm->settled || node->site->unusable || node->config->mode == CONFIG_OBSERVE)
         return;
+    /* What a running OpenSM has may be newer than what this supervisor found on its disk. */
+    if (sm_pid(sm) && !node->site_is_judged)
+        return;
     const char *choice = dumps_site_choice(node->site) ?: "";
     if (!text_equal(choice, sm->dumps_choice)) {
         sm->dumps_rechosen = sm->dumps_choice;
@@ -254,8 +257,8 @@ void files_event(struct sm *sm, enum node_event event)
 {
     sm->settled |= event == NODE_STARTED;
     sm->unread |= event == NODE_WANTS_SWEEP;
-    if (event == NODE_STARTED || event == NODE_SITE || event == NODE_RELOADED ||
-        event == NODE_WANTS_OPTIONS ||
+    if (event == NODE_STARTED || event == NODE_SITE || event == NODE_SITE_JUDGED ||
+        event == NODE_RELOADED || event == NODE_WANTS_OPTIONS ||
         (event == NODE_SECOND && files_failure(sm) && !runner_is_busy(&sm->copier)))
         refresh(sm);
     if (event == NODE_SECOND && sm->priority_unwritten && sm_pid(sm))
@@ -271,6 +274,11 @@ const char *files_failure(const struct sm *sm)
     return *sm->copy_failure.text   ? sm->copy_failure.text
            : *sm->conf_failure.text ? sm->conf_failure.text
                                     : NULL;
+}
+
+bool sm_has_files(const struct sm *sm)
+{
+    return !runner_is_busy(&sm->copier) && !files_failure(sm);
 }
 
 const char *sm_sa_dump(const struct sm *sm)

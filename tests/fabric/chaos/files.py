@@ -8,6 +8,7 @@ from rig import Member
 
 FULL_MEMBER = 0x8000
 HOSTS_PKEY = 0x7000
+TENANT_PKEY = 0x7001
 LIMITED = ("Default=0x7fff : ALL=limited, SELF=full;\n"
            f"Hosts={HOSTS_PKEY:#06x}, ipoib : ALL=full;\n")
 
@@ -24,7 +25,8 @@ class Files(NamedTuple):
         member.configure(
             without("max_reverse_hops|partition_config_file|dump_files_dir|$", member.opensm_conf)
             + f"max_reverse_hops {self.hops}",
-            without("Chaos=", member.partitions) + f"Chaos={self.pkey:#06x} : ALL=full;\n")
+            without("Chaos=|Tenant=.*NONE", member.partitions) +
+            f"Tenant={TENANT_PKEY:#06x} : NONE;\nChaos={self.pkey:#06x} : ALL=full;\n")
 
     def are_on_fabric(self, member: Member) -> bool:
         keys = member.fabric.observer.tables().pkeys["node002"]

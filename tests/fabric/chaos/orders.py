@@ -168,6 +168,7 @@ class Apply(Order):
         return self.history[-1]._replace(pkey=len(self.history) + 1)
 
     def words(self) -> list[str]:
+        self.issuer.cli("config", "pull", check=False)
         self.wanted.write(self.issuer)
         return ["config", "apply"]
 

@@ -16,8 +16,9 @@ from rig.paths import POINTING, await_armed
 from .faults import ON_A_MEMBER, ON_A_NETWORK, Fault
 from .files import HOSTS_PKEY, LIMITED, Files
 from .jobs import Scheduler
-from .orders import ORDERS, TIMEOUT, Order
+from .orders import ORDERS, TIMEOUT, Apply, Order
 from .reign import Reign
+from .stale import Staleness, Tenant
 
 # Only to wait less for hangs. Failures of hosts are judged by the default timeouts.
 OPTIONS = {"health": {"hang_timeout": "4s", "init_timeout": "8s", "flap_window": "5s"}}
@@ -48,6 +49,9 @@ class Round:
 
     def play(self) -> None:
         chance, members = self.chance, self.fabric.members
+        if chance.random() < 0.1:
+            self.play_staleness()
+            return
         kind = chance.choice(ORDERS) if chance.random() < 0.4 else None
         if chance.random() < 0.4 and not (kind and kind.needs_calm):
             self.inject(chance.choice(ON_A_NETWORK), chance.choice(members))
@@ -62,6 +66,20 @@ class Round:
             fault.repair(victim)
         if self.order:
             self.finish(self.order)
+
+    def play_staleness(self) -> None:
+        run, played = self.run, Staleness(self.fabric, self.run.master, self.chance)
+        run.tell(f"{played.absent} misses orders")
+        played.miss_orders(run.tenant)
+        self.earlier_fences = len(self.fabric.links.ever_disabled)
+        run.end_reign()
+        played.start_cold()
+        run.result.faults += played.faults
+        run.result.orders += played.orders
+        # So that no later rollback is one of the tenant's.
+        self.give(Apply(self.fabric.await_ready(TIMEOUT), played.absent, run.files), calm=True)
+        assert self.order
+        self.finish(self.order)
 
     def inject(self, fault: Fault, victim: Member) -> None:
         self.run.tell(f"{fault.name} ({victim})")
@@ -93,9 +111,9 @@ class Round:
         spared = set(self.fabric.members) - {*self.struck, self.sidelined()}
         return bool(spared) and not (self.order and self.order.stops_failover)
 
-    def give(self, order: Order) -> None:
+    def give(self, order: Order, calm: bool = False) -> None:
         """In a calm it must succeed. Otherwise the faults race with it, and it may fail."""
-        calm = order.needs_calm or (not self.faults and self.chance.random() < 0.6)
+        calm |= order.needs_calm or (not self.faults and self.chance.random() < 0.6)
         self.run.tell(f"{order.name} ({order.subject}, on {order.issuer}"
                       f"{'' if calm else ', not awaited'})")
         self.run.result.orders[order.name] += 1
@@ -158,6 +176,7 @@ class Run:
         self.master = fabric.members[0]
         self.reign: Optional[Reign] = None
         self.lids: dict[str, object] = {}
+        self.tenant = Tenant(fabric)
 
     def start(self) -> None:
         for member in self.fabric.members:
@@ -202,6 +221,7 @@ class Run:
     def judge(self) -> None:
         fabric = self.fabric
         dual = self.result.longest_dual_master = fabric.observer.longest_dual_master
+        assert not self.tenant.violations, f"against its last order, {self.tenant.violations[0]}"
         assert dual <= DUAL_MASTER_LIMIT, f"two masters for {dual:.1f} s"
         assert fabric.observer.tables().fixed_lids() == self.lids, "a LID has moved"
         wait_until(lambda: self.files[-1].are_on_fabric(self.master),
@@ -243,6 +263,7 @@ def run_fabric(seed: int, faults: int, deadline: float) -> Result:
             summary = f"seed {seed}, round {len(rounds) - 1}, {rounds[-1]}: {error}"
             run.result.violations.append(summary)
             print("\n".join([f"VIOLATION {summary}", *rounds, fabric.logs(60)]), flush=True)
+        run.tenant.close()
         run.result.job_writes = scheduler.acknowledged
         print(f"seed {seed}: {members} members, {'moving the LID' if moves else 'pointing'}, "
               f"{'limited with LMC, ' * limited}{sum(run.result.faults.values())} faults, "

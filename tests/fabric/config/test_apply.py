@@ -137,7 +137,7 @@ class Isolation(ApplyTest):
                 " qos-level-name: l\n end-qos-match-rule\nend-qos-match-rules\n"
                 "qos-ulps\n default : 0\nend-qos-ulps\n")
             sm1.configure(f"qos TRUE\nqos_policy_file {policy}",
-                          "Default=0x7fff : ALL=full;\n" + self.tenant(name, 0x10, "node002"))
+                          "Default=0x7fff, ipoib : ALL=full;\n" + self.tenant(name, 0x10, "node002"))
             sm1.cli("config", "apply")
             self.assertEqual(self.fabric.observer.path_sl("node002"), sl)
 
@@ -312,6 +312,7 @@ class Whole(ApplyTest):
             master = self.fabric.await_ready()
             where = [master, next(member for member in members if member is not master)][turn]
             elections = self.elections()
+            where.cli("config", "pull")
             where.configure(f"routing_engine {engine}")
             where.cli("config", "apply")
             self.fabric.await_ready()
@@ -448,7 +449,7 @@ class Random(ApplyTest):
         with ThreadPoolExecutor(2) as pool:
             watcher = pool.submit(self.watch, stop, now | goal)
             try:
-                order = pool.submit(where.cli, "config", command, check=False)
+                order = pool.submit(where.cli, "config", command, "--force", check=False)
                 stop.wait(dice.random() * 0.3)  # when the fault comes
                 struck = dice.random() < 1 / 3 and self.strike(dice, where)
                 result = order.result()

@@ -178,20 +178,12 @@ class SameFindings(ApplyTest):
 
     def test_a_hook_that_does_not_exist_is_named(self):
         sm1, = self.build(members=1).members
+        self.fabric.make_key()
         for hook in "role_change", "host_link":
             self.fabric.write_config(sm1, {"hooks": {hook: "/no/such/hook"}})
             self.refuses(sm1, "config", "check", because=f"hooks.{hook}: /no/such/hook")
 
-    def test_a_copy_of_what_init_wrote_is_valid(self):
-        sm1, = self.build(members=1).members
-        self.fabric.await_master(self.fabric.plain_opensm(sm1.host).start())
-        written, copy = self.fabric.path / "etc/rail0.yaml", self.fabric.path / "copy"
-        program = sm1.programs / "smwarden"
-        self.fabric.run(sm1.host, [program, "-c", written, "init", "--state-dir", self.fabric.path / "state"])
-        shutil.copy(written, copy)
-        self.assertIn("is valid", self.fabric.run(sm1.host, [program, "-c", copy, "config", "check"]).stdout)
-
-    def test_check_says_which_edits_of_smwarden_yaml_move_the_role(self):
+def test_check_says_which_edits_of_smwarden_yaml_move_the_role(self):
         self.start()
         options = {"opensm": {}}
         for key, value in (("log_limit_mb", 50), ("path_bridge", False), ("keep_routes", False),

@@ -222,6 +222,15 @@ class Init(Site):
                        "--state-dir", sm1.state_dir], env={"LD_LIBRARY_PATH": ""}).stdout
         self.assertIn("routes will not be kept", output)
 
+    def test_a_copy_of_the_file_elsewhere_is_valid(self):
+        sm1, = self.build(members=1).members
+        self.run_plain(sm1, 5, "-R", "updn")
+        self.fabric.await_master(sm1)
+        self.init(sm1)
+        shutil.copy(sm1.config, copy := self.fabric.path / "source")
+        sm1.config = copy
+        self.assertIn("is valid", sm1.cli("config", "check").stdout)
+
     def test_a_multi_port_sm_is_refused(self):
         sm1, _ = self.build_site()
         ports = f"{sm1.guid:#x},0x99"

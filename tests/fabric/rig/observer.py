@@ -146,6 +146,13 @@ class Observer:
         with self._simulator.port(node if route is None else self.host) as local:
             return local.info(route or (), port)
 
+    def pkeys(self, host: str) -> set[int]:
+        """The first block of its table; empty while it is out of reach."""
+        route = self._simulator.cabling.routes_from(self.host).get(host)
+        with self._simulator.port(self.host) as port:
+            block, = port.ask_all([mad.directed(route, mad.PKEY_TABLE)]) if route else [None]
+        return {key for key in struct.unpack(">32H", block or bytes(64)) if key & 0x7fff}
+
     def set_sm_lid(self, host: str, sm_lid: int, reregister: bool = False) -> None:
         with self._simulator.port(host) as port:
             info = bytearray(port.require(mad.directed((), mad.PORT_INFO)))

@@ -1,0 +1,252 @@
+/* Asks the switches whether this member's files are the latest, and has the leader tell them. While
+ * they are not, OpenSM gets the partitions that the ports hold in place of theirs. */
+#include "state.h"
+
+enum {
+    POLL_MS = 1000,
+    /* Longer than any wait between two attempts to take over. */
+    GOOD_IN_VACANCY_MS = 60000,
+};
+
+struct witnesses witnesses_in(const struct inputs *in)
+{
+    return (struct witnesses){in->port, in->map, in->config->cluster};
+}
+
+struct testimony witness_ours(const struct site_manager *manager)
+{
+    return testimony_of(replica_version(manager->applied), &manager->files->hashes);
+}
+
+bool witness_says_behind(const struct site_manager *manager)
+{
+    return manager->witness.withheld_from ||
+           (!manager->taking && standing_is_behind(manager->witness.said, witness_ours(manager)));
+}
+
+/* The member's own map may be minutes old. */
+static struct site_files *make_stand_in(const struct inputs *in, const struct site_files *files,
+                                        bool *is_open)
+{
+    struct fabric_map *map = map_walk(in->port, NULL);
+    struct live_fabric fabric = {in->port, map && map->ports.count > 1 ? map : in->map};
+    AUTO_SITE struct site site = {0};
+    site_copy(&site, &files->site);
+    free(site.texts[SITE_PARTITIONS]);
+    site.texts[SITE_PARTITIONS] = isolation_as_found(files, &fabric, is_open);
+    map_unref(map);
+    struct site_files *stand_in = site_make_files(in->config, &site);
+    stand_in->applied = files->applied;
+    return stand_in;
+}
+
+static struct verdict ask(const struct inputs *in, const struct site_files *files,
+                          struct version version)
+{
+    struct witnesses witnesses = witnesses_in(in);
+    struct verdict verdict = {witness_read(&witnesses, WITNESS_FILES)};
+    verdict.withholds = !files->unusable && in->config->mode != CONFIG_OBSERVE &&
+                        standing_withholds(verdict.said, testimony_of(version, &files->hashes));
+    return verdict;
+}
+
+struct verdict witness_judge(const struct inputs *in, const struct site_files *files,
+                             struct version version)
+{
+    struct verdict verdict = ask(in, files, version);
+    verdict.stand_in = verdict.withholds ? make_stand_in(in, files, &(bool){0}) : NULL;
+    return verdict;
+}
+
+void witness_take(struct site_manager *manager, struct site_files *files,
+                  struct site_files *stand_in)
+{
+    struct consulting *witness = &manager->witness;
+    if (stand_in && !witness->withheld_from)
+        journal_add(manager->node->journal, LOG_WARNING, "config", NULL,
+                    "the fabric has other partitions than this member's files; each port keeps the "
+                    "P_Keys that it holds");
+    else if (!stand_in && witness->withheld_from)
+        journal_add(manager->node->journal, LOG_INFO, "config", NULL,
+                    "this member's partitions are current again");
+    site_files_unref(witness->withheld_from);
+    site_files_unref(manager->files);
+    witness->withheld_from = stand_in ? site_files_ref(files) : NULL;
+    witness->must_write = true;
+    manager->files = files;
+    site_put_in_force(manager, stand_in ?: site_files_ref(files));
+}
+
+struct reading {
+    struct run run;
+    struct site_files *files;
+    struct version version;
+    int64_t began_at;
+    bool is_for_takeover;
+    bool doubts_open;          /* no partitions were ever given, though the fabric may have some */
+    bool has_stand_in;         /* for these files, ... */
+    struct testimony stood_in; /* ... made when the switches said this */
+    struct verdict verdict;
+};
+
+static bool is_same(struct testimony a, struct testimony b)
+{
+    return a.is_known == b.is_known && a.number == b.number && a.hashes[0] == b.hashes[0];
+}
+
+static void consult(void *context)
+{
+    struct reading *job = context;
+    struct verdict *verdict = &job->verdict;
+    *verdict = ask(&job->run.in, job->files, job->version);
+    /* Switches that have forgotten are no reason to give out what was withheld. */
+    if (!verdict->said.is_known && job->has_stand_in)
+        *verdict = (struct verdict){job->stood_in, .withholds = true};
+    bool looks_for_keys = !verdict->said.is_known && job->doubts_open && job->run.in.map;
+    bool stand_in_holds =
+        job->has_stand_in && !job->is_for_takeover && is_same(verdict->said, job->stood_in);
+    if (stand_in_holds || !(verdict->withholds || looks_for_keys))
+        return;
+    bool is_open;
+    verdict->stand_in = make_stand_in(&job->run.in, job->files, &is_open);
+    verdict->found_open = !verdict->withholds && is_open;
+    verdict->withholds = !verdict->found_open;
+}
+
+static void consulted(void *context)
+{
+    const struct reading *job = context;
+    const struct verdict *verdict = &job->verdict;
+    struct site_manager *manager = job->run.owner;
+    struct consulting *witness = &manager->witness;
+    AUTO_SITE_FILES struct site_files *files = job->files, *stand_in = verdict->stand_in;
+    node_nudge(manager->node);
+    if (files != manager->files || manager->taking) {
+        witness->is_due = true;
+        witness->is_for_takeover |= job->is_for_takeover;
+        return;
+    }
+    bool is_first = !manager->node->site_is_judged;
+    manager->node->site_is_judged = true;
+    witness->said = verdict->said;
+    witness->found_open |= verdict->found_open;
+    witness->read_for_takeover_at =
+        job->is_for_takeover ? job->began_at : witness->read_for_takeover_at;
+    if (verdict->withholds ? stand_in != NULL : witness->withheld_from != NULL)
+        witness_take(manager, site_files_ref(files),
+                     verdict->withholds ? site_files_ref(stand_in) : NULL);
+    else if (is_first)
+        node_announce(manager->node, NODE_SITE_JUDGED);
+}
+
+static void read_if_due(struct site_manager *manager)
+{
+    struct consulting *witness = &manager->witness;
+    struct site_files *files = manager->files;
+    if (!witness->is_due || runner_is_busy(&witness->reader) || manager->taking)
+        return;
+    struct reading job = {.files = site_files_ref(files),
+                          .version = replica_version(manager->applied),
+                          .began_at = witness->read_at = clock_ms(),
+                          .is_for_takeover = witness->is_for_takeover,
+                          .doubts_open = !files->applied && !files->unusable &&
+                                         !files->hashes.partitions && !witness->found_open,
+                          .has_stand_in = witness->withheld_from == files,
+                          .stood_in = witness->said};
+    witness->is_due = witness->is_for_takeover = false;
+    RUN(manager, witness.reader, consult, consulted, job);
+}
+
+void site_consult(struct site_manager *manager)
+{
+    const struct cluster_state *state = manager->node->state;
+    struct consulting *witness = &manager->witness;
+    const struct reading *running = runner_job(&witness->reader);
+    int64_t began_at =
+        running && running->is_for_takeover ? running->began_at : witness->read_for_takeover_at;
+    /* Without a master the keys do not change, so a second attempt finds the work done. */
+    if (state->vacant && began_at >= state->vacancy.detected_at &&
+        clock_ms() - began_at < GOOD_IN_VACANCY_MS)
+        return;
+    witness->is_due = witness->is_for_takeover = true;
+    read_if_due(manager);
+}
+
+bool site_is_consulting(const struct site_manager *manager)
+{
+    const struct reading *running = runner_job(&manager->witness.reader);
+    return manager->witness.is_for_takeover || (running && running->is_for_takeover);
+}
+
+bool site_withholds(const struct site_manager *manager)
+{
+    return manager->witness.withheld_from;
+}
+
+struct writing {
+    struct run run;
+    struct testimony ours;
+};
+
+static void tell(void *context)
+{
+    const struct writing *job = context;
+    struct witnesses witnesses = witnesses_in(&job->run.in);
+    witness_write(&witnesses, WITNESS_FILES, job->ours);
+}
+
+/* An apply tells them itself, just before it is acknowledged. Until then it may be rolled back. */
+static bool files_are_settled(const struct site_manager *manager)
+{
+    const struct node *node = manager->node;
+    EACH_PEER(i, node)
+        if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
+            return false;
+    return manager->applying.stage == APPLY_IDLE && !trial_is_open(manager) && !manager->taking &&
+           !replica_is_behind(manager->trial.replica) && !replica_is_behind(manager->applied);
+}
+
+static void write_if_due(struct site_manager *manager)
+{
+    struct consulting *witness = &manager->witness;
+    if (!witness->must_write || !node_is_leader(manager->node) || !manager->node->site_is_judged ||
+        witness->is_due || runner_is_busy(&witness->reader) || runner_is_busy(&witness->writer) ||
+        witness_says_behind(manager) || manager->files->unusable || !files_are_settled(manager))
+        return;
+    witness->must_write = false;
+    RUN(manager, witness.writer, tell, NULL, (struct writing){.ours = witness_ours(manager)});
+}
+
+void witness_event(struct site_manager *manager, enum node_event event)
+{
+    const struct node *node = manager->node;
+    struct consulting *witness = &manager->witness;
+    if (node->config->mode == CONFIG_OBSERVE || node->stopping)
+        return;
+    bool polls = (node->state->leader == NOBODY || witness_says_behind(manager)) &&
+                 clock_ms() - witness->read_at >= POLL_MS;
+    witness->is_due |= node->map && (event == NODE_LEADS || !witness->read_at || polls);
+    witness->must_write |=
+        event == NODE_MAPPED || event == NODE_LEADS; /* a switch may have rebooted */
+    if (event != NODE_STEPPED && event != NODE_MAPPED)
+        return;
+    read_if_due(manager);
+    write_if_due(manager);
+}
+
+void witness_status(const struct site_manager *manager, json_t *status)
+{
+    static const char advice[] =
+        "start or reconnect a member that has them. If none has: smwarden config pull, "
+        "mend the files, and smwarden config apply --force";
+    const struct node *node = manager->node;
+    json_object_set_new(status, "keys_withheld", json_boolean(site_withholds(manager)));
+    if (site_withholds(manager))
+        status_problem(status, node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING, advice,
+                       "this member lacks the partitions that are in force on the fabric. As "
+                       "master it leaves each port "
+                       "the P_Keys that it holds, and gives none to a port that comes up");
+    else if (witness_says_behind(manager))
+        status_problem(status, SEVERITY_WARNING, advice,
+                       "this member lacks the OpenSM files that were last applied");
+}

@@ -1,0 +1,274 @@
+"""A member that has missed an order undoes nothing, judged by the ports and by who is master."""
+
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from rig import FabricTest, fat_tree, holds_for, wait_until
+
+ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
+OUT, IN = {0x7fff}, {0x7fff, 0x8010}
+
+
+class StaleTest(FabricTest):
+    def begin(self, **arguments):
+        members = self.start(partitions=ISOLATING, **arguments)
+        members[0].cli("tenant", "add", "blue", "--hosts", "node[002-003]")
+        self.fabric.await_ready()
+        return members
+
+    def keys(self, host):
+        return self.fabric.observer.tables().pkeys[host]
+
+    def cut(self, member, leader):
+        self.fabric.network.cut(member.name)
+        wait_until(lambda: leader.view_of(member)["peer"] == "silent", f"{member} is silent")
+
+    def exchange(self, member):
+        """node002 leaves, and node005 comes."""
+        member.cli("tenant", "remove", "blue", "--hosts", "node002")
+        member.cli("tenant", "add", "blue", "--hosts", "node005")
+
+    def watch_node002(self):
+        """Fails the test if it has the tenant's key at any time from now on."""
+        def watch():
+            while not stop.wait(0.005):
+                self.assertNotIn(0x8010, self.fabric.observer.pkeys("node002"))
+
+        stop, pool = threading.Event(), self.enterContext(ThreadPoolExecutor(1))
+        self.addCleanup(pool.submit(watch).result)
+        self.addCleanup(stop.set)
+
+    def stands(self, master):
+        self.fabric.await_master(master)
+        self.await_quiet(master)
+        tables = self.fabric.observer.tables()
+        self.assertEqual([tables.pkeys[host] for host in ("node002", "node003", "node005")], [OUT, IN, IN])
+        self.assertEqual(tables.index_0["node005"], 0x8010)
+
+
+class Election(StaleTest):
+    def long_cut(self, member, leader):
+        self.cut(member, leader)
+        holds_for(lambda: self.fabric.serving(leader), "the master stays", 3.5)
+
+    def test_a_current_standby_wins_over_a_higher_one_that_was_drained_unheard(self):
+        sm1, sm2, sm3 = self.start(members=3, cuttable=True)
+        self.long_cut(sm2, sm1)
+        sm1.cli("drain", "sm2")
+        sm1.power_off()
+        self.fabric.await_master(sm3)
+        self.never_elected(sm2)
+
+    def test_the_old_master_wins_over_a_standby_that_it_has_not_heard(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        self.long_cut(sm2, sm1)
+        self.exchange(sm1)
+        self.watch_node002()
+        sm1.kill_opensm()
+        self.stands(sm1)
+        self.assertEqual(sm2.elections(), 0)
+
+    def test_at_a_cold_start_in_silence_the_member_with_the_latest_files_wins(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        sm1.power_off()
+        self.fabric.await_master(sm2)
+        self.exchange(sm2)
+        self.watch_node002()
+        sm2.power_off()
+        self.fabric.network.cut("sm1")
+        for member in sm1, sm2:
+            member.plug()
+        for member in sm1, sm2:
+            member.start()
+        self.stands(sm2)
+
+    def test_the_later_of_two_orders_that_missed_each_other_stands(self):
+        sm1, sm2, sm3 = self.start(members=3, cuttable=True)
+        self.cut(sm2, sm1)
+        for order in "drain", "resume", "drain", "resume":
+            sm1.cli(order, "sm2", check=False)
+        holds_for(lambda: self.fabric.serving(sm1), "the clock moves on by more than four orders", 5)
+        sm2.cli("drain", "sm2")
+        self.fabric.network.heal()
+        wait_until(lambda: sm3.view_of(sm2)["peer"] == "heard", "they hear each other")
+        sm1.power_off()
+        self.fabric.await_master(sm3)
+
+
+class Keys(StaleTest):
+    def test_the_last_member_serves_with_the_keys_that_the_ports_hold(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        self.cut(sm2, sm1)
+        self.exchange(sm1)
+        self.watch_node002()
+        sm1.power_off()
+        self.stands(sm2)
+        self.assertRegex(sm2.check(), "(?s)CRITICAL.*lacks the partitions")
+        self.refuses(sm2, "tenant", "add", "blue", "--hosts", "node006", because="lacks the files")
+        self.fabric.links.unplug("node002")
+        sm2.kill_supervisor()
+        self.await_text(sm2.start().check, "lacks the partitions")
+        self.fabric.links.plug("node002")
+        self.stands(sm2)
+        self.fabric.network.heal()
+        sm1.power_on()
+        wait_until(lambda: not sm2.status()["keys_withheld"], "it has the files")
+        sm2.cli("tenant", "add", "blue", "--hosts", "node006")
+        self.stands(sm2)
+
+    def test_a_lone_member_that_is_current_gives_a_new_port_its_keys(self):
+        sm1, sm2 = self.begin()
+        self.fabric.links.unplug("node005")
+        self.exchange(sm1)
+        for member in sm2, sm1:
+            member.power_off()
+        sm1.power_on()
+        self.fabric.await_master(sm1)
+        self.fabric.links.plug("node005")
+        self.fabric.await_routed()
+        self.stands(sm1)
+        self.assertNotIn("lacks", sm1.check())
+
+    def test_a_cold_start_with_streams_that_stall(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        sm1.power_off()
+        self.fabric.await_master(sm2)
+        self.exchange(sm2)
+        self.watch_node002()
+        sm2.power_off()
+        self.fabric.network.cut_streams()
+        for member in sm1, sm2:
+            member.power_on()
+        self.stands(self.fabric.await_master(sm1, sm2))
+
+    def damage(self, member):
+        copy = member.state_dir / "replicas/config"
+        copy.write_bytes(copy.read_bytes()[:-20])
+
+    def test_a_damaged_copy_is_a_problem_and_no_step_back(self):
+        sm1, sm2 = self.begin()
+        sm1.cli("tenant", "add", "blue", "--hosts", "node005")
+        sm1.cli("tenant", "remove", "blue", "--hosts", "node002")
+        self.watch_node002()
+        sm2.power_off()
+        sm1.kill_supervisor()
+        self.damage(sm1)
+        self.await_text(lambda: sm1.cli("status", check=False).stdout if sm1.supervisor_pid() else sm1.start(), "state is damaged.*replicas/config")
+        self.stands(sm1)
+        sm1.power_off()
+        sm1.power_on()
+        self.stands(sm1)
+        sm2.power_on()
+        wait_until(lambda: sm1.check().startswith("0"), "the peer's copy mends it")
+
+    def test_a_damaged_ledger_is_a_problem(self):
+        sm1, = self.start(members=1)
+        sm1.kill_supervisor()
+        (sm1.state_dir / "state.json").write_text("{")
+        self.await_text(sm1.start().check, "WARNING.*drains, fences and a pause are forgotten")
+
+    def lose_all_state(self):
+        for member in self.fabric.members:
+            member.power_off()
+        for member in self.fabric.members:
+            shutil.rmtree(member.state_dir)
+            member.configure(partitions="")
+            member.power_on()
+        return self.fabric.await_master(*self.fabric.members)
+
+    def test_with_all_state_lost_the_fabric_still_has_its_tenants_and_disabled_ports(self):
+        sm1, _ = self.begin()
+        self.exchange(sm1)
+        port = "{}/{}".format(*self.fabric.cabling.switch_port("node009"))
+        sm1.cli("link", "disable", "node009", "--cut-off", "--reason", "repair")
+        self.watch_node002()
+        self.stands(master := self.lose_all_state())
+        self.assertRegex(master.check(), "(?s)CRITICAL.*lacks the partitions")
+        self.await_text(lambda: master.cli("link", "list").stdout, f"no order on record: {port}")
+        master.cli("link", "enable", port)
+        self.assertFalse(self.fabric.links.disabled)
+        master.cli("config", "pull")
+        self.refuses(master, "config", "apply", because="lacks the files")
+        master.cli("config", "apply", "--force")
+        self.stands(self.fabric.await_ready())
+        self.assertNotIn("lacks", master.check())
+
+    def test_keys_that_another_sm_gave_count_as_partitions_in_force(self):
+        sm1, = self.build(members=1).members
+        plain = self.fabric.plain_opensm("node001")
+        plain.configure(partitions=f"{ISOLATING}blue=0x10 : {self.fabric.cabling.nodes['node003'].guid:#x}=full;")
+        self.fabric.await_master(plain.start())
+        plain.kill_opensm()
+        sm1.configure(partitions="")
+        self.fabric.await_master(sm1.start())
+        self.assertEqual([self.keys("node002"), self.keys("node003")], [OUT, IN])
+        self.assertRegex(sm1.check(), "(?s)CRITICAL.*lacks the partitions")
+
+    def test_an_old_copy_of_state_dir_puts_nothing_on_the_fabric(self):
+        sm1, sm2 = self.begin()
+        for _ in range(3):  # so that the copy has a high epoch
+            self.fabric.await_ready().cli("handover")
+        sm1.cli("tenant", "add", "blue", "--hosts", "node007")
+        self.fabric.await_ready()
+        sm2.power_off()
+        shutil.copytree(sm2.state_dir, old := self.fabric.path / "old")
+        self.fabric.await_master(sm1)
+        self.exchange(sm1)
+        self.watch_node002()
+        master = self.lose_all_state()
+        standby, = {sm1, sm2} - {master}
+        for forced in False, True:
+            if forced:
+                master.cli("config", "pull")
+                master.cli("config", "apply", "--force")
+            standby.power_off()
+            shutil.rmtree(standby.state_dir)
+            shutil.copytree(old, standby.state_dir)
+            standby.power_on()
+            wait_until(lambda: len({member.cli("config", "history", check=False).stdout for member in (sm1, sm2)}) == 1, "they have the same files")
+            self.stands(master)
+        self.assertNotIn("lacks", master.check())
+
+    def test_an_acknowledged_apply_is_not_rolled_back_by_a_member_that_missed_its_end(self):
+        sm1, sm2 = self.begin(topology=fat_tree(16, spines=4), opensm_conf="routing_engine ftree")
+        self.await_quiet(sm1)
+        stall = sm1.stall_next_routing(2, busy=True)
+        with ThreadPoolExecutor(1) as pool:
+            order = pool.submit(sm1.cli, "tenant", "remove", "blue", "--hosts", "node002")
+            wait_until(lambda: not stall.exists(), "the master is routing")
+            self.await_text(sm2.journal, "generation 2")
+            sm2.kill_supervisor()
+            order.result()
+        self.watch_node002()
+        self.fabric.links.unplug("leaf03", 5)
+        sm1.power_off()
+        self.await_text(sm2.start().journal, "did not see that through.*not rolled back")
+        self.assertEqual(self.keys("node002"), OUT)
+
+
+class Links(StaleTest):
+    def disable(self, member, link):
+        member.cli("link", "disable", link, "--cut-off", "--reason", "repair")
+
+    def on_record(self, member):
+        return sorted(json.loads(member.cli("link", "list", "--json").stdout)["disabled_ports"])
+
+    def test_orders_on_both_sides_of_a_cut_all_stand(self):
+        sm1, sm2 = self.start(cuttable=True)
+        ports = {host: "{}/{}".format(*self.fabric.cabling.switch_port(host)) for host in ("node005", "node007", "node009")}
+        self.disable(sm1, "node009")
+        self.fabric.await_ready()
+        self.cut(sm2, sm1)
+        sm1.cli("link", "enable", "node009")
+        self.disable(sm1, "node005")
+        sm1.power_off()
+        self.fabric.await_master(sm2)
+        self.await_text(sm2.check, f"{ports['node009']} was disabled, but is up")
+        self.disable(sm2, "node007")
+        self.fabric.network.heal()
+        sm1.power_on()
+        wait_until(lambda: self.fabric.await_ready() and self.on_record(sm1) == self.on_record(sm2) == sorted([ports["node005"], ports["node007"]]), "both have both")
+        self.assertEqual(self.fabric.links.ever_disabled.count(self.fabric.cabling.switch_port("node009")), 1)
+        self.assertEqual(len(self.fabric.links.disabled), 2)
