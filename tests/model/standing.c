@@ -52,8 +52,9 @@ static void publish(struct tenancy *t, uint32_t keys, bool on_trial)
 {
     struct files *files = &t->master->files;
 
+    uint32_t in_force = standing_withholds(t->said, testimony_for(files)) ? t->held : files->keys;
     *files = (struct files){standing_next_version(t->said, t->begun, files->version, t->epoch),
-                            keys, files->keys, on_trial};
+                            keys, in_force, on_trial};
     t->begun = testimony_for(files);
     replicate(t);
 }
