@@ -20,7 +20,7 @@ HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection \
 	$(if $(filter -O1 -O2 -O3 -Os,$(CFLAGS)),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 ALL_CFLAGS = $(WARNINGS) $(HARDENING) -pthread $(CFLAGS)
 ALL_LDFLAGS = -pie -pthread -Wl,-z,relro,-z,now -Wl,--as-needed $(LDFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lgmp -lm
 
 # The objects of the named directories under src/.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(foreach d,$(1),$(wildcard src/$(d)/*.c))))

@@ -58,8 +58,8 @@ members:
 #  role_change: /etc/smwarden/on-role-change
 #  host_link: /usr/share/smwarden/hooks/slurm-drain
 #api:
-#  token_file: /etc/smwarden/admin.token
-#  job_token_file: /etc/smwarden/jobs.token
+#  tls_certificate: /etc/smwarden/tls.crt
+#  tls_key: /etc/smwarden/tls.key
 #qos:
 #  classes:
 #    - {name: priority, sl: 1, share: 80}

@@ -36,7 +36,7 @@ spec:
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: state, mountPath: /var/lib/smwarden-agent}

@@ -94,7 +94,8 @@ struct job_verdict agent_state_verdict(const struct agent_state *state, const ch
         take_class(&verdict, &state->rails[0], state->rails[0].classes.fallback);
     for (const struct qos_document *rail = state->rails; rail < state->rails + state->count;
          rail++) {
-        const json_t *entry = json_object_get(rail->jobs, job);
+        const json_t *entry = json_object_get(rail->jobs, job)
+                                  ?: json_object_get(rail->jobs, qos_job_digest(job).text);
         size_t index = json_integer_value(entry);
         if (!verdict.listed && entry && index < rail->classes.count) {
             verdict.listed = true;

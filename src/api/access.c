@@ -11,10 +11,34 @@ enum {
 struct token_check {
     struct run run;
     struct request *request;
-    const struct api_route *route;
     char *given;
     struct error trouble;
 };
+
+static bool needs_credential(const struct api_route *route)
+{
+    return route->access >= ACCESS_READ && route->access <= ACCESS_ADMIN;
+}
+
+/* `denial` is the answer if the sender turns out to lack what it needs. */
+static void proceed(struct request *request, unsigned status, const char *denial)
+{
+    const struct api_route *route = route_at(request->route, NULL);
+    request->denial.status = status;
+    error_set(&request->denial.failure, "%s", denial);
+    if (!needs_credential(route) || request_admit(request, route->access))
+        request_dispatch(request);
+}
+
+static void proceed_with_token(struct request *request)
+{
+    if (request->granted.access == ACCESS_OPEN)
+        proceed(request, 401, "the token is wrong");
+    else if (request->granted.access == ACCESS_READ)
+        proceed(request, 403, "this token is for reading only");
+    else
+        proceed(request, 403, "this token is for jobs only");
+}
 
 static bool is_token(struct token_check *job, const char *path)
 {
@@ -27,20 +51,13 @@ static void read_tokens(void *context)
 {
     struct token_check *job = context;
     const struct config *config = job->run.in.config;
-    if (is_token(job, config->api.token_file))
-        job->request->granted = ACCESS_ADMIN;
-    else if (is_token(job, config->api.job_token_file))
-        job->request->granted = ACCESS_JOBS;
-}
-
-static void proceed(struct request *request, const struct api_route *route, unsigned status,
-                    const char *denial)
-{
-    bool needs_token = route->access == ACCESS_JOBS || route->access == ACCESS_ADMIN;
-    request->denial.status = status;
-    error_set(&request->denial.failure, "%s", denial);
-    if (!needs_token || request_admit(request, route->access))
-        request_dispatch(request);
+    struct grant *granted = &job->request->granted;
+    if (is_token(job, config->api.token_file)) {
+        granted->access = ACCESS_ADMIN;
+    } else if (is_token(job, config->api.job_token_file)) {
+        granted->access = ACCESS_JOBS;
+        TEXT_COPY(granted->source, config->api.job_token_source);
+    }
 }
 
 static void tokens_read(void *context)
@@ -52,30 +69,59 @@ static void tokens_read(void *context)
         log_warning("%s", job->trouble.text);
     }
     free(job->given);
-    if (job->request->granted)
-        proceed(job->request, job->route, 403, "this token is for jobs only");
-    else
-        proceed(job->request, job->route, 401, "the token is wrong");
+    proceed_with_token(job->request);
+}
+
+static bool is_made_from_key(const struct node *node, const char *given, struct token *token)
+{
+    for (int i = 0; i < node->keyring.count; i++)
+        if (token_read(&node->keyring.keys[i], given, token))
+            return true;
+    return false;
+}
+
+static void take_token(struct request *request, const struct token *token)
+{
+    static const enum access granted[TOKEN_ROLES] = {ACCESS_READ, ACCESS_JOBS, ACCESS_ADMIN};
+    LIST_EACH(id, &request->node->config->api.revoked_tokens) {
+        if (text_equal(*id, token->id)) {
+            proceed(request, 401, "the token has been revoked");
+            return;
+        }
+    }
+    request->granted.access = granted[token->role];
+    TEXT_COPY(request->granted.source, token->source);
+    proceed_with_token(request);
+}
+
+static void check_token(struct listener *listener, struct request *request, const char *given)
+{
+    struct token token;
+    if (!http_is_encrypted(request->http)) {
+        proceed(request, 403,
+                "tokens are accepted over HTTPS only; use https:// on this same port");
+    } else if (is_made_from_key(request->node, given, &token)) {
+        take_token(request, &token);
+    } else if (runner_hangs(&listener->token_reader)) {
+        proceed(request, 503, "the token's file cannot be read, since its disk hangs");
+    } else {
+        struct token_check job = {.request = request, xstrdup(given)};
+        RUN(listener, token_reader, read_tokens, tokens_read, job);
+    }
 }
 
 void access_check(struct listener *listener, struct request *request, const struct api_route *route)
 {
     const char *header = http_header(request->http, "Authorization") ?: "";
     bool has_token = strncasecmp(header, "Bearer ", strlen("Bearer ")) == 0;
-    bool wants_token =
-        route->access == ACCESS_JOBS || route->access == ACCESS_ADMIN || route->reads_token;
     if (listener->kind == LISTEN_CONTROL) {
-        request->granted = ACCESS_ADMIN;
+        request->granted.access = ACCESS_ADMIN;
         http_trust(request->http);
-    }
-    if (request->granted || !has_token || !wants_token) {
-        proceed(request, route, 401, "this needs the control socket or a bearer token");
-    } else if (listener->node->config->api.tls_listen && listener->kind == LISTEN_PLAIN) {
-        proceed(request, route, 403, "tokens are accepted over HTTPS only");
-    } else if (runner_hangs(&listener->token_reader)) {
-        proceed(request, route, 503, "the token's file cannot be read, since its disk hangs");
+        request_dispatch(request);
+    } else if (has_token && (needs_credential(route) || route->reads_token)) {
+        check_token(listener, request, header + strlen("Bearer "));
     } else {
-        struct token_check job = {.request = request, route, xstrdup(header + strlen("Bearer "))};
-        RUN(listener, token_reader, read_tokens, tokens_read, job);
+        proceed(request, 401,
+                "this needs root on a member, or a token; see: smwarden token --help");
     }
 }

@@ -1,7 +1,6 @@
 /* Listening. */
 #include "listener.h"
 
-#include "smwarden/base/file.h"
 #include "smwarden/net/address.h"
 
 #include <sys/resource.h>
@@ -10,19 +9,17 @@
 enum {
     BODY_LIMIT = 4 << 20,
     CONNECTIONS = 700,
-    OTHER_CONNECTIONS = 64,
-    PEM_LIMIT = 1 << 20
+    OTHER_CONNECTIONS = 64
 };
 
 struct api {
     const struct node *node;
     struct listener listeners[LISTENERS];
     char *socket_path;
-    struct buf certificate, key;
 };
 
 /* Clients must not take the descriptors that probes, pushes and files need. */
-static unsigned plain_connections(void)
+static unsigned main_connections(void)
 {
     struct rlimit files = {.rlim_cur = RLIM_INFINITY};
     getrlimit(RLIMIT_NOFILE, &files);
@@ -37,9 +34,9 @@ static bool open_listener(struct api *api, enum listener_kind kind, int fd, stru
         .listen_fd = fd,
         .body_limit = BODY_LIMIT,
         .relay_path = PEER_CALL_PATH,
-        .connection_limit = kind == LISTEN_PLAIN ? plain_connections() : OTHER_CONNECTIONS,
-        .tls_certificate = kind == LISTEN_TLS ? api->certificate.data : NULL,
-        .tls_key = api->key.data,
+        .connection_limit = kind == LISTEN_MAIN ? main_connections() : OTHER_CONNECTIONS,
+        .identity = kind == LISTEN_CONTROL ? NULL : &api->node->identity,
+        .also_plain = kind == LISTEN_MAIN,
         .handle = routes_dispatch,
         .context = listener,
         .queues = routes_queue_count(),
@@ -49,26 +46,17 @@ static bool open_listener(struct api *api, enum listener_kind kind, int fd, stru
     return fd >= 0 && (listener->server = http_server_new(api->node->loop, &options, error));
 }
 
-static bool open_tls(struct api *api, struct error *error)
-{
-    const struct config *config = api->node->config;
-    AUTO_FREE char *permitted = secret_load(config->api.tls_key, error);
-    return permitted &&
-           file_read_text(config->api.tls_certificate, PEM_LIMIT, &api->certificate, error) &&
-           file_read_text(config->api.tls_key, PEM_LIMIT, &api->key, error) &&
-           open_listener(api, LISTEN_TLS, address_bind(config->api.tls_listen, SOCK_STREAM, error),
-                         error);
-}
-
 struct api *api_start(const struct node *node, struct error *error)
 {
     const struct config *config = node->config;
     struct api *api = xcalloc(1, sizeof *api);
     api->node = node;
     api->socket_path = xasprintf("%s/control.sock", config->run_dir);
-    if (open_listener(api, LISTEN_PLAIN,
+    if (open_listener(api, LISTEN_MAIN,
                       address_bind(config_listen_address(config), SOCK_STREAM, error), error) &&
-        (!config->api.tls_listen || open_tls(api, error)) &&
+        (!config->api.tls_listen ||
+         open_listener(api, LISTEN_TLS, address_bind(config->api.tls_listen, SOCK_STREAM, error),
+                       error)) &&
         open_listener(api, LISTEN_CONTROL, address_listen_unix(api->socket_path, error), error))
         return api;
     api_stop(api);
@@ -81,8 +69,6 @@ void api_stop(struct api *api)
         unlink(api->socket_path);
     for (int kind = 0; kind < LISTENERS; kind++)
         http_server_free(api->listeners[kind].server);
-    buf_free(&api->certificate);
-    buf_free(&api->key);
     free(api->socket_path);
     free(api);
 }

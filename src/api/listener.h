@@ -6,7 +6,7 @@
 
 enum listener_kind {
     LISTEN_CONTROL,
-    LISTEN_PLAIN,
+    LISTEN_MAIN, /* plain HTTP and TLS */
     LISTEN_TLS,
     LISTENERS
 };

@@ -12,6 +12,7 @@
 EMBED(page_html, "page.html");
 EMBED(page_style, "page.css");
 EMBED(page_dom, "dom.js");
+EMBED(page_access, "access.js");
 EMBED(page_picture, "fabric.js");
 EMBED(page_search, "search.js");
 EMBED(page_links, "links.js");
@@ -21,8 +22,8 @@ EMBED(page_status, "status.js");
 static void get_page(void *state, struct request *request)
 {
     AUTO_FREE char *nonce = xasprintf("%016" PRIx64 "%016" PRIx64, random_u64(), random_u64());
-    AUTO_FREE char *script =
-        xasprintf("%s%s%s%s%s", page_dom, page_picture, page_search, page_links, page_status);
+    AUTO_FREE char *script = xasprintf("%s%s%s%s%s%s", page_dom, page_access, page_picture,
+                                       page_search, page_links, page_status);
     AUTO_FREE char *marked = text_replace(page_html, "{nonce}", nonce);
     AUTO_FREE char *styled = text_replace(marked, "{style}", page_style);
     AUTO_FREE char *page = text_replace(styled, "{script}", script);

@@ -46,7 +46,8 @@ void routes_dispatch(struct http_request *http, void *context)
 
 json_t *api_routes(void)
 {
-    static const char *const names[] = {"open", "jobs", "admin", "peer", "host"};
+    static const char *const names[] = {"open",  "read", "jobs", "read or jobs",
+                                        "admin", "peer", "host"};
     json_t *list = json_array();
     const struct api_route *route;
     for (size_t i = 0; (route = route_at(i, NULL)); i++)

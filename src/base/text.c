@@ -239,3 +239,11 @@ bool hex_decode(const char *text, void *data, size_t size)
         *byte++ = hex_value(text[0]) << 4 | hex_value(text[1]);
     return true;
 }
+
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+    return hash;
+}

@@ -4,6 +4,7 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
+#include "smwarden/net/token.h"
 #include "smwarden/opensm/site.h"
 
 #include <errno.h>
@@ -174,7 +175,13 @@ static void add_daemon(struct bundle *bundle)
 /* The other side of a failover is in the peers' journals. */
 static void add_peer(struct bundle *bundle, const struct member_config *member)
 {
-    CLEANUP(cli_disconnect) struct cli peer = {.url = member->address};
+    struct cluster_key key;
+    bool has_key = key_load(bundle->cli->config->key_file, &key, NULL);
+    AUTO_FREE char *token = has_key ? token_make(&key, &(struct token){TOKEN_READ}) : NULL;
+    CLEANUP(cli_disconnect)
+    struct cli peer = {.url = member->address,
+                       .token = token,
+                       .public_key = has_key ? xmemdup(key.public, KEY_SIZE) : NULL};
     AUTO_FREE char *status = xasprintf("peers/%s/status.json", member->name),
                    *events = xasprintf("peers/%s/events.json", member->name);
     struct http_call call = {.url = "/v1/status", .timeout_ms = PEER_TIMEOUT_MS};

@@ -56,9 +56,11 @@ struct given_flag {
 };
 
 struct cli {
-    const char *config_path, *node, *url, *token_file, *ca_file;
+    const char *config_path, *node, *url, *token_file, *ca_file, *public_key_file;
+    const char *token; /* in place of `token_file` */
     bool json;
     char *base_url, *socket; /* once the daemon has been looked for */
+    uint8_t *public_key;     /* that it must hold, or NULL */
     LIST(const char *) arguments;
     LIST(struct given_flag) flags; /* in order; a flag may repeat */
     struct config *config;         /* once cli_config has loaded it */

@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include "smwarden/base/clock.h"
+#include "smwarden/base/file.h"
 #include "smwarden/net/key.h"
 
 #include <ctype.h>
@@ -30,10 +31,8 @@ static bool socket_is_members(const struct cli *cli, const char *path)
     return !answer || text_equal(json_get_text(answer, "node"), cli->node);
 }
 
-static bool find_daemon(struct cli *cli, struct error *error)
+static bool find_address(struct cli *cli, struct error *error)
 {
-    if (cli->base_url)
-        return true;
     if (cli->url) {
         size_t length = strlen(cli->url);
         cli->base_url =
@@ -51,12 +50,39 @@ static bool find_daemon(struct cli *cli, struct error *error)
     return true;
 }
 
+/* With neither a key nor --ca-file, the system's certificates are trusted. */
+static bool load_public_key(struct cli *cli, struct error *error)
+{
+    AUTO_FREE char *usual =
+        cli->url ? xstrdup(PUBLIC_KEY_DEFAULT_PATH) : xasprintf("%s.pub", cli->config->key_file);
+    uint8_t key[KEY_SIZE];
+    if (cli->ca_file || cli->public_key || (!cli->public_key_file && !file_exists(usual)))
+        return true;
+    if (!key_load_public(cli->public_key_file ?: usual, key, error))
+        return false;
+    cli->public_key = xmemdup(key, sizeof key);
+    return true;
+}
+
+static bool find_daemon(struct cli *cli, bool has_token, struct error *error)
+{
+    if (!cli->base_url && !find_address(cli, error))
+        return false;
+    if (!cli->socket && (has_token || cli->public_key_file || cli->ca_file)) {
+        AUTO_FREE char *given = cli->base_url;
+        cli->base_url = http_url_secured(given);
+    }
+    return !text_after(cli->base_url, "https://") || load_public_key(cli, error);
+}
+
 void cli_disconnect(struct cli *cli)
 {
     config_free(cli->config);
     free(cli->base_url);
     free(cli->socket);
+    free(cli->public_key);
     cli->config = NULL;
+    cli->public_key = NULL;
     cli->base_url = cli->socket = NULL;
 }
 
@@ -65,7 +91,7 @@ static char *load_token(const struct cli *cli, struct error *error)
 {
     if (cli->token_file)
         return secret_load(cli->token_file, error);
-    AUTO_FREE char *given = xstrdup(getenv("SMWARDEN_TOKEN") ?: "");
+    AUTO_FREE char *given = xstrdup(cli->token ?: getenv("SMWARDEN_TOKEN") ?: "");
     char *rest = given, *line = text_next_line(&rest);
     return xstrdup(line ? text_trim(line) : "");
 }
@@ -74,22 +100,25 @@ bool cli_call(struct cli *cli, struct http_call call, struct http_result *result
 {
     *result = (struct http_result){0};
     AUTO_FREE char *token = load_token(cli, &result->error);
-    if (!token || !find_daemon(cli, &result->error))
+    if (!token || !find_daemon(cli, *token, &result->error))
         return false;
     AUTO_FREE char *url = xasprintf("%s%s", cli->base_url, call.url);
     call.url = url;
     call.unix_socket = cli->socket;
     call.bearer_token = *token ? token : NULL;
     call.ca_file = cli->ca_file;
+    call.public_key = cli->public_key;
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : TIMEOUT_MS;
     call.reply_limit = REPLY_LIMIT;
     http_call_wait(&call, result);
     if (result->status / 100 == 2)
         return true;
     json_auto_t *answer = json_read(result->body.data, result->body.size, NULL);
+    bool has_no_key = text_after(url, "https://") && !cli->public_key && !cli->ca_file;
     if (!result->status)
-        error_set(&result->error, "cannot reach smwardend at %s: %s",
-                  cli->socket ? cli->socket : cli->base_url, result->error.text);
+        error_set(&result->error, "cannot reach smwardend at %s: %s%s",
+                  cli->socket ? cli->socket : cli->base_url, result->error.text,
+                  has_no_key ? "; to verify a member, give cluster.key.pub with --public-key" : "");
     else if (*json_get_text(answer, "error"))
         error_set(&result->error, "%s", json_get_text(answer, "error"));
     else

@@ -1,4 +1,4 @@
-/* Keys, and the configuration of smwarden and of OpenSM. */
+/* The configuration of smwarden and of OpenSM. */
 #include "cli.h"
 
 #include "smwarden/base/file.h"
@@ -7,15 +7,6 @@
 
 #include <stdio.h>
 #include <unistd.h>
-
-static int run_keygen(struct cli *cli)
-{
-    const char *path = cli->arguments.items[0];
-    struct error error;
-    if (!key_generate(path, &error))
-        return cli_fail(cli, "%s", error.text);
-    return cli_succeed(cli, "wrote %s, for every member, and %s.pub, for the hosts", path, path);
-}
 
 static bool check_secret(const char *path, struct error *error)
 {
@@ -32,9 +23,12 @@ static bool check_files(const struct config *config, struct error *error)
 {
     struct keyring keyring;
     if (!keyring_load(&keyring, config, error) || !check_secret(config->api.token_file, error) ||
-        !check_secret(config->api.job_token_file, error) ||
-        !check_secret(config->api.tls_key, error))
+        !check_secret(config->api.job_token_file, error))
         return false;
+    struct tls_identity *identity = keyring_identity(&keyring, config, error);
+    if (!identity)
+        return false;
+    tls_identity_unref(identity);
     LIST_EACH(fence, &config->fencing)
         if (!check_secret(fence->secrets_file, error))
             return false;
@@ -142,12 +136,6 @@ static int run_reload(struct cli *cli)
     return cli_order(cli, "/v1/reload", NULL);
 }
 
-COMMAND(keygen_command) = {
-    .name = "keygen",
-    .arguments = "FILE",
-    .group = GROUP_SETUP,
-    .run = run_keygen,
-    .summary = "Write a new cluster key to FILE, and its public half to FILE.pub."};
 COMMAND(check_command) = {
     .name = "config check",
     .group = GROUP_SETUP,

@@ -1,4 +1,5 @@
 #include "cli.h"
+#include "smwarden/net/key.h"
 
 #include <stdio.h>
 
@@ -14,10 +15,14 @@ const struct flag global_flags[] = {
      "The configuration; also -c. A name such as rail1 means /etc/smwarden/rail1.yaml. The default "
      "is the one *.yaml there."},
     {"node", "NAME", "Which member to talk to. The default is the one on this host."},
-    {"url", "URL", "Talk to a member over HTTP, and read no configuration."},
+    {"url", "URL", "Talk to a member over the network, and read no configuration."},
     {"token-file", "FILE",
-     "The bearer token for writes over HTTP. The default is $SMWARDEN_TOKEN."},
-    {"ca-file", "FILE", "The certificates to trust for an https URL."},
+     "A token, as `smwarden token` makes. The default is $SMWARDEN_TOKEN. With one, HTTPS is used, "
+     "whatever the URL says."},
+    {"public-key", "FILE",
+     "Use HTTPS, and verify the member by this public half of the cluster key. The default "
+     "is " PUBLIC_KEY_DEFAULT_PATH "."},
+    {"ca-file", "FILE", "Use HTTPS, and verify the member by these certificates instead."},
     {"all", NULL,
      "Run status, check, drain or resume for each *.yaml in /etc/smwarden, or in the directory "
      "given to -c."},

@@ -73,11 +73,12 @@ static int run_add(struct cli *cli)
     LIST_EACH(flag, &cli->flags)
         if (text_equal(flag->name, "hosts"))
             json_array_append_new(hosts, json_text(flag->value));
-    /* Only those given, since an older leader refuses a field that it does not know. */
     for (int trait = 0; trait < JOB_TRAITS; trait++)
         if (cli_flag(cli, job_trait_names[trait]))
             json_object_set_new(job, job_trait_names[trait],
                                 json_text(cli_flag(cli, job_trait_names[trait])));
+    if (cli_flag(cli, "source"))
+        json_object_set_new(job, "source", json_text(cli_flag(cli, "source")));
     if (ttl)
         json_object_set_new(job, "ttl_seconds", json_integer(ttl_ms / 1000));
     if (!cli_flag(cli, "class"))
@@ -161,6 +162,7 @@ static const struct flag add_flags[] = {
     {"account", "NAME", "Its account"},
     {"namespace", "NAME", "Its Kubernetes namespace"},
     {"queue", "NAME", "Its Kubernetes queue"},
+    {"source", "NAME", "The scheduler whose token may change or end it, such as slurm"},
     {"class", "NAME", "Give it this class, whatever the rules say"},
     {"ttl", "TIME", "Forget it after this long, in place of qos.job_ttl"},
     {0}};

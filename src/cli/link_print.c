@@ -121,7 +121,10 @@ void link_print_routes(const json_t *link)
             buf_printf(&ids, "%s%s", id_index ? ", " : "", json_string_value(id) ?: "");
     if (json_array_size(jobs) > JOBS_SHOWN)
         buf_printf(&ids, " and %zu more", json_array_size(jobs) - JOBS_SHOWN);
-    print_field("Jobs", "%s", ids.size ? ids.data : "none that smwarden knows of");
+    print_field("Jobs", "%s",
+                ids.size             ? ids.data
+                : json_is_null(jobs) ? "shown only to root on a member, or with a token"
+                                     : "none that smwarden knows of");
 }
 
 static struct short_text counter_at(const json_t *end, const char *name)

@@ -152,6 +152,7 @@ static int run(struct cli *cli, char **words)
     cli->url = cli_flag(cli, "url");
     cli->token_file = cli_flag(cli, "token-file");
     cli->ca_file = cli_flag(cli, "ca-file");
+    cli->public_key_file = cli_flag(cli, "public-key");
     cli->json = cli_flag(cli, "json");
     return cli_flag(cli, "all") ? cli_run_on_all(cli, command) : command->run(cli);
 }

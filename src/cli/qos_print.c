@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 enum {
+    USUAL_PULLS_MS = 120000, /* in which an agent with the default interval asks twice */
     LINES_SHOWN = 40
 };
 
@@ -62,6 +63,15 @@ static void print_hosts(const json_t *hosts)
                    *error ? error : "under way");
     }
     print_rest(behind);
+    if (*json_get_text(hosts, "lack_key"))
+        printf("  These lack the public half of key_file: %s\n", json_get_text(hosts, "lack_key"));
+    if (*json_get_text(hosts, "lack_second_key"))
+        printf("  These lack the public half of second_key_file: %s\n",
+               json_get_text(hosts, "lack_second_key"));
+    int64_t heard_for = json_get_int(hosts, "heard_for_seconds") * 1000;
+    if (heard_for < USUAL_PULLS_MS)
+        printf("  This leader began %s ago, so agents that only pull may not be counted yet.\n",
+               text_duration(heard_for).text);
 }
 
 static void print_measurement(const json_t *measured)

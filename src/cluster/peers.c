@@ -13,14 +13,6 @@ enum {
     GREETING_GAP_MS = 20
 };
 
-bool keyring_load(struct keyring *keyring, const struct config *config, struct error *error)
-{
-    keyring->count = config->second_key_file ? 2 : 1;
-    return key_load(config->key_file, &keyring->keys[0], error) &&
-           (!config->second_key_file ||
-            key_load(config->second_key_file, &keyring->keys[1], error));
-}
-
 static char *purpose(const struct peers *peers, const char *kind, int to)
 {
     return xasprintf("%s %s %s", kind, peers->cluster, peers->members[to].name);

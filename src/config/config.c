@@ -1,6 +1,7 @@
 #include "reader.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/net/token.h"
 
 #include <strings.h>
 #include <sys/stat.h>
@@ -81,12 +82,16 @@ static bool check_fencing(const struct config *config, struct error *error)
     return true;
 }
 
-static bool check_tls(const struct config *config, struct error *error)
+static bool check_api(const struct config *config, struct error *error)
 {
-    int given = !!config->api.tls_listen + !!config->api.tls_certificate + !!config->api.tls_key;
-    return given % 3 == 0 ||
-           FAIL(error, "%s: api.tls_listen, api.tls_certificate and api.tls_key go together",
-                config->path);
+    LIST_EACH(id, &config->api.revoked_tokens)
+        if (strlen(*id) != TOKEN_ID_DIGITS || (*id)[strspn(*id, "0123456789abcdef")])
+            return FAIL(error,
+                        "%s: api.revoked_tokens takes a token's ID, which is the %d digits before "
+                        "its last '~'",
+                        config->path, TOKEN_ID_DIGITS);
+    return !config->api.tls_certificate == !config->api.tls_key ||
+           FAIL(error, "%s: api.tls_certificate and api.tls_key go together", config->path);
 }
 
 struct config *config_parse(const char *path, const char *text, struct error *error)
@@ -97,7 +102,7 @@ struct config *config_parse(const char *path, const char *text, struct error *er
     config->path = config_own(config, *path == '/' ? xstrdup(path)
                                                    : xasprintf("%s/%s", here ? here : "", path));
     if (config_read_yaml(config, text, error) && check_members(config, error) &&
-        check_fencing(config, error) && check_tls(config, error) &&
+        check_fencing(config, error) && check_api(config, error) &&
         qos_config_check(config, error) && topology_config_check(config, error))
         return config;
     config_free(config);

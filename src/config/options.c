@@ -1,4 +1,5 @@
 #include "smwarden/config/config.h"
+#include "smwarden/net/token.h"
 
 #define AT(field) offsetof(struct config, field)
 #define IN_MEMBER(field) offsetof(struct member_config, field)
@@ -128,16 +129,22 @@ static const struct option_spec main_options[] = {
      .help = "After this long a hook is killed."},
     {"api.listen", OPTION_ADDRESS, AT(api.listen),
      .help = "Where to bind instead of the member's address, such as 0.0.0.0:9470."},
+    {"api.open_reads", OPTION_BOOL, AT(api.open_reads), "false",
+     .help = "Let anybody read what names jobs, accounts, namespaces and tenants. For a site with "
+             "a single tenant."},
+    {"api.revoked_tokens", OPTION_TEXTS, AT(api.revoked_tokens),
+     .help = "The IDs of tokens from `smwarden token` that are no longer accepted."},
     {"api.token_file", OPTION_PATH, AT(api.token_file),
-     .help = "A bearer token that allows every write over HTTP. If unset, only the control socket "
-             "does."},
+     .help = "A token of your own making, which allows what `smwarden token admin` does."},
     {"api.job_token_file", OPTION_PATH, AT(api.job_token_file),
-     .help = "A bearer token that allows only reports of jobs and of NVLink domains."},
+     .help = "A token of your own making, which allows what `smwarden token jobs` does."},
+    {"api.job_token_source", OPTION_NAME, AT(api.job_token_source), "slurm",
+     .max = TOKEN_SOURCE_LONGEST, .help = "The source for whose jobs that token speaks."},
     {"api.tls_listen", OPTION_ADDRESS, AT(api.tls_listen),
-     .help = "Where to serve HTTPS as well, such as 0.0.0.0:9472. Tokens are then refused over "
-             "plain HTTP."},
+     .help = "A further address, for HTTPS alone. The member's own serves both HTTP and HTTPS."},
     {"api.tls_certificate", OPTION_PATH, AT(api.tls_certificate),
-     .help = "The certificate chain for HTTPS, in PEM."},
+     .help = "The site's certificate chain, in PEM, in place of the one made from the cluster key. "
+             "A reload takes up a new one."},
     {"api.tls_key", OPTION_PATH, AT(api.tls_key), .help = "Its private key, in PEM."},
     {0},
 };

@@ -2,6 +2,7 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/kube/object.h"
+#include "smwarden/net/key.h"
 
 enum {
     CONNECT_MS = 2000,
@@ -85,10 +86,13 @@ static void attempt(void *context)
     struct call *call = context;
     const struct kube_options *options = &call->kube->options;
     bool polling = call->result_path.size, writing = !call->export && call->body.size;
-    struct error error = {"give --token-file"};
+    struct error error;
+    uint8_t key[KEY_SIZE];
+    /* Both are read each time, since the kubelet replaces them in place. */
     AUTO_FREE char *token =
-        writing && options->token_file ? kube_token_read(options->token_file, &error) : NULL;
-    if (writing && !token) {
+        options->token_file ? kube_token_read(options->token_file, &error) : NULL;
+    if ((options->token_file && !token) ||
+        (options->public_key_file && !key_load_public(options->public_key_file, key, &error))) {
         buf_puts(&call->failures, error.text);
         end(call, NULL);
         return;
@@ -100,6 +104,7 @@ static void attempt(void *context)
                                          .url = url,
                                          .bearer_token = token,
                                          .ca_file = options->ca_file,
+                                         .public_key = options->public_key_file ? key : NULL,
                                          .body = polling ? NULL : call->body.data,
                                          .body_size = call->body.size,
                                          .timeout_ms = patience_ms(call, writing),

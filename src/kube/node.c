@@ -48,10 +48,7 @@ static json_t *as_value(const char *name)
 {
     if (!strchr(name, '/') && is_label_key(name))
         return json_text(name);
-    uint64_t hash = 0xcbf29ce484222325U;
-    while (*name)
-        hash = (hash ^ (unsigned char)*name++) * 0x100000001b3U;
-    return json_textf("x%" PRIx64, hash);
+    return json_textf("x%" PRIx64, text_hash(name));
 }
 
 static void want(json_t *labels, struct buf *keys, const char *key, const char *name)

@@ -3,6 +3,8 @@
 #include "parts.h"
 #include "smwarden/base/file.h"
 #include "smwarden/kube/object.h"
+#include "smwarden/net/http_client.h"
+#include "smwarden/net/key.h"
 
 #include <getopt.h>
 
@@ -29,8 +31,10 @@ static const struct flag {
     const char *help;
 } flags[] = {
     {"member", "URL", WORDS, AT(members), "A member's HTTP API; repeat it for each"},
-    {"token-file", "FILE", TEXT, AT(token_file), "The members' job token"},
-    {"ca-file", "FILE", TEXT, AT(ca_file), "Trust this for the members' HTTPS"},
+    {"token-file", "FILE", TEXT, AT(token_file),
+     "From `smwarden token jobs NAME`, with our --name"},
+    {"public-key", "FILE", TEXT, AT(public_key_file), "cluster.key.pub, to verify the members by"},
+    {"ca-file", "FILE", TEXT, AT(ca_file), "Or certificates to verify them by"},
     {"name", "NAME", TEXT, AT(name), "Marks our objects and jobs (kubernetes)"},
     {"interval", "TIME", DURATION, AT(interval_ms), "How often to ask the members (30s)"},
     {"listen", "ADDRESS", TEXT, AT(listen), "For /healthz, /readyz and /metrics (:9472)"},
@@ -105,12 +109,18 @@ static bool check_peers(struct kube_options *options, struct error *error)
 {
     const char *host = getenv("KUBERNETES_SERVICE_HOST"), *port = getenv("KUBERNETES_SERVICE_PORT");
     if (!options->members.count)
-        return FAIL(error, "give each member's URL with --member, such as http://sm1:9470");
+        return FAIL(error, "give each member's URL with --member, such as https://sm1:9470");
     LIST_EACH(url, &options->members)
         if (!check_url("member", url, true, error))
             return false;
     if (!options->token_file && (options->jobs || options->domains))
         return FAIL(error, "--jobs and --domains need --token-file");
+    if (options->public_key_file &&
+        !key_load_public(options->public_key_file, (uint8_t[KEY_SIZE]){0}, error))
+        return false;
+    if (options->token_file || options->public_key_file || options->ca_file)
+        LIST_EACH(url, &options->members)
+            *url = http_url_secured(*url);
     if (options->ca_file && !file_exists(options->ca_file))
         return FAIL(error, "--ca-file: there is no %s", options->ca_file);
     if (!options->api_server && !(host && port))

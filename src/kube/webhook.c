@@ -10,7 +10,6 @@
 #include "smwarden/net/address.h"
 #include "smwarden/net/http_server.h"
 
-#include <fcntl.h>
 #include <gnutls/gnutls.h>
 
 enum {
@@ -35,9 +34,9 @@ struct webhook {
     struct owners *owners;
     LIST(struct review) waiting; /* for the size of their jobs; oldest first */
     struct timer *impatience, *refresh;
-    int listen_fd;
     struct http_server *server;
-    struct buf certificate, key;
+    struct tls_identity *identity;
+    struct digest certificate;
 };
 
 static json_t *base64_of(const json_t *value)
@@ -133,35 +132,26 @@ static bool read_pem(const struct webhook *webhook, const char *name, struct buf
     return file_read_text(path, LARGEST_PEM, out, error);
 }
 
-/* Starts a server whenever the certificate is new. The socket stays open, so nobody is refused. */
 static bool follow_certificate(struct webhook *webhook, struct error *error)
 {
     AUTO_BUF struct buf certificate = {0}, key = {0};
     if (!read_pem(webhook, "tls.crt", &certificate, error) ||
         !read_pem(webhook, "tls.key", &key, error))
         return false;
-    if (webhook->waiting.count || text_equal(buf_text(&certificate), webhook->certificate.data))
+    struct digest digest = digest_of(certificate.data, certificate.size);
+    if (memcmp(&digest, &webhook->certificate, sizeof digest) == 0)
         return true;
-    struct http_server_options options = {.listen_fd =
-                                              fcntl(webhook->listen_fd, F_DUPFD_CLOEXEC, 0),
-                                          .body_limit = LARGEST_REVIEW,
-                                          .connection_limit = MOST_WAITING + 256,
-                                          .tls_certificate = buf_text(&certificate),
-                                          .tls_key = buf_text(&key),
-                                          .handle = serve,
-                                          .context = webhook};
-    struct http_server *server = http_server_new(webhook->kube->loop, &options, error);
-    if (!server)
-        return false;
-    if (webhook->server)
+    struct tls_identity *identity = tls_identity_new();
+    if (!tls_identity_add_pem(identity, buf_text(&certificate), buf_text(&key), error)) {
+        tls_identity_unref(identity);
+        return FAIL(error, "tls.crt and tls.key are not a certificate and its key: %s",
+                    error->text);
+    }
+    if (webhook->identity)
         log_info("webhook: took up a new certificate");
-    http_server_free(webhook->server);
-    buf_free(&webhook->certificate);
-    buf_free(&webhook->key);
-    webhook->server = server;
-    webhook->certificate = certificate;
-    webhook->key = key;
-    certificate = key = (struct buf){0};
+    tls_identity_unref(webhook->identity);
+    webhook->identity = identity;
+    webhook->certificate = digest;
     return true;
 }
 
@@ -199,7 +189,14 @@ bool webhook_start(struct kube *kube, struct error *error)
         owners_start(kube, "webhook-job-sizes", OWNER_AGE_MS, true, answer_waiting, webhook);
     webhook->impatience = timer_new(kube->loop, answer_waiting, webhook);
     webhook->refresh = timer_new(kube->loop, refresh, webhook);
-    webhook->listen_fd = address_bind(kube->options.webhook_listen, SOCK_STREAM, error);
+    struct http_server_options options = {
+        .listen_fd = address_bind(kube->options.webhook_listen, SOCK_STREAM, error),
+        .body_limit = LARGEST_REVIEW,
+        .connection_limit = MOST_WAITING + 256,
+        .identity = &webhook->identity,
+        .handle = serve,
+        .context = webhook};
     timer_start(webhook->refresh, 0);
-    return webhook->listen_fd >= 0 && follow_certificate(webhook, error);
+    return options.listen_fd >= 0 && follow_certificate(webhook, error) &&
+           (webhook->server = http_server_new(kube->loop, &options, error));
 }

@@ -2,6 +2,7 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/net/lookup.h"
+#include "smwarden/net/tls.h"
 
 #define CURL_DISABLE_DEPRECATION /* what replaces CURLOPT_PROTOCOLS needs libcurl 7.85 */
 #include <arpa/inet.h>
@@ -11,7 +12,8 @@
 enum {
     DEFAULT_REPLY_LIMIT = 16 << 20,
     KEPT_CONNECTIONS = 16,
-    SOCKETS_PER_TURN = 32
+    SOCKETS_PER_TURN = 32,
+    FIRST_PRIVILEGED_PORT = 665 /* those below belong to well-known services */
 };
 
 struct transfer {
@@ -20,7 +22,7 @@ struct transfer {
     CURLSH *name_cache;
     struct lookup *lookup;
     char *port;
-    struct curl_slist *headers, *addresses;
+    struct curl_slist *headers, *addresses, *server;
     int64_t started, timeout_ms, connect_timeout_ms;
     size_t reply_limit;
     struct http_result result;
@@ -67,7 +69,9 @@ static struct transfer *transfer_new(const struct http_call *call)
     transfer->timeout_ms = call->timeout_ms;
     transfer->connect_timeout_ms = call->connect_timeout_ms ?: call->timeout_ms;
     curl_easy_setopt(easy, CURLOPT_URL, call->url);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
+    bool may_be_plain = !call->bearer_token || call->unix_socket;
+    curl_easy_setopt(easy, CURLOPT_PROTOCOLS,
+                     (long)((may_be_plain ? CURLPROTO_HTTP : 0) | CURLPROTO_HTTPS));
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* Under HTTP/2 a call that times out leaves its dead connection to the next. */
@@ -96,6 +100,11 @@ static struct transfer *transfer_new(const struct http_call *call)
         curl_easy_setopt(easy, CURLOPT_CAINFO, call->ca_file);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     }
+    if (call->from_privileged_port) {
+        curl_easy_setopt(easy, CURLOPT_LOCALPORT, (long)FIRST_PRIVILEGED_PORT);
+        curl_easy_setopt(easy, CURLOPT_LOCALPORTRANGE,
+                         (long)(IPPORT_RESERVED - FIRST_PRIVILEGED_PORT));
+    }
     if (call->bearer_token)
         add_header(transfer, "Authorization: Bearer ", call->bearer_token);
     if (call->body) {
@@ -118,6 +127,11 @@ static void transfer_conclude(struct transfer *transfer, CURLcode code)
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &result->status);
     else if (code == CURLE_WRITE_ERROR)
         error_set(&result->error, "the reply is larger than %zu bytes", transfer->reply_limit);
+    else if (code == CURLE_SSL_PINNEDPUBKEYNOTMATCH)
+        error_set(&result->error, "it does not hold the cluster key whose public half we have");
+    else if (code == CURLE_INTERFACE_FAILED)
+        error_set(&result->error,
+                  "cannot bind a port below 1024, which takes CAP_NET_BIND_SERVICE");
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         error_set(&result->error, "%s",
                   *transfer->detail ? transfer->detail : curl_easy_strerror(code));
@@ -132,6 +146,7 @@ static void transfer_free(struct transfer *transfer)
     curl_easy_cleanup(transfer->easy);
     curl_share_cleanup(transfer->name_cache);
     curl_slist_free_all(transfer->addresses);
+    curl_slist_free_all(transfer->server);
     curl_slist_free_all(transfer->headers);
     curl_free(transfer->port);
     buf_free(&transfer->result.body);
@@ -181,6 +196,27 @@ static void on_addresses(const char *addresses, void *context)
     hand_to_curl(transfer);
 }
 
+/* Asks the URL's host for the key's certificate by name, since it may have the site's too. */
+static void pin_key(struct transfer *transfer, CURLU *url, const char *host, const uint8_t *key)
+{
+    CURL *easy = transfer->easy;
+    AUTO_FREE char *pin = tls_pin_of(key), *server = xasprintf("::%s:%s", host, transfer->port);
+    char *renamed = NULL;
+    curl_url_set(url, CURLUPART_HOST, tls_name_of(key).text, 0);
+    curl_url_get(url, CURLUPART_URL, &renamed, 0);
+    curl_easy_setopt(easy, CURLOPT_URL, renamed);
+    curl_free(renamed);
+    transfer->server = curl_slist_append(NULL, server);
+    curl_easy_setopt(easy, CURLOPT_CONNECT_TO, transfer->server);
+    /* The pin is checked whatever the others say, and stands in for every authority and name. */
+    if (curl_easy_setopt(easy, CURLOPT_PINNEDPUBLICKEY, pin) != CURLE_OK)
+        return;
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+    curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+}
+
 /* Names are looked up here, because before 7.87 libcurl's timeouts wait for a hung resolver.
  * A URL that does not parse is left for libcurl to refuse. */
 static void find_host(struct transfer *transfer, const struct http_call *call)
@@ -190,6 +226,8 @@ static void find_host(struct transfer *transfer, const struct http_call *call)
     curl_url_set(url, CURLUPART_URL, call->url, CURLU_GUESS_SCHEME);
     curl_url_get(url, CURLUPART_HOST, &host, 0);
     curl_url_get(url, CURLUPART_PORT, &transfer->port, CURLU_DEFAULT_PORT);
+    if (host && call->public_key && !call->ca_file && text_after(call->url, "https://"))
+        pin_key(transfer, url, host, call->public_key);
     if (!host || call->unix_socket || *host == '[' || inet_aton(host, NULL))
         hand_to_curl(transfer);
     else
@@ -311,4 +349,10 @@ void http_call_wait(const struct http_call *call, struct http_result *result)
         if (sd_event_run(loop, UINT64_MAX) < 0)
             abort();
     http_client_free(client);
+}
+
+char *http_url_secured(const char *url)
+{
+    const char *rest = strstr(url, "://");
+    return xasprintf("https://%s", rest ? rest + strlen("://") : url);
 }

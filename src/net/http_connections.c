@@ -16,7 +16,7 @@ enum {
 struct connection *connection_new(struct http_server *server, int fd)
 {
     struct connection *connection = xcalloc(1, sizeof *connection);
-    *connection = (struct connection){.fd = fd, .opened_at = clock_ms()};
+    *connection = (struct connection){server, fd, .opened_at = clock_ms()};
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     server->connection_count++;
     return connection;
@@ -31,8 +31,11 @@ static void unlist(struct http_server *server, struct connection *connection)
 
 void connection_free(struct http_server *server, struct connection *connection)
 {
-    if (!connection->evicted)
+    if (connection->evicted)
+        server->evicted_count--;
+    else
         unlist(server, connection);
+    tls_identity_unref(connection->identity);
     free(connection);
 }
 
@@ -52,8 +55,13 @@ static void evict(struct http_server *server, struct connection *connection, siz
         log_warning("HTTP clients hold more than the limit of %zu %s; closing the oldest", limit,
                     unit);
     }
+    if (connection->first_byte) {
+        accept_drop(connection);
+        return;
+    }
     unlist(server, connection);
     connection->evicted = true;
+    server->evicted_count++;
     /* A reset, or the kernel would keep an unread reply for minutes. */
     setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                sizeof(struct linger));
@@ -91,8 +99,24 @@ static void trim_memory(struct http_server *server)
     }
 }
 
+/* libmicrohttpd times the others. */
+static void trim_silent(struct http_server *server)
+{
+    for (struct connection *next, *each = TAILQ_FIRST(&server->connections); each; each = next) {
+        int64_t left = each->opened_at + IDLE_SECONDS * INT64_C(1000) - clock_ms();
+        next = TAILQ_NEXT(each, link);
+        if (left > 0) {
+            timer_start_by(server->timer, left);
+            return;
+        }
+        if (each->first_byte)
+            accept_drop(each);
+    }
+}
+
 void connections_trim(struct http_server *server)
 {
+    trim_silent(server);
     trim_memory(server);
     while (server->connection_count > server->options.connection_limit) {
         struct connection *oldest = next_victim(TAILQ_FIRST(&server->connections), 0);

@@ -6,19 +6,32 @@
 #include <microhttpd.h>
 
 enum {
-    IDLE_SECONDS = 30,
     CONNECTION_MEMORY = 16 * 1024
 };
+
+static void run_protocol(const struct protocol *protocol)
+{
+    if (protocol->daemon)
+        MHD_run(protocol->daemon);
+}
+
+static void time_protocol(struct http_server *server, const struct protocol *protocol)
+{
+    MHD_UNSIGNED_LONG_LONG timeout;
+    if (protocol->daemon && MHD_get_timeout(protocol->daemon, &timeout) == MHD_YES)
+        timer_start_by(server->timer, (int64_t)MIN(timeout, 60000));
+}
 
 static void run(void *context)
 {
     struct http_server *server = context;
-    MHD_run(server->daemon);
+    run_protocol(&server->plain);
+    run_protocol(&server->tls);
     queues_serve(server);
     connections_trim(server);
-    MHD_UNSIGNED_LONG_LONG timeout;
-    if (MHD_get_timeout(server->daemon, &timeout) == MHD_YES)
-        timer_start_by(server->timer, (int64_t)MIN(timeout, 60000));
+    accept_if_room(server);
+    time_protocol(server, &server->plain);
+    time_protocol(server, &server->tls);
 }
 
 static int on_ready(sd_event_source *source, int fd, uint32_t events, void *server)
@@ -31,14 +44,16 @@ static void on_connection(void *context, struct MHD_Connection *handle, void **s
                           enum MHD_ConnectionNotificationCode code)
 {
     struct http_server *server = context;
-    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        *state = connection_new(
-            server, MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
+        connection_free(server, *state);
         return;
     }
-    connection_free(server, *state);
-    /* Having been full, libmicrohttpd listens again only in its next run, and asks for none. */
-    timer_start(server->timer, 0);
+    struct connection *connection = *state = server->newcomer;
+    server->newcomer = NULL;
+    if (connection->identity)
+        tls_identity_show(
+            connection->identity,
+            MHD_get_connection_info(handle, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
 }
 
 static struct http_request *begin(struct http_server *server, struct MHD_Connection *handle,
@@ -128,45 +143,52 @@ static void on_completed(void *context, struct MHD_Connection *handle, void **st
     free(request);
 }
 
-static struct MHD_Daemon *start_daemon(struct http_server *server)
+/* libmicrohttpd wants a source of certificates, though on_connection gives each session its own. */
+static int no_certificate(void)
 {
-    const struct http_server_options *options = &server->options;
-    bool tls = options->tls_certificate;
+    return -1;
+}
+
+static bool start_protocol(struct http_server *server, sd_event *loop, struct protocol *protocol)
+{
+    bool tls = protocol == &server->tls;
     struct MHD_OptionItem items[] = {
-        {MHD_OPTION_LISTEN_SOCKET, options->listen_fd, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, options->connection_limit + SPARE_CONNECTIONS, NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, server->options.connection_limit + SPARE_CONNECTIONS, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
-        {tls ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, (void *)options->tls_certificate},
-        {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->tls_key},
+        {tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END, 0, no_certificate},
         {MHD_OPTION_END, 0, NULL},
     };
-    return MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (tls ? MHD_USE_TLS : 0), 0,
-                            NULL, NULL, on_request, server, MHD_OPTION_NOTIFY_COMPLETED,
-                            on_completed, NULL, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
-                            MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+    unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
+    protocol->daemon = MHD_start_daemon(flags | (tls ? MHD_USE_TLS : 0), 0, NULL, NULL, on_request,
+                                        server, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL,
+                                        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                                        MHD_OPTION_ARRAY, items, MHD_OPTION_END);
+    if (!protocol->daemon)
+        return false;
+    int epoll_fd = MHD_get_daemon_info(protocol->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    protocol->source = loop_watch(loop, epoll_fd, on_ready, server);
+    sd_event_source_set_priority(protocol->source, SD_EVENT_PRIORITY_IDLE);
+    return true;
 }
 
 struct http_server *http_server_new(sd_event *loop, const struct http_server_options *options,
                                     struct error *error)
 {
     struct http_server *server = xcalloc(1, sizeof *server);
+    bool serves_plain = !options->identity || options->also_plain;
     server->options = *options;
-    server->daemon = start_daemon(server);
-    if (!server->daemon) {
-        free(server);
-        return FAIL_NULL(error, "cannot start the HTTP server%s",
-                         options->tls_certificate ? "; do the TLS certificate and key match?" : "");
-    }
     TAILQ_INIT(&server->suspended);
     TAILQ_INIT(&server->connections);
     queues_start(server);
-    int epoll_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    server->source = loop_watch(loop, epoll_fd, on_ready, server);
-    sd_event_source_set_priority(server->source, SD_EVENT_PRIORITY_IDLE);
+    accept_start(server, loop);
     server->timer = timer_new(loop, run, server);
     timer_make_idle(server->timer);
-    return server;
+    if ((!serves_plain || start_protocol(server, loop, &server->plain)) &&
+        (!options->identity || start_protocol(server, loop, &server->tls)))
+        return server;
+    http_server_free(server);
+    return FAIL_NULL(error, "libmicrohttpd cannot start a server");
 }
 
 void request_resume(struct http_request *request)
@@ -177,14 +199,26 @@ void request_resume(struct http_request *request)
     timer_start(request->server->timer, 0);
 }
 
+static void stop_protocol(const struct protocol *protocol)
+{
+    sd_event_source_disable_unref(protocol->source);
+    if (protocol->daemon)
+        MHD_stop_daemon(protocol->daemon);
+}
+
 void http_server_free(struct http_server *server)
 {
     if (!server)
         return;
     while (!TAILQ_EMPTY(&server->suspended))
         request_resume(TAILQ_FIRST(&server->suspended));
-    sd_event_source_disable_unref(server->source);
-    MHD_stop_daemon(server->daemon);
+    sd_event_source_disable_unref(server->listener);
+    stop_protocol(&server->plain);
+    stop_protocol(&server->tls);
+    for (struct connection *next, *each = TAILQ_FIRST(&server->connections); each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        accept_drop(each);
+    }
     timer_free(server->timer);
     free(server->queues);
     free(server);
@@ -234,10 +268,9 @@ const char *http_header(const struct http_request *request, const char *name)
 
 struct short_text http_sender(const struct http_request *request)
 {
-    const struct sockaddr *address =
-        MHD_get_connection_info(request->handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    const struct sockaddr_storage *address = &request->connection->from.storage;
     const struct in6_addr *six = &((const struct sockaddr_in6 *)address)->sin6_addr;
-    int family = address ? address->sa_family : AF_UNIX;
+    int family = address->ss_family;
     struct short_text sender = {""};
     char text[INET6_ADDRSTRLEN];
     if (family == AF_INET)
@@ -248,6 +281,18 @@ struct short_text http_sender(const struct http_request *request)
     else if (family == AF_INET6 && inet_ntop(AF_INET6, six, text, sizeof text))
         snprintf(sender.text, sizeof sender.text, "[%s]", text);
     return sender;
+}
+
+bool http_sender_is_privileged(const struct http_request *request)
+{
+    /* The port has the same place in both families. */
+    const struct sockaddr_in *address = (const void *)&request->connection->from.storage;
+    return address->sin_family != AF_UNIX && ntohs(address->sin_port) < IPPORT_RESERVED;
+}
+
+bool http_is_encrypted(const struct http_request *request)
+{
+    return request->connection->identity;
 }
 
 void http_reply(struct http_request *request, unsigned status, const char *content_type,

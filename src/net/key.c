@@ -1,11 +1,13 @@
 #include "smwarden/net/key.h"
 
+#include "must.h"
 #include "smwarden/base/file.h"
 #include "smwarden/base/text.h"
 
 #include <gnutls/crypto.h>
 #include <gnutls/gnutls.h>
 #include <nettle/eddsa.h>
+#include <stdio.h>
 #include <strings.h>
 #include <sys/stat.h>
 
@@ -18,13 +20,6 @@ enum {
     TAG_SIZE = 16
 };
 
-/* With fixed algorithms and sizes, GnuTLS fails only when it is itself broken. */
-static void must(int result)
-{
-    if (result < 0)
-        abort();
-}
-
 static void derive(const uint8_t secret[KEY_SIZE], const void *label, size_t size,
                    uint8_t out[KEY_SIZE])
 {
@@ -35,6 +30,8 @@ static void expand(const uint8_t secret[KEY_SIZE], struct cluster_key *key)
 {
     derive(secret, "sealing", strlen("sealing"), key->sealing);
     derive(secret, "signing", strlen("signing"), key->signing);
+    derive(secret, "tokens", strlen("tokens"), key->tokens);
+    derive(secret, "browsers", strlen("browsers"), key->browsers);
     ed25519_sha512_public_key(key->public, key->signing);
 }
 
@@ -129,6 +126,21 @@ bool key_verify(const uint8_t public[KEY_SIZE], const void *data, size_t size,
                 const uint8_t signature[SIGNATURE_SIZE])
 {
     return ed25519_sha512_verify(public, size, data, signature);
+}
+
+struct digest key_endorse(const struct cluster_key *key, const char *text)
+{
+    struct digest digest;
+    derive(key->tokens, text, strlen(text), digest.bytes);
+    return digest;
+}
+
+struct short_text key_id(const uint8_t public[KEY_SIZE])
+{
+    struct short_text id;
+    snprintf(id.text, sizeof id.text, "%02x%02x%02x%02x", public[0], public[1], public[2],
+             public[3]);
+    return id;
 }
 
 /* Each message has a key of its own, derived from a random salt. So the nonce can be constant,

@@ -1,12 +1,17 @@
 /* Inside the HTTP server: what its connections, queues and requests share. */
 #pragma once
 
+#include "smwarden/net/address.h"
 #include "smwarden/net/http_server.h"
 
 #include <sys/queue.h>
 
 struct connection {
+    struct http_server *server;
     int fd;
+    struct address from;
+    sd_event_source *first_byte;   /* until that comes, libmicrohttpd does not have the socket */
+    struct tls_identity *identity; /* NULL for plain HTTP */
     int64_t opened_at;
     size_t held;  /* bytes of body and reply that count against the server's memory */
     bool evicted; /* and no longer listed; libmicrohttpd closes it in its next run */
@@ -44,13 +49,18 @@ struct queue {
 
 struct http_server {
     struct http_server_options options;
-    struct MHD_Daemon *daemon;
-    sd_event_source *source;
+    struct protocol {
+        struct MHD_Daemon *daemon; /* NULL unless it is served */
+        sd_event_source *source;
+    } plain, tls;
+    sd_event_source *listener;
+    struct connection *newcomer; /* on its way into libmicrohttpd */
     struct timer *timer;
     TAILQ_HEAD(, http_request) suspended;
 
     TAILQ_HEAD(, connection) connections; /* oldest first */
     size_t connection_count, held;
+    size_t evicted_count;
     int64_t warned_at;
 
     struct queue *queues;
@@ -62,9 +72,22 @@ struct http_server {
 /* Has libmicrohttpd take up a suspended request again. */
 void request_resume(struct http_request *request);
 
+/* tls.c */
+
+void tls_identity_show(const struct tls_identity *identity, void *gnutls_session);
+
+/* http_accept.c: from the listening socket to libmicrohttpd. */
+
+void accept_start(struct http_server *server, sd_event *loop);
+/* Listens only while there is room. */
+void accept_if_room(struct http_server *server);
+/* Closes a connection whose first byte has not come. */
+void accept_drop(struct connection *connection);
+
 /* http_connections.c: who must go when there is too little room. */
 
 enum {
+    IDLE_SECONDS = 30,
     /* Accepted beyond the limit, so that newcomers get in while others are being closed. */
     SPARE_CONNECTIONS = 16
 };

@@ -1,7 +1,7 @@
 /* Reading a document. Apart from signing, so that launch hooks load no cryptography. */
 #include "smwarden/qos/document.h"
 
-#include "smwarden/base/text.h"
+#include <stdio.h>
 
 enum {
     SIGNATURE_DIGITS = 2 * SIGNATURE_SIZE,
@@ -13,6 +13,13 @@ int qos_version_compare(struct qos_version a, struct qos_version b)
     if (a.epoch != b.epoch)
         return a.epoch < b.epoch ? -1 : 1;
     return (a.generation > b.generation) - (a.generation < b.generation);
+}
+
+struct short_text qos_job_digest(const char *id)
+{
+    struct short_text digest;
+    snprintf(digest.text, sizeof digest.text, "#%016" PRIx64, text_hash(id));
+    return digest;
 }
 
 bool qos_document_split(const char **text, size_t *size, uint8_t signature[SIGNATURE_SIZE],

@@ -20,8 +20,8 @@ struct publisher {
     struct pusher *pusher;
     struct timer *signing, *checking;
     struct qos_document terms;
-    struct buf document;
-    int64_t generation;
+    struct buf document, nameless; /* the second is empty until somebody asks */
+    int64_t generation, changed_for_all_at;
     bool stale, for_all;
     LIST(struct wait) waits;
 };
@@ -31,20 +31,30 @@ static bool is_listed(const struct publisher *publisher, const struct job *job)
     return job && job->class != publisher->options.jobs->policy->classes.fallback;
 }
 
+static void render(const struct publisher *publisher, bool names_jobs, struct buf *out)
+{
+    json_auto_t *jobs = json_object();
+    LIST_EACH(job, publisher->options.jobs)
+        if (is_listed(publisher, *job))
+            json_object_set_new(jobs, names_jobs ? (*job)->id : qos_job_digest((*job)->id).text,
+                                json_integer((json_int_t)(*job)->class));
+    struct qos_document document = publisher->terms;
+    document.jobs = jobs;
+    document.version.generation = publisher->generation - !names_jobs;
+    qos_document_sign(&document, &publisher->key, out);
+}
+
 static void sign(void *context)
 {
     struct publisher *publisher = context;
     if (!publisher->stale || !*publisher->terms.cluster)
         return;
-    json_auto_t *jobs = json_object();
-    LIST_EACH(job, publisher->options.jobs)
-        if (is_listed(publisher, *job))
-            json_object_set_new(jobs, (*job)->id, json_integer((json_int_t)(*job)->class));
-    struct qos_document document = publisher->terms;
-    document.jobs = jobs;
-    document.version.generation = ++publisher->generation;
+    publisher->generation += 2;
     buf_truncate(&publisher->document, 0);
-    qos_document_sign(&document, &publisher->key, &publisher->document);
+    buf_truncate(&publisher->nameless, 0);
+    render(publisher, true, &publisher->document);
+    if (publisher->for_all)
+        publisher->changed_for_all_at = clock_us();
     pusher_publish(publisher->pusher, publisher->document.data, publisher->document.size,
                    publisher->for_all);
     publisher->stale = publisher->for_all = false;
@@ -174,6 +184,7 @@ void publisher_free(struct publisher *publisher)
     timer_free(publisher->checking);
     qos_document_free(&publisher->terms);
     buf_free(&publisher->document);
+    buf_free(&publisher->nameless);
     free(publisher);
 }
 
@@ -202,6 +213,19 @@ const struct buf *publisher_document(struct publisher *publisher, struct qos_ver
     sign(publisher);
     *version = (struct qos_version){publisher->terms.version.epoch, publisher->generation};
     return &publisher->document;
+}
+
+const struct buf *publisher_nameless(struct publisher *publisher)
+{
+    sign(publisher);
+    if (!publisher->nameless.size)
+        render(publisher, false, &publisher->nameless);
+    return &publisher->nameless;
+}
+
+int64_t publisher_changed_for_all_at(const struct publisher *publisher)
+{
+    return publisher->changed_for_all_at;
 }
 
 const struct pusher *publisher_pusher(const struct publisher *publisher)

@@ -309,6 +309,11 @@ bool pusher_settled(const struct pusher *pusher, const struct hostlist *hosts)
     return true;
 }
 
+bool pusher_serves(const struct pusher *pusher, const char *host)
+{
+    return find(pusher, host);
+}
+
 void pusher_behind_among(const struct pusher *pusher, const struct hostlist *hosts,
                          struct hostlist *behind)
 {

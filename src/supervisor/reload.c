@@ -8,6 +8,7 @@ struct reload {
     bool follows_own;
     struct config *new;
     struct keyring keyring;
+    struct tls_identity *identity;
     struct site_files *site;
     bool sound;
     struct error error;
@@ -25,7 +26,8 @@ static bool read_all(struct reload *reload, struct error *error)
                     config_restarts_opensm(old, new)
                         ? "then restarts OpenSM, the master's after a handover"
                         : "leaves OpenSM running");
-    if (!keyring_load(&reload->keyring, new, error))
+    if (!keyring_load(&reload->keyring, new, error) ||
+        !(reload->identity = keyring_identity(&reload->keyring, new, error)))
         return false;
     if (!reload->follows_own)
         return true;
@@ -47,6 +49,8 @@ static struct task *put_in_force(const struct reload *reload)
     AUTO_CONFIG struct config *replaced = node->config;
     node->config = config_ref(reload->new);
     node->keyring = reload->keyring;
+    tls_identity_unref(node->identity);
+    node->identity = tls_identity_ref(reload->identity);
     struct core_config core_config = supervisor_core_config(node->config);
     core_configure(member_core(supervisor->member), &core_config);
     journal_add(node->journal, LOG_INFO, "reload", NULL, "%s is in force", node->config->path);
@@ -70,6 +74,7 @@ static void files_read(void *context)
                     "refused, keeping the old configuration: %s", reload->error.text);
     reload->answer(reload->sound ? put_in_force(reload) : NULL, &reload->error, reload->context);
     config_free(reload->new);
+    tls_identity_unref(reload->identity);
     site_files_unref(reload->site);
 }
 

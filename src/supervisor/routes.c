@@ -7,7 +7,9 @@ enum {
 
 static void get_status(void *supervisor, struct request *request)
 {
-    reply_json(request, report_status(&((struct supervisor *)supervisor)->sources));
+    json_t *status = report_status(&((struct supervisor *)supervisor)->sources);
+    status_fit_to_reader(status, request_may(request, ACCESS_READ));
+    reply_json(request, status);
 }
 
 static void get_metrics(void *supervisor, struct request *request)
@@ -67,10 +69,10 @@ static void post_reload(void *supervisor, struct request *request)
 
 ROUTES(&supervisor_service,
        {"GET", "/v1/status", ACCESS_OPEN, get_status,
-        "Members, readiness, problems and the latest failovers."},
+        "Members, readiness, problems and the latest failovers.", .reads_token = true},
        {"GET", "/metrics", ACCESS_OPEN, get_metrics, "Prometheus metrics."},
        {"GET", "/v1/leader", ACCESS_OPEN, get_leader,
         "200 on the leader and 503 elsewhere, for load balancers."},
-       {"GET", "/v1/tasks/", ACCESS_OPEN, get_task,
+       {"GET", "/v1/tasks/", ACCESS_ADMIN, get_task,
         "The progress of an order, by the number in its answer."},
        {"POST", "/v1/reload", ACCESS_ADMIN, post_reload, "Reread smwarden.yaml and the keys."});

@@ -124,7 +124,8 @@ static bool open_resources(struct supervisor *supervisor, struct error *error)
 {
     struct node *node = &supervisor->node;
     uint64_t guid = node->config->members.items[node->self].port_guid;
-    if (!keyring_load(&node->keyring, node->config, error))
+    if (!keyring_load(&node->keyring, node->config, error) ||
+        !(node->identity = keyring_identity(&node->keyring, node->config, error)))
         return false;
     node->port = mad_port_open(guid, error);
     if (!node->port)

@@ -12,13 +12,15 @@ static const char *const introduction =
     "`/v1/tasks/ID` follows. A path that ends in `/` takes a name after it.\n\n"
     "| Access | Who may ask |\n|---|---|\n"
     "| open | Anybody |\n"
-    "| jobs | The control socket, or `Authorization: Bearer` with the job token or the full token "
-    "|\n"
-    "| admin | The control socket, or the full token |\n"
-    "| host | As for jobs, or the host concerned, from its own address |\n"
+    "| read | A read token. With `api.open_reads`, anybody |\n"
+    "| jobs | A job token, for the jobs of its own source |\n"
+    "| admin | An admin token, or the control socket. These also allow the two above |\n"
+    "| host | As for jobs, or the agent of the host concerned |\n"
     "| peer | Whoever has something sealed or signed with the cluster key |\n\n"
     "A member passes the routes marked *leader* on to the leader, and answers 503 if it cannot.\n"
-    "[security.md](../guide/security.md) says how to set up tokens and TLS.\n\n"
+    "A token goes in `Authorization: Bearer`, over HTTPS; see "
+    "[security.md](../guide/security.md).\n"
+    "Without read access, open routes leave out whatever could name a job or a tenant.\n\n"
     "| Route | Access | |\n|---|---|---|";
 
 static int compare_routes(const void *a, const void *b)

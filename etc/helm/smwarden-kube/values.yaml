@@ -3,12 +3,15 @@
 # Required: an image built from etc/kubernetes/Containerfile, with its tag.
 image: ""
 imagePullSecrets: []
-# Required: the HTTP API of every member of one subnet, such as https://sm1:9443.
+# Required: every member of one subnet, such as https://sm1:9470.
 members: []
-# A Secret whose key `token` is the members' job token. `jobs` and `domains` need it.
-tokenSecret: smwarden-token
-# A ConfigMap whose key `ca.crt` is trusted for the members' HTTPS, in place of the system's.
+# Required: the text of cluster.key.pub, by which the members are verified.
+publicKey: ""
+# Or a ConfigMap whose key `ca.crt` vouches for the members' api.tls_certificate.
 caConfigMap: ""
+# A Secret whose key `token` is from `smwarden token jobs NAME`, with the `name` below. `jobs`,
+# `domains` and `webhook` need it.
+tokenSecret: smwarden-token
 # Marks the labels, taints, objects and jobs that are this installation's. Give each subnet its own.
 name: kubernetes
 # How often the members are asked for the topology and the links' verdicts.

@@ -13,6 +13,7 @@ struct puller_options {
     const char *leaders[AGENT_LEADER_LIMIT];
     size_t leader_count;
     const char *ca_file;
+    const char *host; /* this one's name */
     int64_t interval_ms;
 };
 

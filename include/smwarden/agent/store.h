@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smwarden/agent/state.h"
+#include "smwarden/net/domains.h"
 
 enum {
     AGENT_KEY_LIMIT = 64
@@ -32,6 +33,7 @@ struct store {
     const char *dir;
     struct trusted_keys *keyring;
     LIST(struct rail) rails;
+    char domain[LONGEST_DOMAIN + 1]; /* as last reported, for a member that asks back */
 };
 
 enum store_outcome {

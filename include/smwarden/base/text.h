@@ -49,6 +49,8 @@ void text_make_printable(char *text);
 /* Whether `text` is 1 to `longest` letters, digits, '.', '_' and '-', and starts with a letter
  * or digit: safe in a path, URL, label or shell word. */
 bool text_is_name(const char *text, size_t longest);
+/* FNV-1a, of 64 bits. */
+uint64_t text_hash(const char *text);
 /* What web pages and word processors put in, and a parser would take for part of a word: "curly
  * quotes", "non-breaking spaces" or NULL. */
 const char *text_lookalike(const char *line);

@@ -6,6 +6,7 @@
 #include "smwarden/net/http_client.h"
 #include "smwarden/net/http_server.h"
 #include "smwarden/net/key.h"
+#include "smwarden/net/tls.h"
 
 #define PEER_CALL_PATH "/v1/peer"
 
@@ -16,6 +17,10 @@ struct keyring {
 };
 
 bool keyring_load(struct keyring *keyring, const struct config *config, struct error *error);
+/* What a member shows over TLS: the site's certificate, if any, and those made from the keys.
+ * Blocks. */
+struct tls_identity *keyring_identity(const struct keyring *keyring, const struct config *config,
+                                      struct error *error);
 
 struct peers;
 /* `heartbeat` stays valid, and is overwritten by that member's next. */

@@ -63,7 +63,9 @@ struct config {
         int64_t timeout;
     } hooks;
     struct {
-        const char *listen, *token_file, *job_token_file;
+        const char *listen, *token_file, *job_token_file, *job_token_source;
+        struct texts revoked_tokens;
+        bool open_reads;
         const char *tls_listen, *tls_certificate, *tls_key;
     } api;
     struct qos_config qos;

@@ -10,7 +10,7 @@ struct kube_options {
     const char *listen;
     int64_t interval_ms;
     word_list members, gpu_resources;
-    const char *token_file, *ca_file;
+    const char *token_file, *ca_file, *public_key_file;
     const char *api_server, *account_dir;
 
     bool labels, jobs;

@@ -9,9 +9,11 @@
 struct http_call {
     const char *method; /* GET if NULL */
     const char *url;
-    const char *unix_socket; /* connect here, whatever the URL's host */
-    const char *bearer_token;
-    const char *ca_file;      /* trusted in place of the system's certificates */
+    const char *unix_socket;   /* connect here, whatever the URL's host */
+    const char *bearer_token;  /* never sent in clear */
+    const char *ca_file;       /* trusted in place of the system's certificates */
+    const uint8_t *public_key; /* or else the cluster key that an HTTPS server must hold */
+    bool from_privileged_port;
     const char *content_type; /* application/json if NULL */
     const void *body;
     size_t body_size;
@@ -42,3 +44,6 @@ void http_client_free(struct http_client *client);
 
 /* Blocks, and must not be called from an event loop. The caller frees result->body. */
 void http_call_wait(const struct http_call *call, struct http_result *result);
+
+/* The same address under https://, which members serve on the same port. The caller frees it. */
+char *http_url_secured(const char *url);

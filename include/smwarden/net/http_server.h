@@ -4,7 +4,7 @@
 
 #include "smwarden/base/json.h"
 #include "smwarden/base/loop.h"
-#include "smwarden/base/text.h"
+#include "smwarden/net/tls.h"
 
 struct http_server;
 struct http_request;
@@ -26,7 +26,9 @@ struct http_server_options {
     /* Optional. Bodies there wrap another request, and so may be HTTP_RELAY_EXTRA larger. */
     const char *relay_path;
     unsigned connection_limit;
-    const char *tls_certificate, *tls_key; /* PEM text, kept by the caller; NULL for plain HTTP */
+    /* NULL for plain HTTP. Otherwise each new connection gets what this points to by then. */
+    struct tls_identity *const *identity;
+    bool also_plain; /* a client's first byte tells which it speaks */
     http_handler_fn *handle;
     void *context;
     /* Optional. Requests wait only behind those of their own queue, which is below `queues`. */
@@ -54,6 +56,9 @@ json_t *http_query(const struct http_request *request);
 const char *http_header(const struct http_request *request, const char *name);
 /* The client's address, as "192.0.2.1" or "[2001:db8::1]"; empty on a Unix socket. */
 struct short_text http_sender(const struct http_request *request);
+/* Whether the client's port is one that only root can bind. */
+bool http_sender_is_privileged(const struct http_request *request);
+bool http_is_encrypted(const struct http_request *request);
 
 void http_reply(struct http_request *request, unsigned status, const char *content_type,
                 const void *data, size_t size);

@@ -4,6 +4,9 @@
 
 #include "smwarden/base/buf.h"
 #include "smwarden/base/error.h"
+#include "smwarden/base/text.h"
+
+#define PUBLIC_KEY_DEFAULT_PATH "/etc/smwarden/cluster.key.pub"
 
 enum {
     KEY_SIZE = 32,
@@ -15,6 +18,8 @@ struct cluster_key {
     uint8_t sealing[KEY_SIZE]; /* for messages between members */
     uint8_t signing[KEY_SIZE]; /* the Ed25519 seed */
     uint8_t public[KEY_SIZE];
+    uint8_t tokens[KEY_SIZE];
+    uint8_t browsers[KEY_SIZE]; /* the private key of their certificate */
 };
 
 struct digest {
@@ -36,6 +41,11 @@ void key_sign(const struct cluster_key *key, const void *data, size_t size,
               uint8_t signature[SIGNATURE_SIZE]);
 bool key_verify(const uint8_t public[KEY_SIZE], const void *data, size_t size,
                 const uint8_t signature[SIGNATURE_SIZE]);
+
+/* What only a holder of the key can add to `text`, to make a token of it. */
+struct digest key_endorse(const struct cluster_key *key, const char *text);
+/* Names a key in eight digits. It proves nothing. */
+struct short_text key_id(const uint8_t public[KEY_SIZE]);
 
 /* Appends `data`, encrypted and authenticated. It opens only with the same key and `purpose`. */
 void key_seal(const struct cluster_key *key, const char *purpose, const void *data, size_t size,

@@ -24,13 +24,16 @@ struct qos_document {
     struct error reason; /* why not */
     int sl_mask;
     struct qos_classes classes;
-    json_t *jobs;    /* ID to class index, for the jobs outside the default class */
+    json_t *jobs;    /* ID, or its digest, to class index, for the jobs outside the default class */
     json_t *members; /* URLs to pull from */
 };
 
 #define AUTO_DOCUMENT CLEANUP(qos_document_free)
 
 int qos_version_compare(struct qos_version a, struct qos_version b);
+
+/* What stands for a job's ID in the document that anybody may fetch. No ID looks like one. */
+struct short_text qos_job_digest(const char *id);
 
 /* Takes the signature off `text`, whose remaining `size` bytes it covers. */
 bool qos_document_split(const char **text, size_t *size, uint8_t signature[SIGNATURE_SIZE],

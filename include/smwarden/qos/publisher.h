@@ -28,6 +28,11 @@ void publisher_free(struct publisher *publisher);
 void publisher_set_terms(struct publisher *publisher, const struct qos_document *terms);
 /* The current document, once there are terms. */
 const struct buf *publisher_document(struct publisher *publisher, struct qos_version *version);
+/* The same with digests for the jobs' IDs. Its generation is one lower, so that an agent never sees
+ * two texts of one version. */
+const struct buf *publisher_nameless(struct publisher *publisher);
+/* On clock_us(): when a document last came that every host needs. */
+int64_t publisher_changed_for_all_at(const struct publisher *publisher);
 /* A host has sent back a document. If it is ours, and not older than the current one, the next
  * one will be newer. Fails if it is not ours. */
 bool publisher_observe(struct publisher *publisher, const char *text, size_t size,

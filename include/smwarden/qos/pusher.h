@@ -38,6 +38,7 @@ void pusher_hold(struct pusher *pusher, const struct hostlist *hosts, int change
 /* These hosts will need the next document. */
 void pusher_touch(struct pusher *pusher, const struct hostlist *hosts);
 
+bool pusher_serves(const struct pusher *pusher, const char *host);
 /* Whether each of these hosts is current or has failed. */
 bool pusher_settled(const struct pusher *pusher, const struct hostlist *hosts);
 /* Appends those of `hosts` that are behind. */

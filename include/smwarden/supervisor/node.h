@@ -78,6 +78,7 @@ struct node {
     sd_event *loop;
     int self;
     struct keyring keyring;
+    struct tls_identity *identity;
     struct mad_port *port;
     struct journal *journal;
     struct tasks *tasks;

@@ -3,15 +3,25 @@
 #pragma once
 
 #include "smwarden/base/registry.h"
+#include "smwarden/net/token.h"
 #include "smwarden/supervisor/runner.h"
 
+/* The control socket and an admin token allow all that a token can. */
 enum access {
     ACCESS_OPEN,
-    ACCESS_JOBS,   /* the job token, the full token, or the control socket */
-    ACCESS_ADMIN,  /* the full token or the control socket */
+    ACCESS_READ,         /* a read token, or api.open_reads: for what names a job or a tenant */
+    ACCESS_JOBS,         /* a job token, for its own source; the handler sees to that */
+    ACCESS_READ_OR_JOBS, /* either of those */
+    ACCESS_ADMIN,
     ACCESS_PEER,   /* the handler checks the cluster key's seal or signature itself */
-    ACCESS_HOST,   /* as ACCESS_JOBS, or the address of the host concerned; the handler checks */
+    ACCESS_HOST,   /* as ACCESS_JOBS, or the agent of the host concerned; the handler checks */
     ACCESS_MEMBER, /* only members can ask, so clients find no such route */
+};
+
+/* What a request's sender has shown. */
+struct grant {
+    enum access access;                    /* OPEN, READ, JOBS or ADMIN */
+    char source[TOKEN_SOURCE_LONGEST + 1]; /* empty but for JOBS */
 };
 
 struct request;
@@ -27,7 +37,7 @@ struct api_route {
      * Without one the handler runs here. */
     int64_t on_leader_ms;
     bool raw_body;    /* the handler reads `data` itself */
-    bool reads_token; /* the handler calls request_admit */
+    bool reads_token; /* the handler calls request_admit or request_may */
 };
 
 struct route_table {
@@ -65,8 +75,9 @@ struct request {
     json_t *query;          /* an object of strings */
     const struct buf *data; /* the body */
     json_t *body;           /* the same as an object, unless the route says `raw_body` */
-    enum access granted;    /* OPEN, JOBS or ADMIN */
-    struct answer denial;   /* for want of more */
+    struct grant granted;
+    bool reads_are_open;
+    struct answer denial; /* for want of more */
     /* The rest is request.c's. */
     size_t route;
     struct buf own_data;
@@ -121,6 +132,9 @@ bool request_number(struct request *request, const char *name, uint64_t *value);
  */
 bool request_takes_only(struct request *request, const char *members);
 bool request_admit(struct request *request, enum access access);
+/* The same question, with no refusal. */
+bool request_may(const struct request *request, enum access access);
+#define WITHHELD_TEXT "the details need a token"
 /* A body as a JSON object, or an empty one if there is no body. The caller owns the reference. */
 json_t *request_parse(const struct buf *data, struct error *error);
 
@@ -130,7 +144,8 @@ struct question {
     const json_t *body; /* may be NULL */
     int64_t timeout_ms;
     const json_t *query;
-    const struct buf *data; /* in place of `body` */
+    const struct buf *data;       /* in place of `body` */
+    const struct request *relays; /* a client's, which gets no more than it would here */
 };
 
 /* `member` may be this one, and `done` may then run before this returns. It fails early if the

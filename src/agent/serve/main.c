@@ -14,13 +14,14 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 struct server {
     const char *listen;
     const char *key_arguments[AGENT_KEY_LIMIT];
     size_t key_count;
     struct puller_options pulling;
-    struct nvlink_options nvlink;
+    const char *nvidia_smi; /* NULL for none */
     struct trusted_keys keyring;
     struct store store;
 };
@@ -56,10 +57,10 @@ static bool take_option(struct server *server, int option, struct error *error)
         return (text_to_duration(optarg, &pulling->interval_ms) && pulling->interval_ms >= 100) ||
                FAIL(error, "--pull-interval takes a time of 100ms or more, such as 60s");
     case 'n':
-        server->nvlink.program = text_equal(optarg, "none") ? NULL : optarg;
+        server->nvidia_smi = text_equal(optarg, "none") ? NULL : optarg;
         return true;
     case 'h':
-        server->nvlink.host = optarg;
+        pulling->host = optarg;
         return text_is_name(optarg, HOSTLIST_LONGEST_NAME) ||
                FAIL(error, "--host-name: \"%s\" is not a host's name", optarg);
     default:
@@ -148,7 +149,8 @@ static bool serve(sd_event *loop, struct server *server, struct error *error)
                  text_count(server->keyring.count, "key").text,
                  text_count(server->store.rails.count, "document").text);
         sd_notify(0, "READY=1");
-        struct nvlink *nvlink = nvlink_new(loop, &server->nvlink, &server->pulling, &server->store);
+        struct nvlink *nvlink =
+            nvlink_new(loop, server->nvidia_smi, &server->pulling, &server->store);
         sd_event_loop(loop);
         sd_notify(0, "STOPPING=1");
         nvlink_free(nvlink);
@@ -163,11 +165,14 @@ int main(int argc, char **argv)
 {
     static struct server server = {.listen = ":9471",
                                    .pulling.interval_ms = 60000,
-                                   .nvlink.program = "nvidia-smi",
+                                   .nvidia_smi = "nvidia-smi",
                                    .store = {.dir = AGENT_STATE_DIR, .keyring = &server.keyring}};
     struct error error;
     CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
+    static char own_name[HOSTLIST_LONGEST_NAME + 1];
     prctl(PR_SET_NAME, "smwarden-agent");
+    gethostname(own_name, sizeof own_name - 1);
+    server.pulling.host = text_is_name(own_name, HOSTLIST_LONGEST_NAME) ? own_name : "unnamed";
     if (!parse(argc, argv, &server, &error))
         return agent_fail(AGENT_EXIT_USAGE, "%s", error.text);
     if (sd_event_new(&loop) < 0)

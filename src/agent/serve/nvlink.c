@@ -7,8 +7,6 @@
 #include "smwarden/net/domains.h"
 #include "smwarden/net/http_client.h"
 
-#include <unistd.h>
-
 #define QUERY "--query-gpu=fabric.clusterUuid,fabric.cliqueId"
 #define STRICT_QUERY QUERY ",fabric.state,fabric.status"
 
@@ -29,9 +27,9 @@ enum field {
 
 struct nvlink {
     sd_event *loop;
-    const struct nvlink_options *options;
+    const char *program;
     const struct puller_options *pulling;
-    const struct store *store;
+    struct store *store;
     struct http_client *client;
     struct timer *timer;
     int64_t retry_ms;
@@ -69,7 +67,7 @@ static bool read_gpu(char *line, struct nvlink *nvlink)
 static bool ask(struct nvlink *nvlink, const char *query, struct child_result *result)
 {
     struct child_command command = {
-        .argv = (const char *[]){nvlink->options->program, query, "--format=csv,noheader", NULL},
+        .argv = (const char *[]){nvlink->program, query, "--format=csv,noheader", NULL},
         .timeout_ms = PROGRAM_MS};
     child_result_free(result);
     *result = (struct child_result){0};
@@ -128,7 +126,7 @@ static void on_reply(struct http_result *result, void *context)
     if (result->status)
         error_set(&nvlink->error, "HTTP %ld %s", result->status, json_get_text(reply, "error"));
     else if (!*nvlink->error.text)
-        error_set(&nvlink->error, "no member answers");
+        error_set(&nvlink->error, "no member answers: %s", result->error.text);
     if (--nvlink->unanswered == 0)
         end_round(nvlink);
 }
@@ -154,18 +152,18 @@ static void report(void *context)
     struct nvlink *nvlink = context;
     AUTO_HOSTLIST struct hostlist urls = list_members(nvlink);
     AUTO_FREE char *body = xasprintf("{\"domain\":\"%s\"}", nvlink->domain);
-    char own_name[HOSTLIST_LONGEST_NAME + 1] = "";
-    gethostname(own_name, sizeof own_name - 1);
+    TEXT_COPY(nvlink->store->domain, nvlink->domain);
     nvlink->reading = nvlink->taken = false;
     nvlink->unanswered = *nvlink->domain ? urls.count : 0;
     if (*nvlink->domain)
         TEXT_COPY(nvlink->error.text, urls.count ? "" : "no member is known yet");
     for (size_t i = 0; i < nvlink->unanswered; i++) {
         AUTO_FREE char *url =
-            xasprintf("%s" DOMAINS_PATH "/%s", urls.items[i], nvlink->options->host ?: own_name);
+            xasprintf("%s" DOMAINS_PATH "/%s", urls.items[i], nvlink->pulling->host);
         struct http_call call = {.method = "PUT",
                                  .url = url,
                                  .ca_file = nvlink->pulling->ca_file,
+                                 .from_privileged_port = true,
                                  .body = body,
                                  .body_size = strlen(body),
                                  .timeout_ms = CALL_MS,
@@ -184,13 +182,13 @@ static void begin_round(void *context)
     loop_offload(nvlink->loop, read_domain, report, nvlink);
 }
 
-struct nvlink *nvlink_new(sd_event *loop, const struct nvlink_options *options,
-                          const struct puller_options *pulling, const struct store *store)
+struct nvlink *nvlink_new(sd_event *loop, const char *program, const struct puller_options *pulling,
+                          struct store *store)
 {
-    if (!options->program)
+    if (!program)
         return NULL;
     struct nvlink *nvlink = xcalloc(1, sizeof *nvlink);
-    *nvlink = (struct nvlink){loop, options, pulling, store, http_client_new(loop)};
+    *nvlink = (struct nvlink){loop, program, pulling, store, http_client_new(loop)};
     nvlink->timer = timer_new(loop, begin_round, nvlink);
     timer_start(nvlink->timer, 0);
     return nvlink;

@@ -107,18 +107,33 @@ static bool another_is_preferred(struct source *source)
     return false;
 }
 
+/* The leader learns who we are and which keys we trust, so that it can vouch for a change of key.
+ */
+static void write_query(const struct source *source, struct buf *query)
+{
+    const struct store *store = source->puller->store;
+    const struct rail *rail = store_find(store, source->rail);
+    buf_printf(query, "?nameless=1&host=%s&keys=", source->puller->options->host);
+    for (size_t i = 0; i < store->keyring->count; i++) {
+        const struct trusted_key *key = &store->keyring->keys[i];
+        if (!*key->rail || !rail || text_equal(key->rail, rail->name))
+            buf_printf(query, "%s,", key_id(key->public).text);
+    }
+    if (rail)
+        buf_printf(query, "&have=%s.%" PRId64 ".%" PRId64, rail->name, rail->version.epoch,
+                   rail->version.generation);
+}
+
 static void ask_those_needed(struct puller *puller)
 {
     EACH_SOURCE(source, puller) {
         if (!source->url || source->busy || source->asked || another_is_preferred(source))
             continue;
-        const struct rail *rail = store_find(puller->store, source->rail);
-        AUTO_FREE char *query = rail ? xasprintf("?have=%s.%" PRId64 ".%" PRId64, rail->name,
-                                                 rail->version.epoch, rail->version.generation)
-                                     : xstrdup("");
+        AUTO_BUF struct buf query = {0};
+        write_query(source, &query);
         source->busy = source->asked = true;
         source->asked_at = clock_ms();
-        call(source, query, NULL, on_reply);
+        call(source, query.data, NULL, on_reply);
     }
 }
 

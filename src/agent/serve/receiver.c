@@ -48,7 +48,8 @@ static void tell_status(struct http_request *request, const struct store *store)
     for (size_t i = 0; i < store->rails.count; i++)
         json_array_append_new(rails, describe(&store->rails.items[i]));
     http_reply_json(request, 200,
-                    json_pack("{ss so}", "version", SMWARDEN_VERSION, "rails", rails));
+                    json_pack("{ss so ss}", "version", SMWARDEN_VERSION, "rails", rails, "domain",
+                              store->domain));
 }
 
 void receiver_handle(struct http_request *request, void *store)

@@ -94,7 +94,7 @@ function show(id, ...children) {
 async function ask(path) {
   let response;
   try {
-    response = await fetch(path, {signal: AbortSignal.timeout(TIMEOUT_MS)});
+    response = await fetch(path, {headers: credentials(), signal: AbortSignal.timeout(TIMEOUT_MS)});
   } catch (error) {
     throw new Error(error.name === "TimeoutError" ? `it has been silent for ${TIMEOUT_MS / 1000} s`
                                                   : "it cannot be reached");

@@ -83,7 +83,7 @@ function drawPictureIfMoved(before, status) {
 function takeStatus(status) {
   const before = latest.status;
   Object.assign(latest, {status, answeredAt: Date.now()});
-  [showVerdict, showMembers, showTimelines, showQos].forEach(part => part(status));
+  [showVerdict, showAccess, showMembers, showTimelines, showQos].forEach(part => part(status));
   drawPictureIfMoved(before, status);
   byId("stale").hidden = true;
 }
@@ -103,7 +103,8 @@ function takeLinks(links) {
 function showStale(error) {
   const {status, answeredAt} = latest;
   const others = (status?.members ?? []).filter(member => member.name !== status.node).map(
-    member => withAttributes(make("a", "", member.name), {href: `${member.url}/${location.hash}`}));
+    member => withAttributes(make("a", "", member.name),
+                             {href: `${member.url.replace(/^http:/, location.protocol)}/${location.hash}`}));
   document.title = "NO ANSWER - smwarden";
   byId("stale").hidden = false;
   show("stale", `${status?.node ?? "smwardend"} does not answer: ${error.message}. `,

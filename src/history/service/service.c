@@ -87,6 +87,26 @@ static void send_result(void *context)
     reply_large(search->request, search->result);
 }
 
+/* These tell of orders for jobs and tenants, or quote the files and the log that name them. */
+static bool is_private(const json_t *event)
+{
+    const char *kind = json_get_text(event, "kind");
+    bool is_trouble = !text_equal(json_get_text(event, "level"), "info");
+    return text_equal(kind, "config") || text_equal(kind, "qos") ||
+           (is_trouble && (text_equal(kind, "reload") || text_equal(kind, "sweep") ||
+                           text_equal(kind, "start") || text_equal(kind, "exit")));
+}
+
+static void withhold_details(json_t *events)
+{
+    JSON_EACH(event, events) {
+        if (!is_private(event))
+            continue;
+        json_object_set_new(event, "text", json_string(WITHHELD_TEXT));
+        json_object_del(event, "data");
+    }
+}
+
 static void write_events(void *context)
 {
     struct search *search = context;
@@ -97,6 +117,8 @@ static void write_events(void *context)
     json_object_foreach(kinds, kind, unused)
         json_array_append_new(names, json_string(kind));
     keep_newest(search, &events);
+    if (!request_may(search->request, ACCESS_READ))
+        withhold_details(events);
     search->result = json_pack("{so sb so so}", "events", events, "more", search->more,
                                "other_kinds", names, "members", members);
 }
@@ -228,7 +250,8 @@ const struct service history_service = {start};
 ROUTES(&history_service,
        {"GET", "/v1/events", ACCESS_OPEN, get_events,
         "The journal; takes ?after=SEQ, ?limit=N, ?since=, ?until= and ?kind=. With ?all=1, every "
-        "member's."},
-       {"GET", "/v1/job-history", ACCESS_OPEN, get_jobs,
+        "member's.",
+        .reads_token = true},
+       {"GET", "/v1/job-history", ACCESS_READ, get_jobs,
         "Past jobs, and the faults that touched them; takes ?id=, ?limit=N, ?since= and ?until=."},
        {"POST", EVENTS_PATH, ACCESS_MEMBER, post_search});

@@ -105,6 +105,8 @@ static void describe(void *context)
     link_add_counters(link, job->shown);
     json_object_set_new(job->shown, "history", link_history_json(&samples));
     routing_describe(&job->run, job->tables_are_current, table, link, job->shown);
+    if (!request_may(job->request, ACCESS_READ))
+        json_object_set_new(json_object_get(job->shown, "routes"), "jobs", json_null());
     free(samples.items);
 }
 
@@ -160,5 +162,5 @@ const struct service link_history_service = {start, on_event, .status = add_stat
 
 ROUTES(&link_history_service,
        {"GET", LINKS_PATH "/show", ACCESS_OPEN, get_link,
-        "The counters, history and routes of ?link=SWITCH/PORT."},
+        "The counters, history and routes of ?link=SWITCH/PORT.", .reads_token = true},
        {"POST", SAMPLES_PATH, ACCESS_MEMBER, post_samples});

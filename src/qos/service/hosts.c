@@ -1,18 +1,32 @@
 /* The routes that hosts' agents use. */
 #include "state.h"
 
+/* `age` is 0 for the document, and 1 for its nameless twin. */
+static bool holds(const struct request *request, struct qos_version version, int age)
+{
+    AUTO_FREE char *name = xasprintf("%s.%" PRId64 ".%" PRId64, request->node->config->cluster,
+                                     version.epoch, version.generation - age);
+    return text_equal(request_parameter(request, "have"), name);
+}
+
 static void get_document(void *state, struct request *request)
 {
     const struct qos_service *service = state;
+    const char *host = request_parameter(request, "host"),
+               *keys = request_parameter(request, "keys");
+    bool nameless = text_equal(request_parameter(request, "nameless"), "1");
     struct qos_version version;
-    if (!qos_admit_job(service, request))
+    if ((!nameless && !request_admit(request, ACCESS_READ)) || !qos_admit_job(service, request))
         return;
     const struct buf *document = publisher_document(service->publisher, &version);
-    AUTO_FREE char *current = xasprintf("%s.%" PRId64 ".%" PRId64, service->node->config->cluster,
-                                        version.epoch, version.generation);
-    bool has_it = text_equal(request_parameter(request, "have"), current);
-    reply(request, has_it ? 204 : 200, QOS_DOCUMENT_TYPE, document->data,
-          has_it ? 0 : document->size);
+    if (host && keys)
+        pullers_note(service->pullers, host, keys, clock_us());
+    if (holds(request, version, 0) || holds(request, version, 1)) {
+        reply(request, 204, QOS_DOCUMENT_TYPE, "", 0);
+        return;
+    }
+    document = nameless ? publisher_nameless(service->publisher) : document;
+    reply(request, 200, QOS_DOCUMENT_TYPE, document->data, document->size);
 }
 
 static void put_document(void *state, struct request *request)
@@ -30,9 +44,12 @@ static void put_document(void *state, struct request *request)
         refuse(request, 403, "%s", error.text);
 }
 
-ROUTES(&qos_service,
-       {"GET", QOS_DOCUMENT_PATH, ACCESS_OPEN, get_document, "The signed document, for agents.",
-        QUICK_MS},
-       {"PUT", QOS_DOCUMENT_PATH, ACCESS_PEER, put_document,
-        "An agent shows a signed document that is newer than the leader's.", QUICK_MS,
-        .raw_body = true});
+ROUTES(
+    &qos_service,
+    {"GET", QOS_DOCUMENT_PATH, ACCESS_OPEN, get_document,
+     "The signed document. It needs read access, unless ?nameless=1 asks for digests in place of "
+     "the jobs' IDs, as agents do.",
+     QUICK_MS, .reads_token = true},
+    {"PUT", QOS_DOCUMENT_PATH, ACCESS_PEER, put_document,
+     "An agent shows a signed document that is newer than the leader's.", QUICK_MS,
+     .raw_body = true});

@@ -78,14 +78,54 @@ static void acknowledge_job(const struct qos_service *service, struct request *r
     qos_acknowledge(request, body, job->hosts);
 }
 
-unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
-                      struct error *error)
+bool qos_speaks_for(const struct request *request, const char *source, struct error *error)
+{
+    const char *own = request->granted.source;
+    return !*own || text_equal(own, source) ||
+           FAIL(error,
+                "this token speaks only for %s; a member makes one for %s with: smwarden token "
+                "jobs %s",
+                own, source, source);
+}
+
+bool qos_shows_job(const struct request *request, const struct job *job)
+{
+    return request_may(request, ACCESS_READ) ||
+           qos_speaks_for(request, json_get_text(job->record, "source"), NULL);
+}
+
+static bool may_change(const struct qos_service *service, const struct request *request,
+                       const char *id, struct error *error)
+{
+    const struct job *job = job_table_find(&service->jobs.table, id);
+    return !job || qos_speaks_for(request, json_get_text(job->record, "source"), error) ||
+           FAIL(error, "job %s belongs to another source than %s", id, request->granted.source);
+}
+
+/* A report that names no source has its token's, or else keeps the one that the job had. */
+static void assume_source(const struct qos_service *service, const struct request *request,
+                          json_t *record)
+{
+    const struct job *known = job_table_find(&service->jobs.table, json_get_text(record, "id"));
+    const char *source = request->granted.source;
+    if (!*source && known)
+        source = json_get_text(known->record, "source");
+    if (*source && !json_object_get(record, "source"))
+        json_object_set_new(record, "source", json_string(source));
+}
+
+unsigned qos_jobs_put(struct qos_service *service, const struct request *request,
+                      const json_t *report, char **id, struct error *error)
 {
     json_auto_t *job =
         job_from_request(report, qos_clock_now(service), service->node->config->qos.job_ttl, error);
     if (!job)
         return 400;
     *id = xstrdup(json_get_text(job, "id"));
+    assume_source(service, request, job);
+    if (!qos_speaks_for(request, json_get_text(job, "source"), error) ||
+        !may_change(service, request, *id, error))
+        return 403;
     return job_table_put(&service->jobs.table, job, error) ? 200 : 409;
 }
 
@@ -101,7 +141,7 @@ static void post_job(void *service, struct request *request)
     }
     if (!qos_admit_job(service, request))
         return;
-    unsigned status = qos_jobs_put(service, request->body, &id, &error);
+    unsigned status = qos_jobs_put(service, request, request->body, &id, &error);
     if (status == 200)
         acknowledge_job(service, request, id);
     else
@@ -115,7 +155,11 @@ static void delete_job(void *state, struct request *request)
     struct error error;
     if (!job_id_check(id, &error))
         refuse(request, 400, "%s", error.text);
-    else if (qos_admit_job(service, request))
+    else if (!qos_admit_job(service, request))
+        return;
+    else if (!may_change(service, request, id, &error))
+        refuse(request, 403, "%s", error.text);
+    else
         qos_acknowledge(
             request,
             json_pack("{ss sb}", "id", id, "removed",
@@ -161,6 +205,8 @@ static void get_jobs(void *state, struct request *request)
     for (size_t i = 0; i < service->plan.classes.count; i++)
         json_array_append_new(classes, describe_class(service, i));
     LIST_EACH(job, &service->jobs.table) {
+        if (!qos_shows_job(request, *job))
+            continue;
         json_array_append(pairs, (*job)->record);
         json_array_append(pairs, json_array_get(classes, (*job)->class));
     }
@@ -176,7 +222,7 @@ void qos_jobs_expire(struct qos_service *service)
 }
 
 ROUTES(&qos_service,
-       {"GET", "/v1/jobs", ACCESS_OPEN, get_jobs, "The jobs and their classes.", BULK_MS},
+       {"GET", "/v1/jobs", ACCESS_READ_OR_JOBS, get_jobs, "The jobs and their classes.", BULK_MS},
        {"POST", "/v1/jobs", ACCESS_JOBS, post_job,
         "Report a job: {id, hosts, gpus, kind, partition, qos, account, namespace, queue, source, "
         "ttl_seconds}.",

@@ -27,7 +27,8 @@ static void take_report(struct reconciling *reconciling, json_t *report)
     struct error error;
     json_object_set(report, "source", json_object_get(reconciling->request->body, "source"));
     json_object_del(report, "class"); /* not the job token's to give */
-    bool taken = qos_jobs_put(reconciling->service, report, &id, &error) == 200;
+    bool taken =
+        qos_jobs_put(reconciling->service, reconciling->request, report, &id, &error) == 200;
     const char *name = id ?: json_get_text(report, "id");
     json_object_set_new(reconciling->running, name, json_true());
     if (!taken && reconciling->refused++ < REFUSALS_LISTED)
@@ -97,6 +98,7 @@ static void put_jobs(void *state, struct request *request)
     const char *source;
     json_t *jobs;
     int grace = USUAL_GRACE_SECONDS;
+    struct error error;
     if (!qos_admit_job(service, request))
         return;
     if (json_unpack(request->body, "{ss so s?i !}", "source", &source, "jobs", &jobs,
@@ -107,6 +109,8 @@ static void put_jobs(void *state, struct request *request)
                "expected {\"source\": NAME, \"jobs\": [at most %d jobs]}, and "
                "perhaps \"grace_seconds\"",
                10 * JOB_LIMIT);
+    else if (!qos_speaks_for(request, source, &error))
+        refuse(request, 403, "%s", error.text);
     else if (job_reports_count_hosts(jobs) > JOB_TABLE_HOST_LIMIT)
         refuse(request, 400, "the jobs name more than the limit of %d hosts", JOB_TABLE_HOST_LIMIT);
     else if (service->reconciling == AT_ONCE)

@@ -7,28 +7,53 @@ enum {
     LATE_SECONDS = 5       /* a host that has been behind for less is merely being served */
 };
 
-static struct pusher_counts count_hosts(const struct qos_service *service)
+/* Counts those that are pushed to, and those that only pull. `behind` gets those of the second. */
+static struct pusher_counts count_hosts(const struct qos_service *service, struct hostlist *behind)
 {
-    return service->publisher ? pusher_count(publisher_pusher(service->publisher))
-                              : (struct pusher_counts){0};
+    if (!service->publisher)
+        return (struct pusher_counts){0};
+    const struct pusher *pusher = publisher_pusher(service->publisher);
+    struct pusher_counts counts = pusher_count(pusher);
+    counts.hosts +=
+        pullers_count(service->pullers, pusher, key_id(service->node->keyring.keys[0].public).text,
+                      publisher_changed_for_all_at(service->publisher), behind);
+    counts.behind += behind->count;
+    return counts;
+}
+
+/* A hostlist; empty if the member has no such key. */
+static json_t *list_lacking(const struct qos_service *service, int key)
+{
+    const struct keyring *keyring = &service->node->keyring;
+    AUTO_HOSTLIST struct hostlist lacking = {0};
+    AUTO_BUF struct buf text = {0};
+    if (key < keyring->count)
+        pullers_lacking(service->pullers, key_id(keyring->keys[key].public).text, &lacking);
+    hostlist_compress(&lacking, &text);
+    return json_string(buf_text(&text));
 }
 
 static json_t *describe_hosts(const struct qos_service *service)
 {
     AUTO_HOSTLIST struct hostlist names = {0};
     AUTO_BUF struct buf behind = {0};
+    struct pusher_counts counts = count_hosts(service, &names);
     json_t *details = service->publisher ? pusher_behind(publisher_pusher(service->publisher),
                                                          HOSTS_DETAILED, &names)
                                          : json_array();
     hostlist_compress(&names, &behind);
-    return json_pack("{si si ss so}", "count", (int)count_hosts(service).hosts, "behind_count",
-                     (int)names.count, "behind", buf_text(&behind), "details", details);
+    return json_pack(
+        "{si si ss so so so sI}", "count", (int)counts.hosts, "behind_count", (int)names.count,
+        "behind", buf_text(&behind), "details", details, "lack_key", list_lacking(service, 0),
+        "lack_second_key", list_lacking(service, 1), "heard_for_seconds",
+        (json_int_t)MIN(clock_ms() - service->leading_since, PULLERS_REMEMBERED_MS) / 1000);
 }
 
 void qos_summarize(struct qos_service *service)
 {
     const struct qos_classes *classes = &service->plan.classes;
-    struct pusher_counts counts = count_hosts(service);
+    AUTO_HOSTLIST struct hostlist pulling = {0};
+    struct pusher_counts counts = count_hosts(service, &pulling);
     AUTO_BUF struct buf text = {0};
     if (qos_obstacle(service)) {
         buf_printf(&text, "not recoloring: %s", qos_obstacle(service));
@@ -70,11 +95,12 @@ static void add_leaders_part(const struct qos_service *service, json_t *object)
 }
 
 /* What it takes to color a job that has not been reported yet, as an admission webhook must. */
-static void add_rules(const struct qos_service *service, json_t *object)
+static void add_rules(const struct qos_service *service, const struct request *request,
+                      json_t *object)
 {
     json_t *overrides = json_object();
     LIST_EACH(job, &service->jobs.table)
-        if (*(*job)->override)
+        if (*(*job)->override && qos_shows_job(request, *job))
             json_object_set_new(overrides, (*job)->id, json_text((*job)->override));
     json_object_update_new(object,
                            json_pack("{si so so}", "sl_mask", service->plan.sl_mask, "rules",
@@ -86,12 +112,12 @@ static void get_qos(void *service, struct request *request)
     if (!qos_admit(service, request))
         return;
     json_t *show = describe(service);
-    add_rules(service, show);
+    add_rules(service, request, show);
     add_leaders_part(service, show);
     reply_json(request, show);
 }
 
-ROUTES(&qos_service, {"GET", "/v1/qos", ACCESS_OPEN, get_qos,
+ROUTES(&qos_service, {"GET", "/v1/qos", ACCESS_READ_OR_JOBS, get_qos,
                       "Whether jobs are recolored and by which rules, the last verification, and "
                       "the hosts that are behind.",
                       QUICK_MS});
@@ -108,6 +134,10 @@ static void report_leaders_problems(const struct qos_service *service, const jso
             text_count(json_get_int(report, "ports") - json_get_int(report, "matching"), "port")
                 .text,
             json_get_text(example, "name"));
+    if (*json_get_text(hosts, "lack_key"))
+        status_problem(status, SEVERITY_NOTICE, "give them the .pub file of key_file",
+                       "agents that reject QoS documents, for want of the key: %.200s",
+                       json_get_text(hosts, "lack_key"));
     JSON_EACH(host, json_object_get(hosts, "details")) {
         if (json_get_real(host, "seconds") >= LATE_SECONDS) {
             status_problem(status, SEVERITY_NOTICE, "run: smwarden qos show",
@@ -154,7 +184,7 @@ void qos_status(void *context, json_t *status)
 
 static void write_host_metrics(const struct qos_service *service, struct metrics *metrics)
 {
-    struct pusher_counts counts = count_hosts(service);
+    struct pusher_counts counts = pusher_count(publisher_pusher(service->publisher));
     json_auto_t *hosts = describe_hosts(service);
     metrics_gauge(metrics, "smwarden_qos_hosts", "Hosts that QoS documents are pushed to.",
                   (double)counts.hosts);

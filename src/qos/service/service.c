@@ -224,6 +224,8 @@ static void lead(struct qos_service *service)
         replan(service);
         return;
     }
+    service->pullers = json_object();
+    service->leading_since = clock_ms();
     verify_soon(service, 0);
     take_jobs(service);
 }
@@ -231,6 +233,8 @@ static void lead(struct qos_service *service)
 static void follow(struct qos_service *service)
 {
     service->leading = false;
+    json_decref(service->pullers);
+    service->pullers = NULL;
     stop_publishing(service);
     job_store_drop(&service->jobs);
     verify_soon(service, 0);
@@ -271,6 +275,7 @@ static void on_event(void *context, enum node_event event)
         qos_survey_if_due(service);
     } else if (event == NODE_SECOND && qos_may_write(service)) {
         qos_jobs_expire(service);
+        pullers_expire(service->pullers, clock_us());
         qos_summarize(service);
     } else if (event == NODE_STEPPED && !service->leading) {
         qos_clock_follow(service);

@@ -5,6 +5,7 @@
 
 #include "smwarden/qos/plan.h"
 #include "smwarden/qos/publisher.h"
+#include "smwarden/qos/pullers.h"
 #include "smwarden/supervisor/request.h"
 
 extern const struct service qos_service;
@@ -35,7 +36,9 @@ struct qos_service {
     /* The rest is the leader's alone. */
     struct job_store jobs;
     int reconciling;
-    struct publisher *publisher;              /* NULL unless hosts have something to hear */
+    struct publisher *publisher; /* NULL unless hosts have something to hear */
+    json_t *pullers;
+    int64_t leading_since;
     LIST(struct unconfirmed_job) unconfirmed; /* oldest first */
 
     struct runner surveyor;
@@ -74,9 +77,12 @@ int64_t qos_clock_minute(const struct qos_service *service);
 void qos_clock_follow(struct qos_service *service);
 
 /* jobs.c */
+/* A job token speaks for one source, and sees only that one's jobs. */
+bool qos_speaks_for(const struct request *request, const char *source, struct error *error);
+bool qos_shows_job(const struct request *request, const struct job *job);
 /* Returns the HTTP status. `*id` is set, for the caller to free, if the report could be read. */
-unsigned qos_jobs_put(struct qos_service *service, const json_t *report, char **id,
-                      struct error *error);
+unsigned qos_jobs_put(struct qos_service *service, const struct request *request,
+                      const json_t *report, char **id, struct error *error);
 /* Answers once a standby and our disk have the change, and `hosts`, if any, the document. */
 void qos_acknowledge(struct request *request, json_t *reply, const char *hosts);
 void qos_jobs_expire(struct qos_service *service);

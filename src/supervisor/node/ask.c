@@ -1,5 +1,6 @@
 /* Requests between members. A sealed call holds a line of JSON with the method, path and query, and
- * then the body. Its answer holds a line with the status and the type, and then the body. */
+ * what a client that sent it may do; then the body. Its answer holds a line with the status and the
+ * type, and then the body. */
 #include "attachments.h"
 #include "smwarden/supervisor/request.h"
 
@@ -44,6 +45,15 @@ static json_t *unframe(const struct buf *framed, struct buf *body)
     return json_read(framed->data, length, NULL);
 }
 
+static const struct field sender_fields[] = {
+    FIELD("access", INT, struct request, granted.access),
+    FIELD("source", TEXT, struct request, granted.source),
+    FIELD("open_reads", BOOL, struct request, reads_are_open),
+    FIELD("denial_status", INT, struct request, denial.status),
+    FIELD("denial", TEXT, struct request, denial.failure.text),
+    {0},
+};
+
 static void serve(const struct node *node, const struct buf *framed, answer_fn *done, void *context)
 {
     struct buf data = {0};
@@ -55,7 +65,9 @@ static void serve(const struct node *node, const struct buf *framed, answer_fn *
         node, index, path, json_incref(json_object_get(head, "query")), NULL, done, context);
     request->own_data = data;
     request->data = &request->own_data;
-    request->granted = ACCESS_ADMIN;
+    request->granted.access = ACCESS_ADMIN;
+    if (json_object_get(head, "sender"))
+        fields_from_json(sender_fields, json_object_get(head, "sender"), request);
     if (route && route->handle && text_equal(route->method, method))
         request_dispatch(request);
     else
@@ -164,8 +176,9 @@ void ask_member(const struct node *node, int member, struct question question, a
     AUTO_BUF struct buf body = {0}, framed = {0};
     if (question.body)
         json_write(&body, question.body);
-    frame(json_pack("{ss so sO*}", "method", question.method, "path", json_text(question.path),
-                    "query", question.query),
+    frame(json_pack("{ss so sO* so*}", "method", question.method, "path", json_text(question.path),
+                    "query", question.query, "sender",
+                    question.relays ? fields_to_json(sender_fields, question.relays) : NULL),
           question.data ?: &body, &framed);
     if (member == node->self) {
         serve(node, &framed, done, context);

@@ -54,6 +54,7 @@ struct request *request_new(const struct node *node, size_t route, const char *p
 {
     struct request request = {node, NULL,           xstrdup(path), query,
                               data, .route = route, .done = done,  .context = context};
+    request.reads_are_open = node->config->api.open_reads;
     return xmemdup(&request, sizeof request);
 }
 
@@ -219,7 +220,7 @@ void request_dispatch(struct request *request)
     if (leader != NOBODY && leader != node->self)
         ask_member(node, leader,
                    (struct question){route->method, request->path, NULL, route->on_leader_ms,
-                                     request->query, request->data},
+                                     request->query, request->data, request},
                    reply_alike, request);
     else if (has_json && request->data->size > PARSED_ON_LOOP)
         request_defer(request, read_body, NULL);
@@ -271,13 +272,22 @@ bool request_takes_only(struct request *request, const char *members)
     return true;
 }
 
+bool request_may(const struct request *request, enum access access)
+{
+    enum access granted = request->granted.access;
+    if (access == ACCESS_READ_OR_JOBS)
+        access = granted == ACCESS_JOBS ? ACCESS_JOBS : ACCESS_READ;
+    return granted == ACCESS_ADMIN || granted == access ||
+           (access == ACCESS_READ && request->reads_are_open);
+}
+
 bool request_admit(struct request *request, enum access access)
 {
-    if (request->granted < access) {
+    if (!request_may(request, access)) {
         refuse(request, request->denial.status, "%s", request->denial.failure.text);
         return false;
     }
-    if (request->http)
+    if (request->http && request_may(request, ACCESS_JOBS))
         http_trust(request->http);
     return true;
 }

@@ -102,5 +102,5 @@ ROUTES(&site_service,
         "How this node's files differ from those in force."},
        {"GET", FILES_PATH, ACCESS_ADMIN, get_files,
         "The files in force, in hexadecimal, keys included."},
-       {"GET", "/v1/config/history", ACCESS_OPEN, get_history,
+       {"GET", "/v1/config/history", ACCESS_READ, get_history,
         "The generations of files that are kept."});

@@ -99,10 +99,12 @@ enum own_state own_state(const struct site_manager *manager)
 void own_status(const struct site_manager *manager, json_t *status)
 {
     const struct node *node = manager->node;
-    if (!manager->own.files && *manager->own.failure.text)
+    if (!manager->own.files && *manager->own.failure.text) {
         status_problem(status, site_follows_own(manager) ? SEVERITY_WARNING : SEVERITY_NOTICE,
                        "mend the file, then run: smwarden config apply", "%s",
                        manager->own.failure.text);
+        status_withhold(status, "this member's own OpenSM files have a fault");
+    }
     EACH_NODE(i, node) {
         const struct heartbeat *heartbeat = node_heartbeat(node, i);
         const char *name = node_name(node, i);

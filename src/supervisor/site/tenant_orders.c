@@ -206,16 +206,18 @@ void tenants_event(struct site_manager *manager, enum node_event event)
 
 void tenants_status(const struct site_manager *manager, json_t *status)
 {
-    JSON_EACH(problem, manager->tenants.problems)
+    JSON_EACH(problem, manager->tenants.problems) {
         status_problem(status, SEVERITY_WARNING, json_get_text(problem, "advice"), "%s",
                        json_get_text(problem, "text"));
+        status_withhold(status, "an adapter of a tenant's host has been replaced");
+    }
 }
 
 ROUTES(
     &site_service,
-    {"GET", "/v1/tenants", ACCESS_ADMIN, get_tenants,
+    {"GET", "/v1/tenants", ACCESS_READ, get_tenants,
      "Each tenant's P_Key and hosts, by the files in force.", RELAY_MS},
-    {"GET", "/v1/tenants/", ACCESS_ADMIN, get_tenants,
+    {"GET", "/v1/tenants/", ACCESS_READ, get_tenants,
      "One tenant, by its name, with each of its ports.", RELAY_MS},
     {"POST", "/v1/tenants/add", ACCESS_ADMIN, post_change,
      "Add hosts to a tenant, which is made if need be: {name, hosts, pkey, user, dry_run, force}.",

@@ -155,9 +155,11 @@ static void add_status(void *state, json_t *status)
     const struct cluster_state *current = sm->node->state;
     complaints_status(sm, status);
     plugin_status(sm, status);
-    if (current->reigning && sm->logged.failed)
+    if (current->reigning && sm->logged.failed) {
         status_problem(status, SEVERITY_WARNING, "read OpenSM's log",
                        "the latest sweep ended with errors: %s", sm->logged.last_error);
+        status_withhold(status, "the latest sweep ended with errors");
+    }
     if (files_failure(sm))
         status_problem(status, SEVERITY_WARNING, "free or repair that disk",
                        "OpenSM's files are not up to date: %s", files_failure(sm));

@@ -9,14 +9,6 @@
 #define NFD_VERSION "apiVersion: nfd.k8s-sigs.io/v1alpha1\n"
 #define MANAGED_BY "  labels:\n    app.kubernetes.io/managed-by: smwarden\n"
 
-static uint64_t fnv1a(const char *text)
-{
-    uint64_t hash = 0xcbf29ce484222325U;
-    for (; *text; text++)
-        hash = (hash ^ (unsigned char)*text) * 0x100000001b3U;
-    return hash;
-}
-
 /* A name as a label's value; one that cannot be becomes its hash, as in Topograph. */
 static struct short_text label_value(const char *name)
 {
@@ -25,7 +17,7 @@ static struct short_text label_value(const char *name)
     if (length <= LONGEST_LABEL && isalnum((unsigned char)name[length - 1]))
         TEXT_COPY(value.text, name);
     else
-        snprintf(value.text, sizeof(value.text), "x%" PRIx64, fnv1a(name));
+        snprintf(value.text, sizeof(value.text), "x%" PRIx64, text_hash(name));
     return value;
 }
 
@@ -161,7 +153,7 @@ static void write_feature_groups(const struct nfd *nfd, const char *key, struct 
                    "spec:\n  featureGroupRules:\n    - name: \"%s is %s\"\n      matchFeatures:\n"
                    "        - feature: topograph.network\n          matchExpressions:\n"
                    "            %s: {op: In, value: [\"%s\"]}\n",
-                   key, fnv1a(*value), buf_text(&nfd->namespace), key, *value, key, *value);
+                   key, text_hash(*value), buf_text(&nfd->namespace), key, *value, key, *value);
 }
 
 bool export_nfd(const struct export_job *job)

@@ -2,6 +2,7 @@
  * time, in a replica that is one JSON object with sorted keys. */
 #include "smwarden/net/domains.h"
 #include "parts.h"
+#include "smwarden/net/http_client.h"
 #include "smwarden/net/lookup.h"
 #include "smwarden/topology/domains.h"
 #include "smwarden/topology/names.h"
@@ -10,6 +11,7 @@ enum {
     MOST_WAITING = 4096,
     BATCH_GAP_MS = 100,
     LOOKUP_MS = 3000,
+    AGENT_TIMEOUT_MS = 3000,
     REPLICATION_TIMEOUT_MS = 2000,
     CALL_TIMEOUT_MS = 8000,
 };
@@ -21,6 +23,7 @@ struct domains {
     struct replica *replica;
     struct runner runner;
     struct timer *gap;
+    struct http_client *client;
     requests_t waiting, recording;
 };
 
@@ -113,16 +116,22 @@ static void put_many(void *state, struct request *request)
 }
 
 /* Every host repeats itself now and then, which must cost next to nothing. */
+static bool is_no_news(const struct request *request, const char *host)
+{
+    const struct domains *domains = node_state_of(request->node, &domains_service);
+    AUTO_FREE char *name = text_lower(host);
+    return !domains->waiting.count && !domains->recording.count &&
+           replica_is_everywhere(domains->replica) &&
+           json_equal(json_object_get(request->body, "domain"),
+                      json_object_get(blob_value(replica_blob(domains->replica)), name));
+}
+
 static void pass_on(struct request *request, const char *host)
 {
     const struct node *node = request->node;
-    const struct domains *domains = node_state_of(node, &domains_service);
-    json_t *domain = json_object_get(request->body, "domain");
-    AUTO_FREE char *name = text_lower(host);
-    json_auto_t *body = json_pack("{s{sO}}", "hosts", host, domain);
-    if (!domains->waiting.count && !domains->recording.count &&
-        replica_is_everywhere(domains->replica) &&
-        json_equal(domain, json_object_get(blob_value(replica_blob(domains->replica)), name)))
+    json_auto_t *body =
+        json_pack("{s{sO}}", "hosts", host, json_object_get(request->body, "domain"));
+    if (is_no_news(request, host))
         reply_json(request, json_pack("{sb}", "replicated", node->config->members.count > 1));
     else
         ask_member(node, node_acting_leader(node) == NOBODY ? node->self : node_acting_leader(node),
@@ -130,24 +139,64 @@ static void pass_on(struct request *request, const char *host)
                    request);
 }
 
-/* A report without a token, while the host's addresses are looked up. */
+/* A report without a token. It must come from the host's address, and from a port that its users
+ * cannot bind. A container can have both through the host's NAT, so the agent is also asked back.
+ */
 struct claim {
     struct request *request;
     char *host, *network_name;
 };
 
-static void judge_claim(const char *addresses, void *context)
+static void claim_free(struct claim *claim)
 {
-    AUTO_FREE struct claim *claim = context;
-    struct short_text sender = http_sender(claim->request->http);
-    AUTO_FREE char *host = claim->host, *name = claim->network_name,
-                   *all = xasprintf(",%s,", addresses ?: ""), *one = xasprintf(",%s,", sender.text);
-    if (addresses && strstr(all, one))
-        pass_on(claim->request, host);
+    free(claim->host);
+    free(claim->network_name);
+    free(claim);
+}
+
+static void judge_agents_word(struct http_result *result, void *context)
+{
+    struct claim *claim = context;
+    struct request *request = claim->request;
+    json_auto_t *said = json_read_bounded(buf_text(&result->body), result->body.size, 64, NULL);
+    if (json_equal(json_object_get(said, "domain"), json_object_get(request->body, "domain")))
+        pass_on(request, claim->host);
     else
+        refuse(request, 403, "the agent of %s, asked at qos.agent_url, does not confirm this%s%s",
+               claim->host, result->status ? "" : ": ", result->error.text);
+    claim_free(claim);
+}
+
+static void ask_agent(struct claim *claim)
+{
+    const struct node *node = claim->request->node;
+    const struct domains *domains = node_state_of(node, &domains_service);
+    AUTO_FREE char *agent = text_replace(node->config->qos.agent_url, "{host}", claim->host);
+    AUTO_FREE char *url = xasprintf("%s%sv1/status", agent, text_ends_with(agent, "/") ? "" : "/");
+    struct http_call call = {.url = url,
+                             .ca_file = node->config->qos.agent_ca_file,
+                             .timeout_ms = AGENT_TIMEOUT_MS,
+                             .reply_limit = 64 * 1024,
+                             .close = true};
+    http_client_send(domains->client, &call, judge_agents_word, claim);
+}
+
+static void judge_address(const char *addresses, void *context)
+{
+    struct claim *claim = context;
+    struct short_text sender = http_sender(claim->request->http);
+    AUTO_FREE char *all = xasprintf(",%s,", addresses ?: ""), *one = xasprintf(",%s,", sender.text);
+    if (!addresses || !strstr(all, one)) {
         refuse(claim->request, 403,
                "a host may speak only for itself: this came from %s, and %s has %.200s",
-               sender.text, name, addresses ?: "no address that can be found");
+               sender.text, claim->network_name, addresses ?: "no address that can be found");
+    } else if (is_no_news(claim->request, claim->host)) {
+        pass_on(claim->request, claim->host);
+    } else {
+        ask_agent(claim);
+        return;
+    }
+    claim_free(claim);
 }
 
 /* The name under which the leader reaches the host's agent. The caller frees it. */
@@ -166,11 +215,14 @@ static void check_claim(struct request *request, const char *name)
                            : NULL;
     if (!node->config->topology.domains_from_hosts) {
         refuse(request, 403, "topology.domains_from_hosts is off, so this needs a token");
+    } else if (!http_sender_is_privileged(request->http)) {
+        refuse(request, 403,
+               "without a token this must come from the host's agent, from a port below 1024");
     } else if (!host) {
         refuse(request, 404, "the fabric's last discovery has no host %s", name);
     } else {
         struct claim claim = {request, xstrdup(host), network_name(node->config, host)};
-        lookup_start(node->loop, claim.network_name, LOOKUP_MS, judge_claim,
+        lookup_start(node->loop, claim.network_name, LOOKUP_MS, judge_address,
                      xmemdup(&claim, sizeof claim));
     }
 }
@@ -182,7 +234,7 @@ static void put_one(void *state, struct request *request)
     struct error error = {"give a host's name in the path, and its \"domain\""};
     if (!hosts || !topo_domains_check(hosts, &error))
         refuse(request, 400, "%s", error.text);
-    else if (!request->granted && !http_header(request->http, "Authorization"))
+    else if (!request->granted.access && !http_header(request->http, "Authorization"))
         check_claim(request, host);
     else if (request_admit(request, ACCESS_JOBS))
         pass_on(request, host);
@@ -209,18 +261,19 @@ static void *start(const struct node *node)
     struct domains *domains = xcalloc(1, sizeof *domains);
     *domains = (struct domains){
         node, replicas_add(node->replicas, &(struct replica_spec){DOMAINS_REPLICA, decode}),
-        .gap = timer_new(node->loop, start_batch, domains)};
+        .gap = timer_new(node->loop, start_batch, domains), .client = http_client_new(node->loop)};
     return domains;
 }
 
 const struct service domains_service = {start};
 
-ROUTES(&domains_service,
-       {"GET", DOMAINS_PATH, ACCESS_OPEN, get_all,
-        "NVLink domains: as reported, in {hosts}, and by topology.domains_file, in {map}."},
-       {"PUT", DOMAINS_PATH, ACCESS_JOBS, put_many,
-        "Reports NVLink domains: {hosts}, with a domain or null for each. Other hosts keep theirs.",
-        CALL_TIMEOUT_MS},
-       {"PUT", DOMAINS_PATH "/", ACCESS_HOST, put_one,
-        "Reports this host's NVLink {domain}. Needs a token, unless it comes from the host itself.",
-        .reads_token = true});
+ROUTES(
+    &domains_service,
+    {"GET", DOMAINS_PATH, ACCESS_OPEN, get_all,
+     "NVLink domains: as reported, in {hosts}, and by topology.domains_file, in {map}."},
+    {"PUT", DOMAINS_PATH, ACCESS_JOBS, put_many,
+     "Reports NVLink domains: {hosts}, with a domain or null for each. Other hosts keep theirs.",
+     CALL_TIMEOUT_MS},
+    {"PUT", DOMAINS_PATH "/", ACCESS_HOST, put_one,
+     "Reports this host's NVLink {domain}. Needs a token, unless it comes from the host's agent.",
+     .reads_token = true});

@@ -48,8 +48,8 @@ rules:
   - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get]}
 {{- end }}
 
-{{/* A Deployment's template: (dict "top" $ "component" NAME "args" LIST "secret" NAME). The
-Secret, if any, is mounted at /etc/smwarden/secret. */}}
+{{/* A Deployment's template: (dict "top" $ "component" NAME "args" LIST "token" BOOL
+"secret" NAME). The Secret, if any, is mounted at /etc/smwarden/secret. */}}
 {{- define "smwarden.pod" -}}
 {{- $values := .top.Values }}
 {{- $args := concat .args (list "--name" $values.name "--interval" $values.interval) }}
@@ -59,9 +59,17 @@ Secret, if any, is mounted at /etc/smwarden/secret. */}}
 {{- with .secret }}
 {{- $volumes = append $volumes (dict "name" "secret" "secret" (dict "secretName" .)) }}
 {{- end }}
+{{- if .token }}
+{{- $name := required "jobs, domains and the webhook need tokenSecret" $values.tokenSecret }}
+{{- $volumes = append $volumes (dict "name" "token" "secret" (dict "secretName" $name)) }}
+{{- $args = concat $args (list "--token-file" "/etc/smwarden/token/token") }}
+{{- end }}
 {{- with $values.caConfigMap }}
 {{- $volumes = append $volumes (dict "name" "members" "configMap" (dict "name" .)) }}
 {{- $args = concat $args (list "--ca-file" "/etc/smwarden/members/ca.crt") }}
+{{- else }}
+{{- $volumes = append $volumes (dict "name" "members" "configMap" (dict "name" (printf "%s-key" .top.Release.Name))) }}
+{{- $args = concat $args (list "--public-key" "/etc/smwarden/members/cluster.key.pub") }}
 {{- end -}}
 metadata:
   labels: {{- include "smwarden.selector" (list .top .component) | nindent 4 }}

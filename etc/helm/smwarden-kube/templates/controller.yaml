@@ -18,11 +18,7 @@
 {{- if $args }}
 {{- with .Values.managedNodes }}{{ $args = concat $args (list "--node-selector" .) }}{{ end }}
 {{- with .Values.adapters }}{{ $args = concat $args (list "--adapters" .) }}{{ end }}
-{{- $secret := "" }}
-{{- if or .Values.jobs.enabled .Values.domains.enabled }}
-{{- $secret = required "jobs and domains need tokenSecret" .Values.tokenSecret }}
-{{- $args = concat $args (list "--token-file" "/etc/smwarden/secret/token") }}
-{{- end }}
+{{- $writes := or .Values.jobs.enabled .Values.domains.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "smwarden.metadata" $self | nindent 2 }}
@@ -36,7 +32,7 @@ spec:
   strategy: {type: Recreate}
   selector:
     matchLabels: {{- include "smwarden.selector" $self | nindent 6 }}
-  template: {{- include "smwarden.pod" (dict "top" $ "component" "controller" "args" $args "secret" $secret) | nindent 4 }}
+  template: {{- include "smwarden.pod" (dict "top" $ "component" "controller" "args" $args "token" $writes) | nindent 4 }}
 
 {{- include "smwarden.role" (list $ "controller" "controller" "") }}
 {{- if $readsNodes }}

@@ -36,7 +36,7 @@ spec:
   replicas: {{ .replicas }}
   selector:
     matchLabels: {{- include "smwarden.selector" $self | nindent 6 }}
-  template: {{- include "smwarden.pod" (dict "top" $ "component" "webhook" "args" $args "secret" (.tlsSecret | default $name)) | nindent 4 }}
+  template: {{- include "smwarden.pod" (dict "top" $ "component" "webhook" "args" $args "token" true "secret" (.tlsSecret | default $name)) | nindent 4 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
