@@ -77,7 +77,7 @@ HISTORIES ?= 20000
 
 $(MODEL): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/model/*.c)) \
 	$(call objects,core supervisor/member) $(BUILD)/obj/src/qos/service/store.o \
-	$(addprefix $(BUILD)/obj/src/supervisor/site/,rollout.o standing.o) $(LIBRARY)
+	$(BUILD)/obj/src/supervisor/site/rollout.o $(LIBRARY)
 	@mkdir -p $(@D)
 	$(link) $(MODEL_WRAPS:%=-Wl,--wrap=%)
 

@@ -21,7 +21,7 @@ Summary:        Supervisor that fails OpenSM over between InfiniBand SM nodes
 License:        BSD-2-Clause
 Source0:        smwarden-%{version}.tar.gz
 
-BuildRequires:  gcc make python3 >= 3.9 systemd-rpm-macros
+BuildRequires:  gcc make python3 >= 3.9 systemd-rpm-macros gmp-devel
 BuildRequires:  pkgconfig(gnutls) pkgconfig(hogweed) pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libibmad) pkgconfig(libibumad)
 BuildRequires:  pkgconfig(libcurl) >= 7.64 pkgconfig(libsystemd) >= 243

@@ -29,18 +29,14 @@ enum content {
 
 struct bundle {
     struct cli *cli;
-    LIST(struct archive_entry) entries;
+    struct archive entries;
     struct secrets secrets;
     json_t *missing; /* by name: why */
 };
 
 static void bundle_free(struct bundle *bundle)
 {
-    LIST_EACH(entry, &bundle->entries) {
-        free(entry->name);
-        buf_free(&entry->data);
-    }
-    free(bundle->entries.items);
+    archive_free(&bundle->entries);
     secrets_free(&bundle->secrets);
     json_decref(bundle->missing);
 }
@@ -67,7 +63,7 @@ static void add(struct bundle *bundle, const char *name, struct buf *data, enum 
         buf_free(data);
         return;
     }
-    *LIST_ADD(&bundle->entries) = (struct archive_entry){xstrdup(name), *data};
+    *archive_add(&bundle->entries, name) = *data;
     *data = (struct buf){0};
 }
 
@@ -249,7 +245,7 @@ static int run(struct cli *cli)
     AUTO_FREE char *name = name_for(config);
     AUTO_FREE char *path =
         cli->arguments.count ? xstrdup(cli->arguments.items[0]) : xasprintf("%s.tar.gz", name);
-    if (!archive_write(path, name, bundle.entries.items, bundle.entries.count, &error))
+    if (!archive_write(path, name, &bundle.entries, &error))
         return cli_fail(cli, "%s", error.text);
     return report(&bundle, path);
 }

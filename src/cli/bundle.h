@@ -1,6 +1,7 @@
 /* The parts of `smwarden bundle`. */
 #pragma once
 
+#include "archive.h"
 #include "cli.h"
 
 /* Every secret that this node knows, so that each can be removed wherever it turns up. */
@@ -19,12 +20,3 @@ void secrets_redact_log(struct buf *text);
 /* Overwrites every secret learnt with asterisks. */
 void secrets_scrub(const struct secrets *secrets, struct buf *text);
 void secrets_free(struct secrets *secrets);
-
-struct archive_entry {
-    char *name; /* up to 99 bytes */
-    struct buf data;
-};
-
-/* Writes a new .tar.gz, for its owner alone, that unpacks into `directory`. Never overwrites. */
-bool archive_write(const char *path, const char *directory, const struct archive_entry *entries,
-                   size_t count, struct error *error);

@@ -133,6 +133,8 @@ void cli_print_preview(const json_t *preview);
 bool cli_may_ask(const struct cli *cli);
 /* Fails for a preview with refusals, unless the change is forced; or if that person says no. */
 bool cli_agrees(const struct cli *cli, const json_t *preview, struct error *error);
+/* Asks that person, if there is one. */
+bool cli_confirms(const struct cli *cli, const char *statement, struct error *error);
 /* Who gives the order, or NULL. */
 const char *cli_user(void);
 #define CHANGE_FLAGS                                          \
@@ -141,6 +143,20 @@ const char *cli_user(void);
     {                                                         \
         "force", NULL, "Go ahead with what would be refused." \
     }
+
+/* site_pull.c */
+struct site;
+struct replacing {
+    const char *suffix; /* what was there is kept beside it, under this */
+    json_t *paths;      /* gets those that change */
+    bool only_lists;
+};
+/* `text` is NULL for a file that must not exist. `mode` is for a new one. */
+bool cli_replace_file(const struct replacing *how, const char *path, const char *text, mode_t mode,
+                      struct error *error);
+/* This node's own OpenSM files, but for the options that differ from node to node. */
+bool cli_replace_site(const struct replacing *how, const struct config *config,
+                      const struct site *site, struct error *error);
 
 /* status.c */
 /* With the date, unless it is recent. */

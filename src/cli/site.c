@@ -33,10 +33,16 @@ bool cli_agrees(const struct cli *cli, const json_t *preview, struct error *erro
     if (refusal && !cli_flag(cli, "force"))
         return FAIL(error, "%s. Nothing was changed; --force would do it all the same",
                     json_string_value(refusal));
-    if (!json_get_bool(preview, "takes_away") || !cli_may_ask(cli))
+    return !json_get_bool(preview, "takes_away") ||
+           cli_confirms(cli, "This takes membership away.", error);
+}
+
+bool cli_confirms(const struct cli *cli, const char *statement, struct error *error)
+{
+    if (!cli_may_ask(cli))
         return true;
     char answer[16] = "";
-    fputs("This takes membership away. Go ahead? [y/N] ", stdout);
+    printf("%s Go ahead? [y/N] ", statement);
     fflush(stdout);
     const char *word = text_trim(fgets(answer, sizeof answer, stdin) ?: answer);
     return strcasecmp(word, "y") == 0 || strcasecmp(word, "yes") == 0 ||

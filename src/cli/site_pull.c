@@ -63,28 +63,30 @@ static int run_show(struct cli *cli)
     return EXIT_SUCCESS;
 }
 
-/* `text` is NULL for a file that must not exist. What was there is kept beside it. */
-static bool replace(const char *path, const char *text, json_t *written, struct error *error)
+bool cli_replace_file(const struct replacing *how, const char *path, const char *text, mode_t mode,
+                      struct error *error)
 {
     AUTO_BUF struct buf old = {0};
-    AUTO_FREE char *target = realpath(path, NULL), *backup = xasprintf("%s" BACKUP_SUFFIX, path);
-    struct stat status = {.st_mode = 0600};
+    AUTO_FREE char *target = realpath(path, NULL), *backup = xasprintf("%s%s", path, how->suffix);
+    struct stat status = {.st_mode = mode};
     if (target && (stat(target, &status) != 0 || !file_read(target, SITE_FILE_LIMIT, &old, error)))
         return false;
     AUTO_FREE char *content = site_essence(old.data);
     if (text ? target && text_equal(buf_text(&old), text) : !*content)
         return true;
+    json_array_append_new(how->paths, json_text(path));
+    if (how->only_lists)
+        return true;
     if (target && !file_write(backup, buf_text(&old), old.size, status.st_mode & 0777, error))
         return false;
-    json_array_append_new(written, json_text(path));
     if (!text)
         return unlink(path) == 0 || FAIL(error, "cannot remove %s: %m", path);
     return dir_create_for(path, 0755, error) &&
            file_write(target ?: path, text, strlen(text), status.st_mode & 0777, error);
 }
 
-static bool pull(const struct config *config, const struct site *site, json_t *written,
-                 struct error *error)
+bool cli_replace_site(const struct replacing *how, const struct config *config,
+                      const struct site *site, struct error *error)
 {
     AUTO_BUILD struct opensm_build build = {0};
     AUTO_OPTIONS struct opensm_options options = {0};
@@ -100,13 +102,14 @@ static bool pull(const struct config *config, const struct site *site, json_t *w
             other = site_file_path(path, &options, NULL, i);
             buf_printf(&conf, "%s %s\n", site_file_option(i), other);
         }
-        if (other && !replace(other, site->texts[i], written, error))
+        if (other && !cli_replace_file(how, other, site->texts[i], 0600, error))
             return false;
     }
     LIST_EACH(file, &site->named)
-        if (!replace(opensm_options_get(&options, file->option), file->text, written, error))
+        if (!cli_replace_file(how, opensm_options_get(&options, file->option), file->text, 0600,
+                              error))
             return false;
-    return replace(path, buf_text(&conf), written, error);
+    return cli_replace_file(how, path, buf_text(&conf), 0600, error);
 }
 
 static int run_pull(struct cli *cli)
@@ -115,7 +118,8 @@ static int run_pull(struct cli *cli)
     AUTO_SITE struct site site = {0};
     json_auto_t *written = json_array();
     const struct config *config = cli_config(cli, &error);
-    if (!config || !fetch(cli, &site, &error) || !pull(config, &site, written, &error))
+    if (!config || !fetch(cli, &site, &error) ||
+        !cli_replace_site(&(struct replacing){BACKUP_SUFFIX, written}, config, &site, &error))
         return cli_fail(cli, "%s", error.text);
     json_auto_t *noted = cli_request(cli, "POST", "/v1/config/pulled", json_object(), &error);
     if (noted && !json_get_bool(noted, "in_force"))

@@ -27,6 +27,7 @@ bool ledger_load(const struct config *config, struct ledger *ledger, struct erro
     agreement_from_json(config, json_object_get(json, "agreement"), &ledger->agreement);
     ledger->term = json_get_int(json, "term");
     ledger->partitions_required = json_get_bool(json, "partitions_required");
+    ledger->restored = json_get_bool(json, "restored");
     for (size_t i = 0; i < config->members.count; i++) {
         const json_t *member =
             json_object_get(json_object_get(json, "members"), config->members.items[i].name);
@@ -60,9 +61,10 @@ void ledger_render(const struct config *config, const struct ledger *ledger, str
             json_pack("{so so* sb}", "guid", json_guid(config->members.items[i].port_guid), "at",
                       location_to_json(ledger->locations[i]), "supervised", ledger->supervised[i]));
     json_auto_t *json =
-        json_pack("{si so sI sb so}", "format", FORMAT, "agreement",
+        json_pack("{si so sI sb sb so}", "format", FORMAT, "agreement",
                   agreement_to_json(config, &ledger->agreement), "term", (json_int_t)ledger->term,
-                  "partitions_required", ledger->partitions_required, "members", members);
+                  "partitions_required", ledger->partitions_required, "restored", ledger->restored,
+                  "members", members);
     json_write(out, json);
     buf_puts(out, "\n");
 }

@@ -57,6 +57,8 @@ const char *saved_routes_obstacle(const struct saved_routes *saved,
     bool kept = saved->heard.kept == facts->tables || saved->heard.kept_before == facts->tables;
     if (!facts->tables)
         return "this member has no snapshot of the tables";
+    if (facts->restored)
+        return NULL;
     if (!saved_routes_are_recent(saved, facts))
         return "the last master's supervisor was not heard until the end, so the snapshot may be "
                "stale";

@@ -175,7 +175,8 @@ static void start_parts(struct supervisor *supervisor)
     supervisor->site = site_open(node, member_core(member));
     supervisor->watch = watch_start(node, member, &supervisor->ledger);
     supervisor->sm = sm_open(node, member);
-    supervisor->carryover = carryover_start(node, member, supervisor->sm, supervisor->watch);
+    supervisor->carryover =
+        carryover_start(node, member, supervisor->sm, supervisor->watch, &supervisor->ledger);
     supervisor->sources = (struct report_sources){node,
                                                   member,
                                                   supervisor->storage,

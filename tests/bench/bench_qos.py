@@ -83,7 +83,7 @@ def bench_host(fabric: Fabric, leader: Member) -> None:
     agent.start("--public-key", f"{fabric.key_file}.pub", *urls)
     jobs = [{"id": number, "gpus": 512, "hosts": "127.0.0.1"} for number in range(1000)]
     status, reply = request("PUT", f"{leader.url}/v1/jobs",
-                            json.dumps({"source": "bench", "jobs": jobs}), "bench" * 4)
+                            json.dumps({"source": "slurm", "jobs": jobs}), "bench" * 4)
     assert status == 200, reply
     wait_until(lambda: not gauge(leader, "hosts_behind"), "the push has arrived")
     for what, job, sl in ("a listed job", "7", 1), ("another (asks the leader)", "x", 0):

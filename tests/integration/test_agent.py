@@ -184,7 +184,8 @@ class Launching(HostTest):
             said = self.scratch.run([hooks / "task-prolog"], {"SLURM_JOB_ID": "big"}).stdout
             self.assertIn("export NCCL_IB_SL=1\n", said)
             said = self.scratch.run([hooks / "report", "30", "$(id); x"])
-            self.assertEqual(said.stdout + said.stderr, "--url url --token-file token $(id); x\n")
+            self.assertEqual(said.stdout + said.stderr, "--url url --token-file token --public-key "
+                             "/etc/smwarden/cluster.key.pub $(id); x\n")
 
     def test_run_becomes_the_command_whose_children_cannot_undo_it(self):
         run = [AGENT, "run", "small", "--state-dir", self.agent.hold(self.first).state, "--"]

@@ -438,8 +438,9 @@ class Kubernetes(CableTest):
         self.assertEqual(self.jobs("id", "class", member=sm2)["lab.stays"], first[:2])
 
     def test_the_chart_refuses_what_is_missing_or_misspelt(self):
-        given = "image=i,members={http://sm1:9470}"
+        given = "image=i,members={https://sm1:9470},publicKey=k"
         for values, cause in [("image=i", "members"), (f"{given},taint.efect=x", "efect"),
+                              (f"{given},publicKey=", "--set-file publicKey=cluster.key.pub"),
                               (f"{given},slinky.plugin=tree", "slinky needs a namespace")]:
             result = self.cluster.helm("template", CHART, "--set", values, check=False)
             self.assertIn(cause, result.stderr)

@@ -17,15 +17,13 @@ class SlurmJobs(FabricTest):
         rules = [{"partition": "serve", "class": "priority"}, {"min_gpus": 3, "class": "priority"}]
         # Both nodes are this machine, and share one agent.
         fabric = self.build(options={"qos": {"rules": rules, "agent_url": "http://127.0.0.1:9471"}})
-        token = fabric.path / "jobs.token"
-        token.touch(0o600)
-        token.write_text("a-token-for-jobs-only")
-        for member in fabric.members:
-            fabric.write_config(member, {"api": {"job_token_file": str(token)}})
         self.sm1, self.sm2 = fabric.start()
         self.agent = Agent(fabric.scratch, "127.0.0.1:9471")
         self.agent.start("--public-key", f"{fabric.key_file}.pub")
-        self.rails = f"RAILS='{token} {self.sm2.url} {self.sm1.url}'"
+        token = fabric.path / "jobs.token"
+        self.sm1.cli("token", "jobs", "slurm", "--output", str(token))
+        self.rails = (f"RAILS='{token} {self.sm2.url} {self.sm1.url}'\n"
+                      f"PUBLIC_KEY={fabric.key_file}.pub")
         wait_until(lambda: self.sm1.status()["qos"]["recoloring"], "recoloring begins")
 
     def start_slurm(self):

@@ -3,8 +3,8 @@
 #include "../../src/cluster/replica_state.h"
 #include "../../src/core/step.h"
 #include "../../src/supervisor/site/rollout.h"
-#include "../../src/supervisor/site/standing.h"
 #include "smwarden/cluster/saved_routes.h"
+#include "smwarden/cluster/standing.h"
 #include "smwarden/paths/trust.h"
 
 #include "smwarden/qos/jobs.h"

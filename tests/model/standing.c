@@ -1,6 +1,6 @@
 /* Applies among members that are cut off, lose their disks and fail, in a small world of its own.
  * Partitions are a bit for each host that is in the tenant, and serve as their own hash. */
-#include "../../src/supervisor/site/standing.h"
+#include "smwarden/cluster/standing.h"
 #include "world.h"
 
 enum {

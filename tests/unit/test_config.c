@@ -69,7 +69,7 @@ static const struct {
     {GOOD "mode: [[[[[[[[[[[[[[[]]]]]]]]]]]]]]]\n", "expected one value"},
     {GOOD "mode: [[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]\n", "more than 16 levels"},
     {GOOD "fencing: [{method: agent}]\n", "needs 'agent'"},
-    {GOOD "api: {tls_listen: \":1\"}\n", "go together"},
+    {GOOD "api: {tls_key: /k}\n", "go together"},
     {HEAD SECOND("name: sm2, address: \"b:1\", port_guid: 12, priority: 10"),
      "a.yaml:4: sm2 has the same priority as sm1 on line 3"},
     {HEAD SECOND("name: SM1, address: \"b:1\", port_guid: 12, priority: 9"), "same name"},

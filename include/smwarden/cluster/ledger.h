@@ -7,6 +7,7 @@ struct ledger {
     struct agreement agreement;
     uint64_t term;            /* in which this member's OpenSM is master, or zero */
     bool partitions_required; /* the last master that we heard had a partitions file */
+    bool restored;            /* from a backup, and no leader has saved routes since */
     struct location locations[MAX_MEMBERS];
     bool supervised[MAX_MEMBERS];
 };

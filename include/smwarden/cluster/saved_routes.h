@@ -36,6 +36,7 @@ struct takeover_facts {
     int64_t lost_at;
     int64_t tables;   /* those that this member has, or zero */
     uint32_t routing; /* the hash of its routing options; zero while its OpenSM runs with others */
+    bool restored;    /* `smwarden restore` chose the tables, and no leader has saved any since */
 };
 
 /* Whether the last master was heard until its end. */

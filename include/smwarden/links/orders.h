@@ -4,6 +4,8 @@
 #include "smwarden/config/config.h"
 #include "smwarden/links/graph.h"
 
+#define ORDERS_REPLICA "disabled-links"
+
 enum {
     LINK_MOST_ORDERS = 2000,
     LINK_LONGEST_BY = 100,

@@ -8,7 +8,7 @@
 struct carryover;
 
 struct carryover *carryover_start(struct node *node, const struct member *member, struct sm *sm,
-                                  struct watch *watch);
+                                  struct watch *watch, struct ledger *ledger);
 /* Whether a takeover now would use state that is out of date. */
 bool carryover_is_behind(const struct carryover *carryover);
 /* Before OpenSM starts: brings its cache files up to date, and repairs damaged ones. Only one call

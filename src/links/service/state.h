@@ -5,7 +5,6 @@
 #include "smwarden/supervisor/inventory.h"
 #include "smwarden/supervisor/request.h"
 
-#define ORDERS_REPLICA "disabled-links"
 #define LINKS_PATH "/v1/links"
 
 extern const struct service links_service, link_hook_service, link_history_service;

@@ -23,10 +23,10 @@ const struct service carryover_service = {.event = on_event,
                                           .metrics = balance_metrics};
 
 struct carryover *carryover_start(struct node *node, const struct member *member, struct sm *sm,
-                                  struct watch *watch)
+                                  struct watch *watch, struct ledger *ledger)
 {
     struct carryover *carryover = xcalloc(1, sizeof *carryover);
-    *carryover = (struct carryover){node, member, sm, .watch = watch};
+    *carryover = (struct carryover){node, member, sm, watch, ledger};
     cache_open(carryover);
     groups_open(carryover);
     restore_open(carryover);

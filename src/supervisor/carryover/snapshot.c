@@ -196,12 +196,15 @@ static void hear_leader(struct carryover *carryover)
     const struct node *node = carryover->node;
     int leader = node->state->leader;
     const struct heartbeat *heartbeat = node_heartbeat(node, leader);
-    if (heartbeat && heartbeat->report.leader)
-        saved_routes_hear(&carryover->snapshot.saved, leader, &heartbeat->snapshot,
-                          replay_suits_engine(heartbeat->engine),
-                          leader == node->self
-                              ? clock_ms()
-                              : member_evidence(carryover->member)->peers[leader].heard_at);
+    if (!heartbeat || !heartbeat->report.leader)
+        return;
+    /* Until a leader has tables of its own, the restored ones are the best. */
+    carryover->ledger->restored &= !heartbeat->snapshot.tables;
+    saved_routes_hear(&carryover->snapshot.saved, leader, &heartbeat->snapshot,
+                      replay_suits_engine(heartbeat->engine),
+                      leader == node->self
+                          ? clock_ms()
+                          : member_evidence(carryover->member)->peers[leader].heard_at);
 }
 
 struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover)
@@ -214,7 +217,8 @@ struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover)
         .last_master = state->vacant ? state->vacancy.last_master : state->master,
         .lost_at = state->vacant ? state->vacancy.detected_at : clock_ms(),
         .tables = blob_tag(tables),
-        .routing = sm_restart_reason(carryover->sm) ? 0 : node->site->hashes.routing};
+        .routing = sm_restart_reason(carryover->sm) ? 0 : node->site->hashes.routing,
+        .restored = carryover->ledger->restored};
     const char *obstacle = sm_replay_obstacle(carryover->sm);
     if (!obstacle && replay_needs_plugin(&node->site->options) && !sm_has_plugin(carryover->sm))
         obstacle = "use_ucast_cache is on, and OpenSM has not loaded the plugin";

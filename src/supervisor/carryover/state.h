@@ -32,6 +32,7 @@ struct carryover {
     const struct member *member;
     struct sm *sm;
     struct watch *watch;
+    struct ledger *ledger;
 
     struct cache {
         LIST(struct cached) files; /* by enum cache_file, and then vendor_cache_files */

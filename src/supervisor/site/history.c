@@ -51,13 +51,23 @@ static bool holds(const json_t *generation, const struct site_files *files)
     return site_hashes_equal(&hashes, &files->hashes);
 }
 
+/* A rollback must lead to what was on the fabric. A member that withholds keys has other files in
+ * its history, which would give those keys out. */
+static void keep_way_back(json_t *history, const struct site_files *before)
+{
+    const json_t *newest = json_array_get(history, 0);
+    if (before->unusable || (newest && holds(newest, before)))
+        return;
+    json_t *found = describe(newest ? json_get_int(newest, "generation") + 1 : 0, NULL, NULL,
+                             newest ? "as found on the fabric" : NULL);
+    json_object_set_new(found, "files", site_to_json(&before->site));
+    json_array_insert_new(history, 0, found);
+}
+
 struct blob *history_extend(json_t *history, const struct site_files *before,
                             const struct site_files *next, const struct signature *signature)
 {
-    if (!json_array_size(history) && !before->unusable) {
-        json_array_append_new(history, describe(0, NULL, NULL, NULL));
-        json_object_set_new(json_array_get(history, 0), "files", site_to_json(&before->site));
-    }
+    keep_way_back(history, before);
     /* Files that differ at most in their comments are no new generation. */
     int64_t number = json_get_int(json_array_get(history, 0), "generation");
     if (!number || !holds(json_array_get(history, 0), next))

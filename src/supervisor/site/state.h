@@ -2,11 +2,11 @@
 #pragma once
 
 #include "rollout.h"
+#include "smwarden/cluster/standing.h"
 #include "smwarden/opensm/isolation.h"
 #include "smwarden/supervisor/request.h"
 #include "smwarden/supervisor/site.h"
 #include "smwarden/tenants/tenants.h"
-#include "standing.h"
 
 #define FILES_PATH "/v1/config/files"
 

@@ -1,15 +1,12 @@
 """A scheduler that reports jobs all the time, and remembers what was acknowledged."""
 
-import http.client
 import json
 import random
 import threading
-from contextlib import closing
 from typing import Any, Optional
 
-from rig import BUILD, Fabric, Member, free_port, wait_until
+from rig import BUILD, Fabric, Member, free_port, request, wait_until
 
-TOKEN = "a-token-for-jobs-only"
 PAUSE_SECONDS = 0.4
 ANSWER_SECONDS = 3
 MERGE_SECONDS = 15
@@ -30,15 +27,12 @@ class Scheduler:
         self._threads = [threading.Thread(target=self._keep_writing, args=[member])
                          for member in fabric.members]
         self._agent_port = free_port()
-        token_file = fabric.path / "jobs.token"
-        token_file.touch(0o600)
-        token_file.write_text(TOKEN)
-        fabric.reconfigure({"api": {"job_token_file": str(token_file)},
-                            "qos": {"rules": [{"min_gpus": 256, "class": "priority"}],
+        fabric.reconfigure({"qos": {"rules": [{"min_gpus": 256, "class": "priority"}],
                                     "agent_url": f"http://{{host}}:{self._agent_port}"}})
 
     def start(self) -> None:
         path = self._fabric.path
+        self._token = self._fabric.members[0].token("jobs", "chaos")
         self._fabric.scratch.spawn(
             [BUILD / "bin/smwarden-agent", "serve", "--listen", f"127.0.0.1:{self._agent_port}",
              "--state-dir", path / "agent", "--public-key", f"{self._fabric.key_file}.pub",
@@ -53,14 +47,9 @@ class Scheduler:
 
     def _call(self, member: Member, method: str, path: str, body: Any = None) -> dict[str, Any]:
         """The answer; empty if none came."""
-        try:
-            with closing(http.client.HTTPConnection("127.0.0.1", member.port,
-                                                    ANSWER_SECONDS)) as connection:
-                connection.request(method, path, body and json.dumps(body),
-                                   {"Authorization": f"Bearer {TOKEN}"})
-                return dict(json.load(connection.getresponse()))
-        except (OSError, ValueError, http.client.HTTPException):
-            return {}
+        status, text = request(method, member.url + path, body and json.dumps(body), self._token,
+                               ANSWER_SECONDS)
+        return dict(json.loads(text)) if status else {}
 
     def _keep_writing(self, member: Member) -> None:
         while not self._closed.wait(PAUSE_SECONDS):

@@ -177,6 +177,7 @@ class Hosts(FabricTest):
             for number, (member, keys) in enumerate(steps):
                 self.fabric.write_config(member, keys)
                 member.cli("config", "reload")
+                member.take_read_token()
                 if number < 2:  # afterwards, nothing but the new key prompts a new document
                     self.add_job(sm2, f"job{number}")
                     wait_until(lambda: agent.sl(f"job{number}") == "1", "the job arrives")

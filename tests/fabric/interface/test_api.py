@@ -10,10 +10,10 @@ import sys
 import threading
 from pathlib import Path
 
-from rig import ROOT, FabricTest, fat_tree, free_port, wait_until
+from rig import ROOT, FabricTest, fat_tree, free_port, request, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
-from qos import document, make_certificate, request  # noqa: E402
+from qos import document  # noqa: E402
 
 MIB = 2 ** 20
 
@@ -68,12 +68,12 @@ class ApiTest(FabricTest):
 
 
 class Access(ApiTest):
-    def test_every_write_refuses_a_missing_wrong_or_wrong_scope_credential(self):
+    def test_every_guarded_route_refuses_a_missing_wrong_or_wrong_scope_credential(self):
         sm1, sm2 = self.start_with_tokens()
         # These only compute an answer, unless their body asks for a file.
         self.assertEqual({r["path"] for r in self.routes(sm1, "open") if r["method"] != "GET"},
                          {"/v1/generate", "/v1/lookup"})
-        guarded = self.routes(sm1, "jobs", "admin")
+        guarded = self.routes(sm1, "read", "jobs", "read or jobs", "admin")
         guarded.append({"method": "POST", "path": "/v1/generate", "access": "admin"})
         body = json.dumps({"engine": {"params": {"reconfigure": True}}})
         forged = document(self.fabric.scratch, "stranger", cluster="rig", epoch=900)
@@ -81,14 +81,14 @@ class Access(ApiTest):
             for member, route in [(member, route) for member in (sm1, sm2) for route in guarded]:
                 for token in ("", " ", "wrong", "admin-secre", "admin-secret2", "ADMIN-SECRET"):
                     self.assertEqual(status_of(member, route, token, body), 401, (route, token))
-                if route["access"] == "admin":
+                if route["access"] in ("read", "admin"):
                     self.assertEqual(status_of(member, route, "jobs-secret", body), 403, route)
             # Only a seal or a signature counts here.
             for route in self.routes(sm1, "peer"):
                 for text in "", body, forged:
                     self.assertIn(status_of(sm1, route, "admin-secret", text), (401, 403), route)
 
-    def test_a_token_is_good_until_it_is_replaced_or_tls_is_on(self):
+    def test_a_token_is_good_until_it_is_replaced(self):
         sm1, sm2 = self.start_with_tokens()
         pause = {"method": "POST", "path": "/v1/pause"}
         self.assertEqual(status_of(sm1, pause, "admin-secret", "[1"), 400)
@@ -97,15 +97,6 @@ class Access(ApiTest):
         (self.fabric.path / "admin").write_text("another\n")
         for route in self.routes(sm1, "jobs", "admin"):
             self.assertEqual(status_of(sm1, route, "admin-secret"), 401, route)
-
-        certificate, key = make_certificate(self.fabric.scratch)
-        self.options["api"].update(tls_listen=f"127.0.0.1:{free_port()}", tls_key=str(key),
-                                   tls_certificate=str(certificate))
-        self.fabric.write_config(sm2, self.options)
-        sm2.stop_supervisor()
-        wait_until(sm2.start().status, "sm2 is back")
-        for route in self.routes(sm2, "jobs", "admin"):
-            self.assertEqual(status_of(sm2, route, "another"), 403, route)
 
     def test_a_recorded_call_or_document_does_nothing_again(self):
         sm1, sm2 = self.start_with_tokens()
@@ -139,7 +130,7 @@ class Access(ApiTest):
         caller.config.write_text(caller.config.read_text().replace(f":{callee.port}", f":{port}"))
         caller.start()
         self.fabric.await_ready()
-        self.send(caller, b"GET /v1/jobs HTTP/1.0\r\n\r\n")
+        self.send(caller, b"GET /v1/links HTTP/1.0\r\n\r\n")
         relay.settimeout(30)
         with relay.accept()[0] as connection, connection.makefile("rb") as stream:
             head = b"".join(iter(stream.readline, b"\r\n")) + b"\r\n"
@@ -164,9 +155,9 @@ class Limits(ApiTest):
             self.assertRegex("%d %s" % request("POST", f"{sm1.url}/v1/lookup", body), f"^{answer}")
         # Naming one host again and again counts as much, and is not pushed anywhere.
         jobs = [{"id": number, "hosts": "a," * 65536} for number in range(4)]
-        self.assertRegex(self.report(sm1, "PUT", {"source": "s", "jobs": jobs}), '"running":4')
+        self.assertRegex(self.report(sm1, "PUT", {"source": "slurm", "jobs": jobs}), '"running":4')
         for more in [{"id": 4, "hosts": "a"}], [{"id": 4, "hosts": "n[1-65536]"}] * 50000:
-            self.assertRegex(self.report(sm1, "PUT", {"source": "s", "jobs": jobs + more}),
+            self.assertRegex(self.report(sm1, "PUT", {"source": "slurm", "jobs": jobs + more}),
                              "^400 .*limit of 262144 hosts")
         self.assertLess(peak_memory(sm1.supervisor_pid()), 128 * MIB)
 
@@ -203,7 +194,8 @@ class Names(ApiTest):
 
         text = 'x\nforged\x1b[2J"} 1'
         job = {"id": "j", "hosts": "a", **dict.fromkeys(("kind", "partition", "source"), text)}
-        self.assertRegex(self.report(sm2, "POST", job), "^200")
+        self.assertEqual(request("POST", f"{sm2.url}/v1/jobs", json.dumps(job), "admin-secret")[0],
+                         200)
         sm1.cli("job", "class", "j", "priority")
         self.assertIn('x?forged?[2J"} 1', sm1.cli("job", "list").stdout)
         self.assert_harmless(sm1.cli("job", "list").stdout, sm1.get("/metrics"),

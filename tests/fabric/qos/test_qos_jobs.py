@@ -6,17 +6,17 @@ import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from rig import ROOT, FabricTest, free_port, wait_until
+from rig import ROOT, FabricTest, free_port, request, wait_until
 from faults import replica
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
-from qos import Agent, document, make_certificate, request  # noqa: E402
+from qos import Agent, document  # noqa: E402
 
 TOKEN = "a-token-for-jobs-only"
 
 
 class Jobs(FabricTest):
-    def begin(self, members=2, cuttable=False, **api):
+    def begin(self, members=2, cuttable=False):
         self.port = free_port()
         fabric = self.build(members=members, cuttable=cuttable,
                             options={"qos": {"rules": [{"min_gpus": 256, "class": "priority"}],
@@ -24,13 +24,7 @@ class Jobs(FabricTest):
         self.token = fabric.path / "jobs.token"
         self.token.touch(0o600)
         self.token.write_text(TOKEN)
-        for member in fabric.members:
-            member.tls_url = f"127.0.0.1:{free_port()}"
-            if api:
-                certificate, key = make_certificate(fabric.scratch)
-                api = {"tls_listen": member.tls_url, "tls_certificate": str(certificate),
-                       "tls_key": str(key)}
-            fabric.write_config(member, {"api": {"job_token_file": str(self.token), **api}})
+        fabric.reconfigure({"api": {"job_token_file": str(self.token), "job_token_source": "pbs"}})
         members = fabric.start()
         wait_until(lambda: all(member.status()["qos"]["recoloring"] for member in members),
                    "recoloring begins")
@@ -157,21 +151,14 @@ class Jobs(FabricTest):
                              ("POST", "/v1/jobs"), ("POST", "/v1/qos/overrides"),
                              ("PUT", "/v1/qos/overrides/j")):
             self.assertEqual(self.call(sm2, method, path, {**job, "class": "priority"})[0], 403)
-        self.call(sm2, "PUT", "/v1/jobs", {"source": "s", "jobs": [{**job, "class": "priority"}]})
+        self.call(sm2, "PUT", "/v1/jobs",
+                  {"source": "pbs", "jobs": [{**job, "class": "priority"}]})
         self.assertEqual(self.jobs(sm1), {"j": "default"})
         sm2.cli("job", "class", "j", "priority")
         self.add(sm2, "j", 1)
         self.assertRegex(sm1.cli("job", "list").stdout, r"j +priority\* +1 ")
         self.assertTrue(self.call(sm2, "DELETE", "/v1/jobs/j")[1]["removed"])
         self.assertEqual(self.jobs(sm1), {})
-
-    def test_with_tls_the_token_works_there_alone(self):
-        _, sm2 = self.begin(tls=True)
-        self.assertEqual(self.call(sm2, "DELETE", "/v1/jobs/j")[0], 403)
-        self.fabric.scratch.run(["smwarden", "--url", f"https://{sm2.tls_url}", "--ca-file",
-                                 "tls.crt", "--token-file", self.token, "job", "add", "j",
-                                 "--gpus", "300", "--hosts", "127.0.0.1"])
-        self.assertEqual(self.jobs(sm2), {"j": "priority"})
 
     def test_missed_ends_expire_or_are_reconciled_and_new_rules_apply(self):
         sm1, _ = self.begin()

@@ -11,8 +11,9 @@ from .opensm import NVIDIA_STAND_IN, PLUGIN_CONF, PlainOpenSM
 from .scratch import BUILD, ROOT, Scratch, free_port
 from .topology import fat_tree
 from .waiting import holds_for, wait_until
+from .web import request
 
 __all__ = ["BRISK", "BUILD", "DISCOVERING", "EAGER_SECONDS", "EAGER_STANDBY", "MASTER",
            "NOT_ACTIVE", "NVIDIA_STAND_IN", "PLUGIN_CONF", "ROOT", "STANDBY", "Fabric",
            "FabricTest", "Member", "PlainOpenSM", "Scratch", "fat_tree", "free_port", "holds_for",
-           "wait_until"]
+           "request", "wait_until"]

@@ -3,19 +3,16 @@
 import json
 import signal
 import subprocess
-import urllib.error
-import urllib.request
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional
 
 from .opensm import SmHost, is_running, send_signal
 from .scratch import BUILD, Command, free_port
 from .waiting import PATIENCE, wait_until
+from .web import request
 
 if TYPE_CHECKING:
     from .fabric import Fabric
-
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Member(SmHost):
@@ -30,11 +27,22 @@ class Member(SmHost):
         self.environment: dict[str, str] = {}  # added to the supervisor's
         self.programs = BUILD / "bin"  # another release's, to test an upgrade
         self.process: Optional[subprocess.Popen[str]] = None
+        self._reader = ""
+
+    def token(self, *role: str) -> str:
+        """What `smwarden token ROLE` gives on this member."""
+        return self.fabric.scratch.run([BUILD / "bin/smwarden", "-c", self.config, "--node",
+                                        self.name, "token", *role], check=False).stdout.strip()
+
+    def take_read_token(self) -> None:
+        """For get(); a new cluster key needs a new one. An older release has neither it nor TLS."""
+        self._reader = self.token("read") if self.programs == BUILD / "bin" else ""
 
     def start(self, wrapper: Command = ()) -> "Member":
         """Starts the supervisor, and waits for nothing."""
         self._note("supervisor starts")
         self.fabric.make_key()
+        self.take_read_token()
         self.fabric.observer.watch(self.host)
         self.process = self.fabric.spawn(
             self.host,
@@ -92,13 +100,9 @@ class Member(SmHost):
 
     def get(self, path: str) -> str:
         """The body of an HTTP answer; empty if the supervisor does not answer."""
-        try:
-            with _DIRECT.open(self.url + path, timeout=5) as response:
-                return str(response.read().decode())
-        except urllib.error.HTTPError:
-            raise
-        except OSError:
-            return ""
+        status, body = request("GET", self.url + path, token=self._reader, timeout=5)
+        assert status < 400, f"{self} answers {path} with {status}: {body}"
+        return body
 
     def status(self) -> dict[str, Any]:
         """/v1/status; empty if the supervisor does not answer."""

@@ -3,13 +3,10 @@
 import json
 import re
 import shutil
-import urllib.error
-import urllib.request
 
-from rig import BUILD, ROOT, FabricTest, Scratch, fat_tree, wait_until
+from rig import BUILD, ROOT, FabricTest, Scratch, fat_tree, request, wait_until
 from rig.shapes import mixed_fabric
 
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 METRIC = "smwarden_topology_"
 
 
@@ -30,15 +27,10 @@ def await_event(member, text):
     wait_until(lambda: text in member.journal(), f"{member} journals '{text}'")
 
 
-def call(member, path, body=None, token=None):
-    request = urllib.request.Request(
-        member.url + path, None if body is None else json.dumps(body).encode(),
-        {"Authorization": f"Bearer {token}"} if token else {})
-    try:
-        with DIRECT.open(request, timeout=30) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
+def call(member, path, body=None, token=""):
+    if body is None:
+        return request("GET", member.url + path, token=token)
+    return request("POST", member.url + path, json.dumps(body), token)
 
 
 class TopologyTest(FabricTest):
@@ -331,13 +323,15 @@ class Exporting(TopologyTest):
         self.fake_scontrol()
         shutil.copy(ROOT / "etc/slurm/topology", script)
 
-        def pull(hosts):
+        def pull(hosts, key=f"{self.fabric.key_file}.pub"):
             (self.files / "hooks.conf").write_text(
-                f'RAILS="\n/no/token {sm2.url} {sm1.url}\n/no/token other\n"\n'
+                f'RAILS="\n/no/token {sm2.url} {sm1.url}\n/no/token other\n"\nPUBLIC_KEY={key}\n'
                 f'TOPOLOGY_FILE={conf}\nTOPOLOGY_OPTIONS="--format slurm-tree --hosts {hosts}"\n'
                 f"PATH={self.files}:{BUILD}/bin:/usr/bin:/bin\n")
             return self.fabric.scratch.run([script], check=False).returncode
 
+        sm1.cli("keygen", str(self.files / "other"))
+        self.assertEqual((pull("node001", self.files / "other.pub"), conf.exists()), (1, False))
         self.assertEqual([pull("node[001-002]"), pull("node[001-002]")], [0, 0])
         self.assertEqual((conf.read_text().count("Nodes="), self.reconfigurations()), (1, 1))
         sm2.stop_supervisor()
@@ -355,7 +349,7 @@ class Exporting(TopologyTest):
         sm1, sm2 = self.track(api={"token_file": str(self.files / "token")},
                               scontrol=self.fake_scontrol(), topograph_paths=[str(conf)])
 
-        def generate(member, secret=None, **params):
+        def generate(member, secret="", **params):
             status, uid = call(member, "/v1/generate", {"engine": {"params": params}}, secret)
             self.assertEqual(status, 202, uid)
             path = f"/v1/topology?uid={uid}"

@@ -3,36 +3,15 @@
 import base64
 import json
 import subprocess
+from pathlib import Path
 from typing import Any, Optional
 
-from qos import make_certificate, request
-from rig import BUILD, ROOT, Fabric, free_port, wait_until
+from rig import BUILD, ROOT, Fabric, free_port, request, wait_until
 
 from .cluster import Cluster, gpu_pod, variables
 
 CHART = ROOT / "etc/helm/smwarden-kube"
 NAMESPACE = "smwarden"
-TOKEN = "a-token-for-jobs-only"
-
-
-def _start_members(fabric: Fabric, rules: list[dict[str, Any]], **options: Any) -> list[str]:
-    """Returns the members' HTTPS URLs. Their certificate is tls.crt in the fabric's directory."""
-    certificate, key = map(str, make_certificate(fabric.scratch))
-    addresses = [f"127.0.0.1:{free_port()}" for _ in fabric.members]
-    token = fabric.path / "jobs.token"
-    token.touch(0o600)
-    token.write_text(TOKEN)
-    # No agent runs, and no Node's name is looked up.
-    qos = {"rules": rules, "agent_url": f"http://127.0.0.1:{free_port()}/{{host}}"}
-    for member, address in zip(fabric.members, addresses):
-        api = {"job_token_file": str(token), "tls_listen": address, "tls_certificate": certificate,
-               "tls_key": key}
-        fabric.write_config(member, {"api": api, "qos": qos, "topology": {"settle": "200ms"},
-                                     **options})
-    members = fabric.start(300)
-    wait_until(lambda: all(member.status()["qos"]["recoloring"] for member in members),
-               "recoloring begins", 300)
-    return [f"https://{address}" for address in addresses]
 
 
 class Program:
@@ -107,20 +86,24 @@ class Release:
         self.controller = Program(cluster, "controller")
         self.webhook = Program(cluster, "webhook", "--webhook", f"127.0.0.1:{self.webhook_port}")
         cluster.add_namespace(NAMESPACE, {"pod-security.kubernetes.io/warn": "restricted"})
-        cluster.create(NAMESPACE, "v1", "Secret", {"metadata": {"name": "smwarden-token"},
-                                                   "stringData": {"token": f"{TOKEN}\n"}})
-        cluster.create(NAMESPACE, "v1", "ConfigMap", {"metadata": {"name": "members"}})
-        self._urls: list[str] = []
+        cluster.create(NAMESPACE, "v1", "Secret", {"metadata": {"name": "smwarden-token"}})
+        self._members: dict[str, Any] = {}
 
     def start_fabric(self, fabric: Fabric, rules: list[dict[str, Any]], **options: Any) -> None:
         """Starts the members that the next installation is for."""
-        self._urls = _start_members(fabric, rules, **options)
-        self._cluster.do("PATCH", f"/api/v1/namespaces/{NAMESPACE}/configmaps/members",
-                         {"data": {"ca.crt": (fabric.path / "tls.crt").read_text()}})
+        # No agent runs, and no Node's name is looked up.
+        qos = {"rules": rules, "agent_url": f"http://127.0.0.1:{free_port()}/{{host}}"}
+        fabric.reconfigure({"qos": qos, "topology": {"settle": "200ms"}, **options})
+        members = fabric.start(300)
+        wait_until(lambda: all(member.status()["qos"]["recoloring"] for member in members),
+                   "recoloring begins", 300)
+        self._members = {"members": [f"https://127.0.0.1:{member.port}" for member in members],
+                         "publicKey": Path(f"{fabric.key_file}.pub").read_text()}
+        self._cluster.do("PATCH", f"/api/v1/namespaces/{NAMESPACE}/secrets/smwarden-token",
+                         {"stringData": {"token": members[0].token("jobs", "kubernetes") + "\n"}})
 
     def install(self, **values: Any) -> None:
-        values = {"image": "registry.example/smwarden-kube:1", "interval": "500ms",
-                  "members": self._urls, "caConfigMap": "members",
+        values = {"image": "registry.example/smwarden-kube:1", "interval": "500ms", **self._members,
                   "webhook": {"url": f"https://127.0.0.1:{self.webhook_port}/mutate"}, **values}
         said = self._cluster.helm("upgrade", "--install", "smwarden", CHART, "-n", NAMESPACE,
                                   "-f", "-", stdin=json.dumps(values)).stderr

@@ -8,12 +8,10 @@ import ssl
 import subprocess
 import threading
 import unittest
-import urllib.error
-import urllib.request
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional, Union
 
-from rig import BUILD, Scratch, free_port, wait_until
+from rig import BUILD, Scratch, free_port, request, wait_until
 
 AGENT = BUILD / "bin/smwarden-agent"
 LIBRARY = BUILD / "lib/libsmwarden-sl.so"
@@ -21,22 +19,6 @@ ROCE_CLASSES = [{"name": "priority", "sl": 1, "share": 80, "dscp": 34},
                 {"name": "default", "sl": 0, "share": 20, "dscp": 26}]
 
 Word = Union[str, Path]
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def request(method: str, url: str, body: Optional[str] = None, token: str = "") -> tuple[int, str]:
-    """The status and the body; status 0 if no answer came."""
-    headers = {"Authorization": f"Bearer {token}"} if token else {}
-    data = None if body is None else body.encode()
-    try:
-        with _DIRECT.open(urllib.request.Request(url, data, headers, method=method),
-                          timeout=30) as reply:
-            return reply.status, reply.read().decode()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.read().decode()
-    except OSError:
-        return 0, ""
 
 
 def document(scratch: Scratch, key: str = "key", **fields: Any) -> str:

@@ -1,4 +1,4 @@
-#include "standing.h"
+#include "smwarden/cluster/standing.h"
 
 enum {
     GENERATION_BITS = 24
