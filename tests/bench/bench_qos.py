@@ -8,10 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from rig import BUILD, ROOT, Fabric, Member, wait_until
+from rig import BUILD, ROOT, Fabric, Member, request, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
-from qos import AGENT, Agent, private_network, request  # noqa: E402
+from qos import AGENT, Agent, private_network  # noqa: E402
 
 HOSTLIST = "198.18.[1-40].[1-250]"
 HOSTS = [f"198.18.{high}.{low}" for high in range(1, 41) for low in range(1, 251)]

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Callable, NamedTuple
 
 from outages import Report
-from rig import MASTER, ROOT, Fabric, Member, fat_tree, free_port, wait_until
+from rig import MASTER, ROOT, Fabric, Member, fat_tree, free_port, request, wait_until
 from usage import megabytes
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
-from qos import Agent, request  # noqa: E402
+from qos import Agent  # noqa: E402
 
 TOKEN = "a-token-for-the-soak"
 RUNNING_JOBS, JOB_SECONDS, ROUND_SECONDS = 100, 0.1, 5

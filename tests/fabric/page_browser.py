@@ -29,6 +29,7 @@ class Browser:
         flags = _FLAGS + ["--no-sandbox"] * (os.geteuid() == 0)
         session = self._call("/session", {"capabilities": {"alwaysMatch": {
             "goog:chromeOptions": {"binary": shutil.which("chromium"), "args": flags},
+            "acceptInsecureCerts": True,  # as a user does who has compared the fingerprint
             "goog:loggingPrefs": {"browser": "ALL"}}}})
         self._url += f"/session/{session['sessionId']}"
 
@@ -50,6 +51,12 @@ class Browser:
     def open(self, url: str) -> None:
         self.resize(1280, 900)
         self._call("/url", {"url": url})
+
+    def sign_in(self, url: str, token: str) -> None:
+        self.open(url.replace("http://", "https://"))
+        wait_until(lambda: self.each("#sign-in", "e.hidden") == [False], "the page asks")
+        self.type("#token", token)
+        self.click("#sign-in button")
 
     def value(self, expression: str) -> Any:
         return self._call("/execute/sync", {"script": f"return {expression}", "args": []})

@@ -8,8 +8,8 @@ import socket
 import ssl
 from pathlib import Path
 
-from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader, make_certificate, request
-from rig import BUILD, ROOT, wait_until
+from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, MockLeader, make_certificate
+from rig import BUILD, ROOT, request, wait_until
 
 
 class Serving(HostTest):

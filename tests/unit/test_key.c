@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "smwarden/net/key.h"
+#include "smwarden/net/token.h"
 
 #include <sys/stat.h>
 
@@ -53,3 +53,23 @@ TEST(a_key_is_kept_private_and_never_overwritten)
     assert_contains(error.text, "world-readable");
 }
 END_TEST
+
+TEST(a_token_is_good_only_whole_and_with_its_key)
+{
+    struct cluster_key key = new_key("a"), other = new_key("b");
+    struct token made = {TOKEN_JOBS, "slurm"}, read;
+    AUTO_FREE char *text = token_make(&key, &made);
+    ck_assert(!token_read(&other, text, &read));
+    for (char *at = text; *at; at++) {
+        char was = *at;
+        *at ^= 1;
+        ck_assert(!token_read(&key, text, &read));
+        *at = '\0';
+        ck_assert(!token_read(&key, text, &read));
+        *at = was;
+    }
+    ck_assert(token_read(&key, text, &read));
+    ck_assert_int_eq(read.role, TOKEN_JOBS);
+    ck_assert_str_eq(read.source, "slurm");
+    ck_assert_str_eq(read.id, made.id);
+}

@@ -112,6 +112,30 @@ class Commands(ApplyTest):
         self.assertRegex(str(findings()), "no M_Key.*sm_key is OpenSM's default.*sa_key.*in no tenant")
 
 
+class Rails(ApplyTest):
+    def test_a_tenant_has_one_key_on_every_rail_and_a_bad_name_changes_none(self):
+        def on_all(*words):
+            return self.fabric.run("sm1", ["smwarden", "-c", etc, "tenant", *words, "--all"], False)
+
+        def keys():
+            return [rail.fabric.observer.tables().pkeys["node002"] for rail in rails]
+
+        rails = [self.start(members=1, topology=fat_tree(hosts, members=1), partitions=ISOLATING,
+                            options={"cluster": f"rail{hosts}"})[0] for hosts in (16, 8)]
+        (etc := self.fabric.path / "etc").mkdir()
+        for number, rail in enumerate(rails):
+            (etc / f"rail{number}.yaml").symlink_to(rail.config)
+        rails[1].cli("tenant", "add", "own", "--hosts", "node003")
+        self.assertRegex(on_all("add", "red", "--hosts", "node002,node016").stderr,
+                         "rail8: no host .*node016")
+        self.assertEqual(keys(), [{0x7fff}] * 2)
+        self.assertEqual(on_all("add", "red", "--hosts", "node002").returncode, 0)
+        self.assertEqual(keys(), [{0x7fff, 0x8011}] * 2)
+        self.assertRegex(on_all("list").stdout, "(?s)rail16 +red +0x0011.*rail8 +red +0x0011")
+        self.assertEqual(on_all("remove", "red").returncode, 0)
+        self.assertEqual(keys(), [{0x7fff}] * 2)
+
+
 class Names(ApplyTest):
     def begin(self):
         self.build(topology=WITH_NAMESAKE, partitions=ISOLATING).links.unplug("node012")

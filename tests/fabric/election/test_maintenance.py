@@ -194,6 +194,33 @@ class Hosts(FabricTest):
         self.add_job(sm1, "last")
         wait_until(lambda: agent.sl("last") == "1", "the new leader's document arrives")
 
+    def test_the_gate_of_a_rotation_knows_an_agent_that_only_pulls(self):
+        def hosts():
+            return json.loads(sm2.cli("qos", "show", "--json").stdout)["hosts"]
+
+        def start_agent(*keys):
+            agent.start("--leader", sm2.url, "--pull-interval", "100ms", "--host-name", "gpu7",
+                        *(word for key in keys for word in ("--public-key", f"{key}.pub")))
+
+        sm1, sm2 = self.begin()
+        old, new = str(self.fabric.key_file), str(self.fabric.path / "new.key")
+        agent = Agent(self.fabric.scratch)
+        start_agent(old)
+        self.await_text(lambda: sm2.cli("qos", "show").stdout, "1 of 1 ")
+        sm1.cli("keygen", new)
+        self.fabric.reconfigure({"second_key_file": new})
+        for member in sm1, sm2:
+            member.cli("config", "reload")
+        self.await_text(lambda: sm2.cli("qos", "show").stdout, "half of second_key_file: gpu7")
+        self.fabric.reconfigure({"key_file": new, "second_key_file": old})
+        for member in sm1, sm2:
+            member.cli("config", "reload")
+        self.await_text(lambda: sm2.cli("qos", "show").stdout, "0 of 1 .*half of key_file: gpu7")
+        agent.kill()
+        start_agent(old, new)
+        wait_until(lambda: not hosts().get("lack_key"), "the gate opens")
+        self.await_text(lambda: sm2.cli("qos", "show").stdout, "1 of 1 ")
+
     def test_backing_out_leaves_jobs_their_own_sl(self):
         sm1, sm2 = self.begin()
         agent = Agent(self.fabric.scratch, self.listen).start(

@@ -53,7 +53,7 @@ class Page(CableTest):
         browser = self.browser = Browser(fabric.scratch)
         sm1, sm2 = fabric.start()
         sm2.cli("topology", "show")  # discovers at once
-        browser.open(sm2.url)
+        browser.sign_in(sm2.url, sm2.token("read"))
         self.shows("#verdict", r"rig\s*OK: subnet up, ready to fail over\s+Master sm1")
         self.shows("#members", r"sm1\s+master\s+15\s+heard\s+leaf01/1\s.*yes\s+sm2\s+standby")
         self.shows("#qos", r"(?s)80/20 verified.*priority\s+1\s+80%")
@@ -82,7 +82,7 @@ class Page(CableTest):
         self.shows("#found", "(?s)switch.*onerror")
         for part in "#members", "#problems", "#found":
             self.assertIn(MARKUP, browser.text(part))
-        self.assertEqual(browser.each("img, #evil, form"), [])
+        self.assertEqual(browser.each("img, #evil"), [])
         self.assertEqual(browser.value("document.title")[:11], "rig WARNING")
         self.assertNotIn("onerror", sm2.get("/metrics"))
         browser.click("[title^=leaf03]")
@@ -93,12 +93,14 @@ class Page(CableTest):
 
         sm2.stop_supervisor()
         self.shows("#stale:not([hidden])", "sm2 does not answer: it (cannot be reached|has been)")
-        self.assertEqual(browser.each("#stale a", "e.href"), [f"{sm1.url}/#find=onerror"])
+        self.assertEqual(browser.each("#stale a", "e.href"),
+                         [f"https://127.0.0.1:{sm1.port}/#find=onerror"])
         sm2.start()
         self.await_text(lambda: browser.each("#stale", "e.hidden"), "True")
         self.assertEqual(browser.complaints(), [])
         fetched = browser.value("performance.getEntriesByType('resource').map(e => e.name)")
-        self.assertEqual({url.removeprefix(sm2.url).split("?")[0] for url in fetched},
+        self.assertEqual({url.removeprefix(f"https://127.0.0.1:{sm2.port}").split("?")[0]
+                          for url in fetched},
                          {"/v1/status", "/v1/events", "/v1/fabric/summary", "/v1/locate",
                           "/v1/links"})
 

@@ -4,8 +4,7 @@ import json
 
 from cables import BY_HAND, CableTest, links, named, poll
 from faults import FaultTest
-from qos import request
-from rig import fat_tree, free_port, holds_for, wait_until
+from rig import fat_tree, free_port, holds_for, request, wait_until
 from rig.shapes import SPARE
 
 

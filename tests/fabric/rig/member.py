@@ -98,9 +98,12 @@ class Member(SmHost):
             self.host, [self.programs / "smwarden", "-c", self.config, "--node", self.name, *words],
             check=check, timeout=timeout)
 
+    def ask(self, path: str) -> tuple[int, str]:
+        return request("GET", self.url + path, token=self._reader, timeout=5)
+
     def get(self, path: str) -> str:
         """The body of an HTTP answer; empty if the supervisor does not answer."""
-        status, body = request("GET", self.url + path, token=self._reader, timeout=5)
+        status, body = self.ask(path)
         assert status < 400, f"{self} answers {path} with {status}: {body}"
         return body
 

@@ -8,7 +8,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from faults import HANG, KILL, Faults, FaultTest, replica
-from qos import HostTest, request
+from qos import HostTest
 from rig import BUILD, holds_for, wait_until
 
 WARNING = "(?i)warning|unsaved"

@@ -118,6 +118,20 @@ class Keys(StaleTest):
         sm2.cli("tenant", "add", "blue", "--hosts", "node006")
         self.stands(sm2)
 
+    def test_a_rollback_leads_to_what_the_fabric_had_and_not_to_stale_files(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        self.cut(sm2, sm1)
+        self.exchange(sm1)
+        self.watch_node002()
+        sm1.power_off()
+        self.stands(sm2)
+        sm2.configure(partitions=ISOLATING)
+        sm2.cli("config", "apply", "--force")
+        self.assertEqual(self.keys("node005"), OUT)
+        self.assertIn("as found on the fabric", sm2.cli("config", "history").stdout)
+        sm2.cli("config", "rollback")
+        self.stands(sm2)
+
     def test_a_lone_member_that_is_current_gives_a_new_port_its_keys(self):
         sm1, sm2 = self.begin()
         self.fabric.links.unplug("node005")

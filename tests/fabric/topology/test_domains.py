@@ -2,35 +2,50 @@
 
 import http.client
 import json
+import random
 import re
 
-from rig import BUILD, FabricTest, Scratch, fat_tree, wait_until
-from rig.scratch import free_port
+from rig import BUILD, FabricTest, Scratch, fat_tree, free_port, request, wait_until
 
 TOKEN = "0123456789abcdef" * 2
 # Hosts that are named by their addresses need no resolver.
 FIRST, SECOND = "127.0.0.1", "127.0.0.2"
 
 
-def call(member, method, path, body=None, token=None, source=FIRST):
-    connection = http.client.HTTPConnection(member.url.removeprefix("http://"), timeout=30,
-                                            source_address=(source, 0))
+def call(member, method, path, body=None, token=TOKEN):
+    status, text = request(method, f"{member.url}/v1/domains{path}", body and json.dumps(body),
+                           token)
+    return status, json.loads(text)
+
+
+def claim(member, host, domain, source=FIRST, as_root=True):
+    """A report without a token, as its status and its answer."""
+    def connects():
+        connection.source_address = (source, random.randrange(600, 1024) * as_root)
+        try:
+            connection.connect()
+        except OSError:  # that port is taken
+            return False
+        return True
+
+    connection = http.client.HTTPConnection(member.url.removeprefix("http://"), timeout=30)
     try:
-        connection.request(method, "/v1/domains" + path, body and json.dumps(body),
-                           {"Authorization": f"Bearer {token}"} if token else {})
+        wait_until(connects, f"{member} takes a connection")
+        connection.request("PUT", f"/v1/domains/{host}", json.dumps({"domain": domain}))
         response = connection.getresponse()
-        return response.status, json.load(response)
+        return f"{response.status} {response.read().decode()}"
     finally:
         connection.close()
 
 
 def reported(member):
-    return call(member, "GET", "")[1]["hosts"]
+    return call(member, "GET", "", token="")[1]["hosts"]
 
 
 class Domains(FabricTest):
     def setUp(self):
         self.files = self.enterContext(Scratch()).path
+        self.agent_port = free_port()
 
     def start_members(self, **topology):
         (self.files / "token").write_text(TOKEN)
@@ -38,31 +53,33 @@ class Domains(FabricTest):
         members = self.start(
             topology=fat_tree(8).replace("node001", FIRST).replace("node002", SECOND),
             options={"api": {"job_token_file": str(self.files / "token")},
+                     "qos": {"agent_url": f"http://{{host}}:{self.agent_port}"},
                      "topology": {"settle": "200ms", **topology}})
         for member in members:
             member.cli("topology", "show")
         return members
 
-    def test_a_host_speaks_only_for_itself_and_an_operator_for_any(self):
+    def test_an_address_speaks_for_no_host_and_a_token_for_any(self):
         sm1, sm2 = self.start_members()
-        wait_until(lambda: call(sm2, "PUT", f"/{SECOND}", {"domain": "a.1"}, source=SECOND)
-                   == (200, {"replicated": True}), "a host's own report is taken")
-        for domain in "a.1", "b.1", None:
-            status, answer = call(sm1, "PUT", f"/{SECOND}", {"domain": domain})
-            self.assertEqual(status, 403)
-            self.assertIn(f"only for itself: this came from {FIRST}", answer["error"])
-        self.assertEqual(call(sm1, "PUT", "/127.0.0.3", {"domain": "a"}, source="127.0.0.3")[0],
-                         404)
+        self.await_text(lambda: claim(sm2, FIRST, "a.1"), "^403 .*does not confirm")
+        self.assertRegex(claim(sm2, FIRST, "a.1", as_root=False), "(?s)^403 .*port below 1024")
+        for domain in "a.1", None:
+            self.assertRegex(claim(sm1, SECOND, domain),
+                             f"(?s)^403 .*only for itself: this came from {FIRST}")
+        self.assertRegex(claim(sm1, "127.0.0.3", "a", source="127.0.0.3"), "^404")
         many = {"hosts": {"Node003": "b.1", "node004": "b.1", "node005": "c.1"}}
-        self.assertEqual(call(sm2, "PUT", "", many)[0], 401)
+        self.assertEqual(call(sm2, "PUT", "", many, "")[0], 401)
         self.assertEqual(call(sm2, "PUT", f"/{FIRST}", {"domain": "a.1"}, "wrong")[0], 401)
-        self.assertEqual(call(sm2, "PUT", "", many, TOKEN)[0], 200)
-        self.assertEqual(call(sm1, "PUT", "/node005", {"domain": None}, TOKEN)[0], 200)
+        self.assertEqual(reported(sm1), {})
+        self.assertEqual(call(sm2, "PUT", f"/{SECOND}", {"domain": "a.1"}),
+                         (200, {"replicated": True}))
+        self.assertEqual(call(sm2, "PUT", "", many)[0], 200)
+        self.assertEqual(call(sm1, "PUT", "/node005", {"domain": None})[0], 200)
         for path, body in [("", {"hosts": []}), ("", {"hosts": {"node003": "x", "a b": "x"}}),
                            ("", {"domain": "x"}), ("/node003", {"domain": "x\ny"}),
                            ("/node003", {"domain": 1}), ("/node003", {"x": 1}),
                            ("/%ff", {"domain": "x"}), ("/", {"domain": "x"})]:
-            self.assertEqual(call(sm1, "PUT", path, body, TOKEN)[0], 400, (path, body))
+            self.assertEqual(call(sm1, "PUT", path, body)[0], 400, (path, body))
 
         expected = {SECOND: "a.1", "node003": "b.1", "node004": "b.1"}
         wait_until(lambda: reported(sm2) == expected, "sm2 has the reports")
@@ -81,7 +98,7 @@ class Domains(FabricTest):
         sm1, sm2 = self.start_members(domains_file=str(self.files / "map"),
                                       exports=[{"path": str(conf), "format": "slurm-block",
                                                 "member": "sm1"}])
-        call(sm1, "PUT", "", {"hosts": {"node003": "x", "NODE005.example": "y"}}, TOKEN)
+        call(sm1, "PUT", "", {"hosts": {"node003": "x", "NODE005.example": "y"}})
         stand_in = self.files / "nvidia-smi"
         stand_in.write_text(f"""#!/bin/sh
 case $* in --query-gpu=fabric.clusterUuid,fabric.cliqueId*" --format=csv,noheader") ;;
@@ -98,7 +115,7 @@ exec cat {answer}
         uuid = "7b968a6d-c8aa-45e1-9e07-e1e51be99c31"
         good = f"{uuid}, 7, Completed, Success\n"
         self.fabric.scratch.spawn(
-            [BUILD / "bin/smwarden-agent", "serve", "--listen", f"127.0.0.1:{free_port()}",
+            [BUILD / "bin/smwarden-agent", "serve", "--listen", f"{FIRST}:{self.agent_port}",
              "--state-dir", self.files / "agent", "--public-key", f"{self.fabric.key_file}.pub",
              "--leader", sm2.url, "--pull-interval", "100ms", "--host-name", FIRST,
              "--nvidia-smi", stand_in], log)
@@ -115,6 +132,8 @@ exec cat {answer}
         wait_until(lambda: self.fabric.scratch.run(remote).stdout == conf.read_text(),
                    "the command gives what the member wrote")
 
+        # As from a container, which has the host's address and any port.
+        self.assertRegex(claim(sm1, FIRST, "mine"), "(?s)^403 .*does not confirm")
         tell("", "lists no GPU")
         self.assertEqual(reported(sm1)[FIRST], f"{uuid}.7")
         tell(good.replace(" 7", " 9"), f"reported NVLink domain {uuid}.9")

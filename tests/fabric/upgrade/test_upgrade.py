@@ -8,7 +8,7 @@ import sys
 from rig import BUILD, NOT_ACTIVE, ROOT, FabricTest, free_port, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
-from qos import Agent, request  # noqa: E402
+from qos import Agent  # noqa: E402
 
 OLD, NEW = BUILD / "released/bin", BUILD / "bin"
 STORAGE = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
@@ -79,7 +79,7 @@ class Releases(FabricTest):
 
     def await_jobs(self, *members):
         def listed(member):
-            status, text = request("GET", f"{member.url}/v1/jobs")
+            status, text = member.ask("/v1/jobs")
             return status == 200 and json.loads(text)
 
         leaders_name = members[0].status()["leader"]
