@@ -205,8 +205,8 @@ chaos: rig
 
 .PHONY: test-configuration
 test-configuration: rig
-	RIG_FILES=500 RIG_APPLIES=100 RIG_TEST_LIMIT=1800 \
-		python3 tests/run.py test_differential test_apply.Random
+	RIG_FILES=500 RIG_APPLIES=100 RIG_TENANT_CHANGES=200 RIG_TEST_LIMIT=1800 \
+		python3 tests/run.py test_differential test_apply.Random test_tenants.Load
 
 # make bench BENCH="failover state"
 BENCH ?= *

@@ -143,7 +143,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The state directory of {{ $labels.cluster }} at {{ $labels.instance }} is full or read-only."
+          summary: "The state directory of {{ $labels.cluster }} at {{ $labels.instance }} is full, read-only or damaged."
           runbook_url: runbook.md#smwardenstatedirectory
 
       - alert: SmwardenMessagesRejected
@@ -182,6 +182,22 @@ groups:
         annotations:
           summary: "OpenSM cannot configure {{ $labels.cluster }}: {{ $labels.kind }}."
           runbook_url: runbook.md#smwardenfabricopenorunrouted
+
+      - alert: SmwardenKeysWithheld
+        expr: max by (cluster, instance) (smwarden_keys_withheld) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} lacks the partitions that are in force on {{ $labels.cluster }}."
+          runbook_url: runbook.md#smwardenkeyswithheld
+
+      - alert: SmwardenTenantHostLost
+        expr: max by (cluster) (smwarden_tenant_hosts_lost) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A replaced adapter has taken a host of {{ $labels.cluster }} out of its tenant."
+          runbook_url: runbook.md#smwardentenanthostlost
 
       - alert: SmwardenOpenSMComplains
         expr: max by (cluster, kind) (smwarden_opensm_complaint{kind!~"partitions|unrouted"}) == 1

@@ -306,7 +306,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: rail0, instance: sm1, severity: warning}
             exp_annotations:
-              summary: The state directory of rail0 at sm1 is full or read-only.
+              summary: The state directory of rail0 at sm1 is full, read-only or damaged.
               runbook_url: runbook.md#smwardenstatedirectory
 
   - name: SmwardenMessagesRejected
@@ -382,6 +382,40 @@ tests:
             exp_annotations:
               summary: "OpenSM cannot configure rail0: partitions."
               runbook_url: runbook.md#smwardenfabricopenorunrouted
+
+  - name: SmwardenKeysWithheld
+    interval: 1m
+    input_series:
+      - series: smwarden_keys_withheld{cluster="rail0", instance="sm1"}
+        values: 0 1+0x10
+      - series: smwarden_keys_withheld{cluster="rail0", instance="sm2"}
+        values: 0 1 0+0x9
+    alert_rule_test:
+      - {eval_time: 2m, alertname: SmwardenKeysWithheld, exp_alerts: []}
+      - eval_time: 4m
+        alertname: SmwardenKeysWithheld
+        exp_alerts:
+          - exp_labels: {cluster: rail0, instance: sm1, severity: critical}
+            exp_annotations:
+              summary: sm1 lacks the partitions that are in force on rail0.
+              runbook_url: runbook.md#smwardenkeyswithheld
+
+  - name: SmwardenTenantHostLost
+    interval: 1m
+    input_series:
+      - series: smwarden_tenant_hosts_lost{cluster="rail0", instance="sm1"}
+        values: 0 2+0x10
+      - series: smwarden_tenant_hosts_lost{cluster="rail1", instance="sm1"}
+        values: 0+0x11
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SmwardenTenantHostLost, exp_alerts: []}
+      - eval_time: 7m
+        alertname: SmwardenTenantHostLost
+        exp_alerts:
+          - exp_labels: {cluster: rail0, severity: warning}
+            exp_annotations:
+              summary: A replaced adapter has taken a host of rail0 out of its tenant.
+              runbook_url: runbook.md#smwardentenanthostlost
 
   - name: SmwardenOpenSMComplains
     interval: 1m

@@ -11,7 +11,8 @@ static int compare_guids(const void *a, const void *b)
 static int compare_listings(const void *a, const void *b)
 {
     const struct listing *x = a, *y = b;
-    return compare_guids(a, b) ?: (x->member->start > y->member->start) - (x->member->start < y->member->start);
+    return compare_guids(a, b)
+               ?: (x->member->start > y->member->start) - (x->member->start < y->member->start);
 }
 
 static void index_view(struct roster *roster, enum inventory_view view)
@@ -28,7 +29,8 @@ static char *read_comment(const char *rest)
 {
     const char *name = text_after(rest + strcspn(rest, "#\n"), HOST_COMMENT);
     AUTO_FREE char *word = name ? xmemdup(name, strcspn(name, "\n")) : NULL;
-    return word && text_is_name(text_trim(word), HOSTLIST_LONGEST_NAME) ? xstrdup(text_trim(word)) : NULL;
+    return word && text_is_name(text_trim(word), HOSTLIST_LONGEST_NAME) ? xstrdup(text_trim(word))
+                                                                        : NULL;
 }
 
 /* What a host calls itself today counts last, since it may have taken another's name. */
@@ -43,7 +45,8 @@ static const char *name_in_inventory(const struct roster *roster, uint64_t guid)
     return NULL;
 }
 
-static void index_definition(struct roster *roster, const struct definition *definition, const char *text)
+static void index_definition(struct roster *roster, const struct definition *definition,
+                             const char *text)
 {
     const char *comment = text; /* or the line's end; a line may have thousands of members */
     LIST_EACH(member, &definition->members) {
@@ -52,12 +55,14 @@ static void index_definition(struct roster *roster, const struct definition *def
         if (comment < text + member->end)
             comment = text + member->end + strcspn(text + member->end, "#\n");
         char *bound_for = read_comment(comment);
-        *LIST_ADD(&roster->listings) = (struct listing){member->guid, definition, member, bound_for,
-                                                        bound_for ?: name_in_inventory(roster, member->guid)};
+        *LIST_ADD(&roster->listings) =
+            (struct listing){member->guid, definition, member, bound_for,
+                             bound_for ?: name_in_inventory(roster, member->guid)};
     }
 }
 
-struct roster roster_of(const struct blob *inventory, const struct partitions *partitions, const char *text)
+struct roster roster_of(const struct blob *inventory, const struct partitions *partitions,
+                        const char *text)
 {
     struct roster roster = {0};
     for (enum inventory_view view = 0; view < VIEWS; view++)
@@ -78,12 +83,14 @@ void roster_free(struct roster *roster)
     free(roster->listings.items);
 }
 
-const struct known_port *roster_port(const struct roster *roster, enum inventory_view view, uint64_t guid)
+const struct known_port *roster_port(const struct roster *roster, enum inventory_view view,
+                                     uint64_t guid)
 {
     return LIST_SEARCH(&roster->ports[view], &guid, compare_guids);
 }
 
-const struct topo_host *roster_host(const struct roster *roster, enum inventory_view view, const char *name)
+const struct topo_host *roster_host(const struct roster *roster, enum inventory_view view,
+                                    const char *name)
 {
     const char *called = roster->views[view] ? topo_host_called(roster->views[view], name) : NULL;
     return called ? topo_find_host(roster->views[view], called) : NULL;
@@ -91,7 +98,8 @@ const struct topo_host *roster_host(const struct roster *roster, enum inventory_
 
 const struct listing *roster_listing(const struct roster *roster, uint16_t pkey, uint64_t guid)
 {
-    const struct listing *first = roster->listings.items, *at = LIST_SEARCH(&roster->listings, &guid, compare_guids);
+    const struct listing *first = roster->listings.items,
+                         *at = LIST_SEARCH(&roster->listings, &guid, compare_guids);
     while (at && at + 1 < first + roster->listings.count && at[1].guid == guid)
         at++;
     for (; at && at->guid == guid; at = at > first ? at - 1 : NULL)
@@ -100,13 +108,18 @@ const struct listing *roster_listing(const struct roster *roster, uint16_t pkey,
     return NULL;
 }
 
-uint16_t tenant_called(const struct partitions *partitions, const char *name, bool *is_unknown, struct error *error)
+uint16_t tenant_called(const struct partitions *partitions, const char *name, bool *is_unknown,
+                       struct error *error)
 {
     uint64_t number = 0;
-    uint16_t pkey = text_after(name, "0x") && text_to_u64(name, &number) && number <= UINT16_MAX && partitions->first[number & DEFAULT_PKEY]
-                        ? number & DEFAULT_PKEY : partitions_next_named(partitions, name, 0);
-    const struct definition *of_default = partitions_definition(partitions, partitions->first[DEFAULT_PKEY]);
-    bool is_default = pkey == DEFAULT_PKEY || (!pkey && of_default && text_equal(of_default->name, name));
+    uint16_t pkey = text_after(name, "0x") && text_to_u64(name, &number) && number <= UINT16_MAX &&
+                            partitions->first[number & DEFAULT_PKEY]
+                        ? number & DEFAULT_PKEY
+                        : partitions_next_named(partitions, name, 0);
+    const struct definition *of_default =
+        partitions_definition(partitions, partitions->first[DEFAULT_PKEY]);
+    bool is_default =
+        pkey == DEFAULT_PKEY || (!pkey && of_default && text_equal(of_default->name, name));
     if (is_unknown)
         *is_unknown = !pkey && !is_default;
     if (is_default)
@@ -114,6 +127,8 @@ uint16_t tenant_called(const struct partitions *partitions, const char *name, bo
     if (!pkey)
         return FAIL(error, "there is no tenant %.60s; see: smwarden tenant list", name);
     if (partitions_next_named(partitions, name, pkey))
-        return FAIL(error, "several partitions are called %.60s; name one by its P_Key, such as 0x%04x", name, pkey);
+        return FAIL(error,
+                    "several partitions are called %.60s; name one by its P_Key, such as 0x%04x",
+                    name, pkey);
     return pkey;
 }

@@ -19,7 +19,8 @@ static void mark(struct cuts *cuts, size_t start, size_t end)
 
 static bool is_passed_over(const struct cuts *cuts, size_t at)
 {
-    return cuts->text[at] != '\n' && (cuts->marks[at] == CUT || cuts->text[at] == ' ' || cuts->text[at] == '\t');
+    return cuts->text[at] != '\n' &&
+           (cuts->marks[at] == CUT || cuts->text[at] == ' ' || cuts->text[at] == '\t');
 }
 
 static size_t next_kept(const struct cuts *cuts, size_t at)
@@ -76,7 +77,8 @@ char *cuts_apply(struct cuts *cuts)
         bool is_touched = false;
         for (; cuts->text[at] && cuts->text[at] != '\n'; at++) {
             is_touched |= marks[at];
-            buf_add(&out, marks[at] == NO_MEMBER ? "NONE" : cuts->text + at, marks[at] == NO_MEMBER ? 4 : marks[at] == KEPT);
+            buf_add(&out, marks[at] == NO_MEMBER ? "NONE" : cuts->text + at,
+                    marks[at] == NO_MEMBER ? 4 : marks[at] == KEPT);
         }
         at += cuts->text[at] == '\n';
         if (is_touched && line + strspn(buf_text(&out) + line, " \t") == out.size)
@@ -94,17 +96,21 @@ static size_t find_place(const char *text, const struct partitions *partitions, 
     EACH_DEFINITION(definition, partitions, pkey)
         last = definition;
     const char *rest = last ? text + last->end + strspn(text + last->end, " \t") : "";
-    return *rest == '#' || *rest == '\n' ? (size_t)(strchrnul(rest, '\n') - text) + 1 : strlen(text);
+    return *rest == '#' || *rest == '\n' ? (size_t)(strchrnul(rest, '\n') - text) + 1
+                                         : strlen(text);
 }
 
 void text_add_definitions(char **text, uint16_t pkey, const char *lines)
 {
     AUTO_PARTITIONS struct partitions partitions;
-    AUTO_FREE char *old = xasprintf("%s%s", *text, text_ends_with(*text, "\n") || !**text ? "" : "\n");
+    AUTO_FREE char *old =
+        xasprintf("%s%s", *text, text_ends_with(*text, "\n") || !**text ? "" : "\n");
     partitions_parse("", old, &partitions, NULL);
-    const struct definition *last = partitions_definition(&partitions, partitions.definitions.count);
+    const struct definition *last =
+        partitions_definition(&partitions, partitions.definitions.count);
     size_t at = find_place(old, &partitions, pkey);
     bool follows_open = !old[at] && last && !last->is_closed;
     free(*text);
-    *text = xasprintf("%.*s%s%s%s", (int)at, old, follows_open ? "    NONE;\n" : "", lines, old + at);
+    *text =
+        xasprintf("%.*s%s%s%s", (int)at, old, follows_open ? "    NONE;\n" : "", lines, old + at);
 }

@@ -60,12 +60,14 @@ def main() -> int:
     parser.add_argument("--tenants", type=int, default=1000)
     parser.add_argument("--runs", type=int, default=10)
     arguments = parser.parse_args()
-    report = Report(f"One host joins or leaves, among {arguments.hosts} in {arguments.tenants} tenants")
+    report = Report(
+        f"One host joins or leaves, among {arguments.hosts} in {arguments.tenants} tenants")
     plain = measure_plain(arguments.hosts, arguments.tenants, arguments.runs)
     report.seconds("plain OpenSM's sweep", plain)
     ours = measure_supervised(arguments.hosts, arguments.tenants, arguments.runs)
     report.seconds("the command, on a standby", ours)
-    report.target("difference of the medians", statistics.median(ours) - statistics.median(plain), 2, " s")
+    report.target("difference of medians", statistics.median(ours) - statistics.median(plain),
+                  2, " s")
     return report.exit_status()
 
 

@@ -20,7 +20,8 @@ struct tenant_change {
 };
 
 /* Fills in all but `removes`. `pkey` and `hosts` may be NULL. */
-bool tenant_change_read(const char *name, const char *pkey, const char *hosts, struct tenant_change *change, struct error *error);
+bool tenant_change_read(const char *name, const char *pkey, const char *hosts,
+                        struct tenant_change *change, struct error *error);
 /* Appends it in the words of the command. */
 void tenant_change_describe(const struct tenant_change *change, struct buf *out);
 
@@ -33,8 +34,9 @@ enum tenant_outcome {
 
 /* Makes the change in `*text`, which is the partitions file of `sources`, or NULL for none. Other
  * lines and comments stay. `*text` is of no use after a failure, but with TENANT_UNKNOWN. */
-enum tenant_outcome tenants_change(const struct tenant_sources *sources, const struct tenant_change *change,
-                                   char **text, struct preview *preview, struct error *error);
+enum tenant_outcome tenants_change(const struct tenant_sources *sources,
+                                   const struct tenant_change *change, char **text,
+                                   struct preview *preview, struct error *error);
 
 /* {tenants: [{name, pkey, ipoib, hosts, port_count, everyone}]} */
 json_t *tenants_list(const struct tenant_sources *sources);

@@ -124,7 +124,8 @@ void arming_step(struct paths *paths)
     bool due = runs && bridge->preloaded && node->state->subnet_up && !node->state->failing_over;
     bridge->unarmed_since = due && !bridge->armed ? bridge->unarmed_since ?: clock_ms() : 0;
     if (node->state->reigning && !node->state->subnet_up)
-        paths->node->news->spared_hosts = bridge->armed && arming_answers_joins(paths) &&
-                                          (node->carried.trade || !paths->pointing.owed_by_peer);
+        paths->node->news->spared_hosts =
+            bridge->armed && arming_answers_joins(paths) &&
+            (node->carried.trade || paths->pointing.traded || !paths->pointing.owed_by_peer);
     journal_change(paths, was_armed);
 }

@@ -172,6 +172,7 @@ static void prepare_to_us(struct paths *paths, struct job *job)
     const struct node *node = paths->node;
     job->trade = blob_ref(node->carried.trade);
     job->reregister = arming_answers_joins(paths);
+    paths->pointing.traded = job->trade;
     if (!job->trade)
         return;
     job->sm_lid = trade_of(job)->sm_lid;
@@ -238,6 +239,7 @@ static void follow_hosts(struct paths *paths)
     const struct node *node = paths->node;
     const struct cluster_state *state = node->state;
     struct pointing *pointing = &paths->pointing;
+    pointing->traded &= !state->subnet_up || pointing->steering.unsettled;
     if (state->reigning && !state->subnet_up && !state->adopted && !arming_answers_joins(paths))
         pointing->hosts_lid = 0; /* OpenSM will have them drop their groups */
     else if (state->subnet_up && !pointing->steering.unsettled)

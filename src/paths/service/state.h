@@ -46,6 +46,7 @@ struct paths {
         struct runner runner;
         bool recorded; /* in run_dir: that steering is unsettled */
         bool owed;
+        bool traded;          /* in this takeover; the offer of it may end before the SA answers */
         bool owed_by_peer;    /* by its last word, and no master has settled that since */
         uint16_t hosts_lid;   /* at which Linux hosts ask; zero while they get no answer there */
         int64_t hosts_lid_at; /* since when, if we have just brought them there */

@@ -48,8 +48,9 @@ static void add_state(const struct report_sources *sources, struct metrics *metr
                     "Replicated state fetched from peers, compressed.",
                     (double)sources->replicas->bytes_fetched);
     metrics_gauge(metrics, "smwarden_state_dir_ok",
-                  "Whether the state directory is writable and has space.",
-                  !report_disk_trouble(sources));
+                  "Whether the state directory is sound, writable and has space.",
+                  !report_disk_trouble(sources) && !replicas_damage(node->replicas) &&
+                      !*sources->ledger_damage->text);
     metrics_gauge(metrics, "smwarden_unhealthy_masters",
                   "Masters recently killed for doing no work.",
                   core_report(member_core(sources->member))->agreement.strikes.value);

@@ -1,5 +1,7 @@
 #include "state.h"
 
+#include "smwarden/base/metrics.h"
+
 /* Making the files that are to be in force next. */
 struct making {
     struct run run;
@@ -260,8 +262,19 @@ static void on_event(void *manager, enum node_event event)
         own_look(manager, event == NODE_RELOADED);
 }
 
+static void add_metrics(void *state, struct metrics *metrics)
+{
+    const struct site_manager *manager = state;
+    metrics_gauge(metrics, "smwarden_keys_withheld",
+                  "Whether this member lacks the partitions that are in force on the fabric.",
+                  site_withholds(manager));
+    metrics_gauge(metrics, "smwarden_tenant_hosts_lost",
+                  "Hosts that have left a tenant because their adapter was replaced.",
+                  (double)json_array_size(manager->tenants.problems));
+}
+
 const struct service site_service = {
-    .event = on_event, .heartbeat = add_heartbeat, .status = add_status};
+    .event = on_event, .heartbeat = add_heartbeat, .status = add_status, .metrics = add_metrics};
 
 struct site_manager *site_open(struct node *node, const struct core *core)
 {

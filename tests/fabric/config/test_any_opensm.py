@@ -95,7 +95,7 @@ class StandIn(FabricTest):
         self.assertEqual(engines(sm2), {"file", "minhop"})
         sweeps = sm2.sweeps()
         sm2.configure("routing_engine minhop\nsweep_every_hup_signal FALSE",
-                      "Default=0x7fff : ALL=full;\nblue=0x12 : ALL=full;\n")
+                      "Default=0x7fff, ipoib : ALL=full;\nblue=0x12 : ALL=full;\n")
         sm2.cli("config", "apply")
         self.assertGreater(sm2.sweeps(), sweeps)
 

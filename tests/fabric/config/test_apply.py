@@ -137,7 +137,8 @@ class Isolation(ApplyTest):
                 " qos-level-name: l\n end-qos-match-rule\nend-qos-match-rules\n"
                 "qos-ulps\n default : 0\nend-qos-ulps\n")
             sm1.configure(f"qos TRUE\nqos_policy_file {policy}",
-                          "Default=0x7fff, ipoib : ALL=full;\n" + self.tenant(name, 0x10, "node002"))
+                          "Default=0x7fff, ipoib : ALL=full;\n" +
+                          self.tenant(name, 0x10, "node002"))
             sm1.cli("config", "apply")
             self.assertEqual(self.fabric.observer.path_sl("node002"), sl)
 

@@ -75,6 +75,7 @@ class Apply(FabricTest):
         for turn in range(int(os.environ.get("RIG_APPLIES", 4))):
             master = self.fabric.await_ready()
             pid = master.opensm_pid()
+            master.cli("config", "pull")
             master.configure(f"routing_engine {('updn', 'ftree', 'minhop')[turn % 3]}")
             master.cli("config", "apply")
             self.assertNotEqual(master.opensm_pid(), pid)

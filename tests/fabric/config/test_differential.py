@@ -73,7 +73,8 @@ class Differential(FabricTest):
     def compare(self, sample, rejected, read, meant):
         """meant() is what read(fabric) should give for a sound file."""
         before = None if sample.sound else read(self.fabric)
-        result = self.member.cli("config", "apply", check=False)
+        # A file that is sound may still merge tenants, or end IPoIB.
+        result = self.member.cli("config", "apply", "--force", check=False)
         self.assertEqual(result.returncode == 0, sample.sound, result.stdout + result.stderr)
         expected = meant() if sample.sound else before
         self.assertEqual(read(self.fabric), expected)

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import shutil
 import socket
 
 from rig import fat_tree, wait_until
@@ -18,7 +17,8 @@ class Base(ApplyTest):
         sm1.configure(partitions=self.red("node002"))
         sm1.cli("config", "apply")
         for _ in range(2):
-            self.refuses(sm2, "config", "apply", "--yes", "--json", because="undoes what was applied on sm1")
+            self.refuses(sm2, "config", "apply", "--yes", "--json",
+                         because="undoes what was applied on sm1")
             self.assertEqual(self.pkeys(), {0x7fff, 0x8010})
             sm2.kill_supervisor()
             sm2.start()
@@ -56,7 +56,8 @@ class Base(ApplyTest):
             sm1.cli("config", "apply")
         sm2.cli("config", "rollback")
         sm1.configure(partitions=self.red("node003", "node002", "node005"))
-        self.refuses(sm1, "config", "apply", because=f"still hold what was rolled back.*{self.guid('node002'):x}")
+        self.refuses(sm1, "config", "apply",
+                     because=f"still hold what was rolled back.*{self.guid('node002'):x}")
         self.assertEqual(self.pkeys(), {0x7fff})
         sm1.configure(partitions=self.red("node003", "node005"))
         sm1.cli("config", "apply")
@@ -91,7 +92,8 @@ class Harm(ApplyTest):
         for end in '"node010"[1]', '"leaf03"[2]':
             slow = slow.replace(f"{end}\t# lid 0 4xEDR", f"{end}\t# lid 0 1xEDR")
         sm1, _ = self.start(topology=slow)
-        for flag, who in ("rate=17", "and \\d+ other ports"), ("rate=7", "join it: node010 mlx5_0\\."):
+        for flag, who in (("rate=17", "and \\d+ other ports"),
+                          ("rate=7", "join it: node010 mlx5_0\\.")):
             sm1.configure(partitions=f"Default=0x7fff, ipoib, {flag} : ALL=full;")
             self.refuses(sm1, "config", "apply", because=f"{flag}.*{who}")
         sm1.configure(partitions="Default=0x7fff, ipoib, rate=15 : ALL=full;")
@@ -100,7 +102,8 @@ class Harm(ApplyTest):
     def test_losing_ipoib_or_the_sa_is_refused(self):
         sm1, = self.start(members=1)
         for text, why in (("Default=0x7fff : ALL=full;", "loses ipoib"),
-                          ("Default=0x7fff, ipoib : SELF=full, ALL=limited;", "cannot reach the SA")):
+                          ("Default=0x7fff, ipoib : SELF=full, ALL=limited;",
+                           "cannot reach the SA")):
             sm1.configure(partitions=text)
             self.refuses(sm1, "config", "apply", because=why)
         self.assertEqual(self.pkeys(), {0xffff})
@@ -127,7 +130,8 @@ class Harm(ApplyTest):
         with self.undisturbed(sm1, seconds=0):
             self.refuses(sm1, "config", "apply", because="no standby could take over")
         self.assertEqual(self.pkeys(), {0x7fff})
-        self.assertIn("as far as they need no restart", sm1.cli("config", "apply", "--force").stdout)
+        self.assertIn("as far as they need no restart",
+                      sm1.cli("config", "apply", "--force").stdout)
         wait_until(lambda: self.pkeys() == {0x7fff, 0x8010}, "the master has swept")
 
     def test_the_key_at_index_0_is_previewed_and_read_back(self):
@@ -158,17 +162,21 @@ class SameFindings(ApplyTest):
         if "findings" not in said:
             return set(said["warnings"] + said["refusals"])
         return {found["text"] for found in said["findings"]
-                if found["check"] in ("opensm_files", "opensm_options") and found["severity"] in ("warning", "critical")}
+                if found["check"] in ("opensm_files", "opensm_options")
+                and found["severity"] in ("warning", "critical")}
 
     def test_check_apply_and_the_doctor_agree(self):
         sm1, = self.build(members=1, topology=fat_tree(16, 1, spines=4)).members
-        (roots := sm1.directory / "roots").write_text(f"{self.guid('spine01'):#x}\n0xa1\n0xa2\n0xa3\n")
-        sm1.configure(f"routing_engine updn\nroot_guid_file {roots}\nvirt_enabled 2\nsweep_on_trap FALSE",
+        (roots := sm1.directory / "roots").write_text(
+            f"{self.guid('spine01'):#x}\n0xa1\n0xa2\n0xa3\n")
+        sm1.configure(
+            f"routing_engine updn\nroot_guid_file {roots}\nvirt_enabled 2\nsweep_on_trap FALSE",
                       ISOLATING + "red=0x10, ipoib, rate=17 : ALL=full;\nblue=0x10 : 0x1234;\n")
         without_daemon = self.findings(sm1, "doctor")
         self.fabric.start()
         found = self.findings(sm1, "config", "check")
-        for words in ("0xa1, 0xa2, 0xa3", "virt_enabled", "sweep_on_trap", "rate=17", "blue has the P_Key",
+        for words in ("0xa1, 0xa2, 0xa3", "virt_enabled", "sweep_on_trap", "rate=17",
+                      "blue has the P_Key",
                       "1234 is not a port"):
             self.assertIn(words, str(found))
         self.assertEqual([without_daemon, self.findings(sm1, "doctor"),
@@ -183,7 +191,7 @@ class SameFindings(ApplyTest):
             self.fabric.write_config(sm1, {"hooks": {hook: "/no/such/hook"}})
             self.refuses(sm1, "config", "check", because=f"hooks.{hook}: /no/such/hook")
 
-def test_check_says_which_edits_of_smwarden_yaml_move_the_role(self):
+    def test_check_says_which_edits_of_smwarden_yaml_move_the_role(self):
         self.start()
         options = {"opensm": {}}
         for key, value in (("log_limit_mb", 50), ("path_bridge", False), ("keep_routes", False),

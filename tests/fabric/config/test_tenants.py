@@ -29,51 +29,63 @@ class Commands(ApplyTest):
         sm1, sm2 = self.fabric.start()
         said = sm2.cli("tenant", "add", "red", "--hosts", "NODE[002-003]").stdout
         self.assertIn("red (0x0010): from no member to full: node002 mlx5_0, node003 mlx5_0", said)
-        sm1.cli("tenant", "add", "blue", "--pkey", "0x8042", "--hosts", "node005", "--hosts", "node006")
+        sm1.cli("tenant", "add", "blue", "--pkey", "0x8042", "--hosts", "node005",
+                "--hosts", "node006")
         tables = self.fabric.observer.tables()
         self.assertEqual([tables.pkeys[host] for host in ("node002", "node005", "node009")],
                          [{0x7fff, 0x8010}, {0x7fff, 0x8042}, {0xffff}])
         self.assertEqual([tables.index_0["node003"], tables.index_0["node006"]], [0x8010, 0x8042])
-        self.assertEqual([(tenant["name"], tenant["pkey"], tenant["hosts"]) for tenant in ask(sm2, "tenant", "list")["tenants"]],
+        self.assertEqual([(tenant["name"], tenant["pkey"], tenant["hosts"])
+                          for tenant in ask(sm2, "tenant", "list")["tenants"]],
                          [("red", "0x0010", "node[002-003]"), ("blue", "0x0042", "node[005-006]")])
-        self.assertRegex(sm2.cli("tenant", "show", "red").stdout, f"{self.guid('node003'):#018x} +full +node003")
+        self.assertRegex(sm2.cli("tenant", "show", "red").stdout,
+                         f"{self.guid('node003'):#018x} +full +node003")
         self.fail_over()
         self.assertEqual(self.fabric.observer.tables().moved_since(tables), [])
         sm2.cli("tenant", "remove", "red", "--hosts", "node002")
         sm2.cli("tenant", "remove", "blue")
         tables = self.fabric.observer.tables()
-        self.assertEqual([(tables.pkeys[host], tables.index_0[host]) for host in ("node002", "node003", "node005")],
+        self.assertEqual([(tables.pkeys[host], tables.index_0[host])
+                          for host in ("node002", "node003", "node005")],
                          [({0x7fff}, 0x7fff), ({0x7fff, 0x8010}, 0x8010), ({0x7fff}, 0x7fff)])
         sm1.cli("config", "rollback")
         self.assertEqual(self.pkeys("node005"), {0x7fff, 0x8042})
 
     def test_an_order_can_be_repeated_and_a_mistyped_one_changes_nothing(self):
         sm1, sm2 = self.start(partitions=ISOLATING)
-        for words in ("add", "red", "--hosts", "node[002-003]"), ("remove", "red", "--hosts", "node003"), ("add", "blue", "--hosts", "node005"), ("remove", "blue"):
+        for words in (("add", "red", "--hosts", "node[002-003]"),
+                      ("remove", "red", "--hosts", "node003"),
+                      ("add", "blue", "--hosts", "node005"), ("remove", "blue")):
             sm2.cli("tenant", *words)
             history = sm2.cli("config", "history").stdout
             self.assertIn(f"tenant {' '.join(words)} (in force)", history)
             self.assertIn("Nothing changes", sm2.cli("tenant", *words).stdout)
             self.assertEqual(sm2.cli("config", "history").stdout, history)
-        for words, why in ((("add", "red", "--hosts", "node[012-099]"), r"called node\[0\d\d-099\]"),
+        for words, why in ((("add", "red", "--hosts", "node[012-099]"),
+                            r"called node\[0\d\d-099\]"),
                            (("add", "red", "--hosts", "node00"), "no host .* node00;"),
                            (("add", "red", "--hosts", "leaf01"), "no host"),
-                           (("add", "red", "--hosts", "node005", "--pkey", "0x11"), "has the P_Key 0x0010"),
-                           (("add", "green", "--hosts", "node005", "--pkey", "0x10"), "P_Key of red"),
+                           (("add", "red", "--hosts", "node005", "--pkey", "0x11"),
+                            "has the P_Key 0x0010"),
+                           (("add", "green", "--hosts", "node005", "--pkey", "0x10"),
+                            "P_Key of red"),
                            (("add", "Default", "--hosts", "node005"), "is no tenant"),
                            (("add", "a;b", "--hosts", "node005"), "name has 1 to"),
                            (("remove", "red", "--hosts", ""), "is empty"),
                            (("remove", "red", "--hosts", "node002,nod3"), "called nod3"),
                            (("remove", "rde"), "no tenant rde")):
             self.refuses(sm2, "tenant", *words, because=why)
-        self.assertIn("to no member: node002", sm2.cli("tenant", "remove", "red", "--dry-run").stdout)
-        self.assertEqual((sm1.cli("config", "history").stdout, self.pkeys()), (history, {0x7fff, 0x8010}))
+        self.assertIn("to no member: node002",
+                      sm2.cli("tenant", "remove", "red", "--dry-run").stdout)
+        self.assertEqual((sm1.cli("config", "history").stdout, self.pkeys()),
+                         (history, {0x7fff, 0x8010}))
 
     def test_the_sites_lines_and_comments_stay_and_plain_opensm_reads_the_result(self):
         sm1, = self.build(members=1).members
         a, b, c, d = (f"{self.guid(f'node00{number}'):#x}" for number in (2, 3, 4, 5))
-        sm1.configure("qos TRUE", f"# ours\n{ISOLATING}red=0x10, sl=2, defmember=full : {a}, {b}, # two\n"
-                                  f"  {c};\n# the end\nstore=0x20 : {d}=full")
+        sm1.configure("qos TRUE",
+                      f"# ours\n{ISOLATING}red=0x10, sl=2, defmember=full : {a}, {b}, # two\n"
+                      f"  {c};\n# the end\nstore=0x20 : {d}=full")
         self.fabric.start()
         sm1.cli("tenant", "remove", "red", "--hosts", "node002,node004")
         sm1.cli("tenant", "add", "red", "--hosts", "node006")
@@ -104,12 +116,14 @@ class Commands(ApplyTest):
 
     def test_the_doctor_says_what_tenants_rest_on(self):
         def findings():
-            return [found["text"] for found in ask(sm1, "doctor")["findings"] if found["check"] == "tenants"]
+            return [found["text"] for found in ask(sm1, "doctor")["findings"]
+                    if found["check"] == "tenants"]
 
         sm1, = self.start(members=1)
         self.assertEqual(findings(), [])
         sm1.cli("tenant", "add", "red", "--hosts", "node002")
-        self.assertRegex(str(findings()), "no M_Key.*sm_key is OpenSM's default.*sa_key.*in no tenant")
+        self.assertRegex(str(findings()),
+                         "no M_Key.*sm_key is OpenSM's default.*sa_key.*in no tenant")
 
 
 class Rails(ApplyTest):
@@ -165,8 +179,10 @@ class Names(ApplyTest):
         self.fabric.links.recable("node012", self.fabric.cabling.switch_port("node002"))
         self.await_text(sm2.check, "WARNING.*node002 has another adapter")
         self.assertIn("smwarden tenant add red --hosts node002", sm2.cli("status").stdout)
-        self.assertRegex(sm2.cli("topology", "diff").stdout, f"node002 got another adapter.*{self.guid('node012'):x}")
+        self.assertRegex(sm2.cli("topology", "diff").stdout,
+                         f"node002 got another adapter.*{self.guid('node012'):x}")
         self.assertEqual(self.pkeys("node012"), {0x7fff})
+        self.assertEqual(sm2.metrics()['smwarden_tenant_hosts_lost{cluster="rig"}'], 1)
         sm2.cli("tenant", "add", "red", "--hosts", "node002")
         self.assertEqual(self.pkeys("node012"), {0x7fff, 0x8010})
         self.assertNotIn(f"{self.guid('node002'):x}", partitions(sm2))
@@ -181,11 +197,13 @@ class Names(ApplyTest):
         sm1.cli("tenant", "remove", "red", "--hosts", "node002")
         for host in "node002", "node003":
             self.fabric.links.plug(host)
-        wait_until(lambda: [self.pkeys(), self.pkeys("node003")] == [{0x7fff}, {0x7fff, 0x8010}], "both are back")
+        wait_until(lambda: [self.pkeys(), self.pkeys("node003")] == [{0x7fff}, {0x7fff, 0x8010}],
+                   "both are back")
 
     def test_locate_fails_unless_every_name_is_whole(self):
         sm1, = self.start(members=1)
-        self.refuses(sm1, "locate", "node[002-003,998-999]", "--json", because=r"called node\[998-999\]")
+        self.refuses(sm1, "locate", "node[002-003,998-999]", "--json",
+                     because=r"called node\[998-999\]")
         self.assertFalse(ask(sm1, "locate", "node[002,999]")["exact"])
         self.refuses(sm1, "locate", "node00", because="only contain it")
 
@@ -194,7 +212,8 @@ class Load(ApplyTest):
     """Clients change tenants through all members, while masters fail. Each has hosts of its own."""
 
     CHANGES = int(os.environ.get("RIG_TENANT_CHANGES", 40))
-    CLIENTS = [[f"node{number:03}" for number in range(first, first + 3)] for first in (1, 4, 7, 10)]
+    CLIENTS = [[f"node{number:03}" for number in range(first, first + 3)]
+               for first in (1, 4, 7, 10)]
     KEYS = {"red": 0x8010, "blue": 0x8020}
 
     def client(self, hosts):
@@ -202,12 +221,15 @@ class Load(ApplyTest):
         dice, outcomes = random.Random(hosts[0]), []
         possible = {(host, name): {False} for host in hosts for name in self.KEYS}
         while len(outcomes) < self.CHANGES // len(self.CLIENTS):
-            name, some, adds = dice.choice(list(self.KEYS)), dice.sample(hosts, 2), dice.random() < 0.6
+            name, some = dice.choice(list(self.KEYS)), dice.sample(hosts, 2)
+            adds = dice.random() < 0.6
             member = dice.choice([member for member in self.fabric.members if member.status()])
-            task = ask(member, "tenant", "add" if adds else "remove", name, "--hosts", ",".join(some))
+            task = ask(member, "tenant", "add" if adds else "remove", name,
+                       "--hosts", ",".join(some))
             outcomes.append(outcome := task["result"]["outcome"])
             for host in some if outcome in ("in force", "unknown") else ():
-                possible[host, name] = {adds} | (possible[host, name] if outcome == "unknown" else set())
+                before = possible[host, name] if outcome == "unknown" else set()
+                possible[host, name] = {adds} | before
         return possible, outcomes
 
     def fail_masters(self, stop):
@@ -235,8 +257,10 @@ class Load(ApplyTest):
         self.await_quiet(self.fabric.await_ready())
         keys = self.fabric.observer.tables().pkeys
         outcomes = [outcome for _, some in results for outcome in some]
-        print(f"{failures.result()} failovers:", {name: outcomes.count(name) for name in set(outcomes)})
-        self.assertEqual([(host, name) for possible, _ in results for (host, name), states in possible.items()
+        print(f"{failures.result()} failovers:",
+              {name: outcomes.count(name) for name in set(outcomes)})
+        self.assertEqual([(host, name) for possible, _ in results
+                          for (host, name), states in possible.items()
                           if (self.KEYS[name] in keys[host]) not in states], [])
         self.assertGreater(failures.result(), 1)
         self.assertGreater(outcomes.count("in force"), len(outcomes) / 4)

@@ -254,7 +254,7 @@ class Hosts(FabricTest):
                   "http://sm1:9470": sm1.url, "http://sm2:9470": sm2.url}
         serve, = self.commands("daemonset.yaml", places)
         prepare, launch = self.commands("pod.yaml", places)
-        scratch.spawn(serve, scratch.path / "agent.log")
+        scratch.spawn([*serve, "--host-name", "127.0.0.1"], scratch.path / "agent.log")
         self.add_job(sm1, "train-42")
         self.await_text(lambda: sm1.cli("qos", "show").stdout, "1 of 1 current")
         scratch.run(prepare, {"JOB": "train-42"})

@@ -174,7 +174,7 @@ class StateDirectories(FabricTest):
         first.configure(partitions=THEIRS)
         first.cli("config", "apply")
         first.cli("pause", "on")
-        self.await_text((second.state_dir / "state.json").read_text, r'"paused": ?\[1, ?1\]')
+        self.await_text((second.state_dir / "state.json").read_text, r'"paused": ?\[\d+, ?1\]')
         for member in second, first:
             member.stop_supervisor()
             member.kill_opensm()

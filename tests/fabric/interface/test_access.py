@@ -70,7 +70,8 @@ class Reading(AccessTest):
         sm1.cli("link", "list", "--refresh", check=False)
         sm2.configure(partitions=f"{ISOLATING}hush-other=0x10 : 0x1234=ful;\n")
         self.refuses(sm2, "config", "apply", because="ful")
-        sm1.cli("handover")
+        self.fabric.await_ready()
+        sm1.cli("handover", "--force")
         self.fabric.await_ready()
 
         answers = self.open_answers()
@@ -177,6 +178,6 @@ class Certificates(AccessTest):
         sm1.stop_supervisor()
         self.fabric.start()
         for url in sm1.url, f"https://{extra}":
-            for trust in ("--ca-file", certificate), ("--public-key", f"{self.fabric.key_file}.pub"):
-                self.assertRegex(self.remote("--url", url, *trust, "job", "list",
+            for trust in f"--ca-file={certificate}", f"--public-key={self.fabric.key_file}.pub":
+                self.assertRegex(self.remote("--url", url, trust, "job", "list",
                                              token=sm1.token("read")), "^0 ")

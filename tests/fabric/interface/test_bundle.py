@@ -63,7 +63,10 @@ class Bundle(FabricTest):
                 json.loads(text)
         self.refuses(sm2, "bundle", "case.tar.gz", because="exists")
         remote = fabric.scratch.run(["smwarden", "--url", sm2.url, "bundle"]).stdout
-        self.assertRegex(remote, r"wrote smwarden-\d+T\d+Z.tar.gz: 9 files")
+        self.assertRegex(remote, r"wrote smwarden-\d+T\d+Z.tar.gz: 7 files.*lacks.*jobs.json")
+        self.assertIn(": 9 files", fabric.scratch.run(
+            ["smwarden", "--url", sm2.url, "--public-key", f"{fabric.key_file}.pub", "bundle",
+             "read.tar.gz"], {"SMWARDEN_TOKEN": sm2.token("read")}).stdout)
 
     def test_it_needs_no_daemon_and_takes_the_end_of_a_long_log(self):
         sm1, _ = self.build(opensm_conf="sm_key 0x7a11c0de\nqos true").members

@@ -223,7 +223,7 @@ class Init(Site):
         self.assertIn("routes will not be kept", output)
 
     def test_a_copy_of_the_file_elsewhere_is_valid(self):
-        sm1, = self.build(members=1).members
+        sm1, _ = self.build_site()
         self.run_plain(sm1, 5, "-R", "updn")
         self.fabric.await_master(sm1)
         self.init(sm1)

@@ -165,10 +165,10 @@ class Jobs(FabricTest):
         agent = self.agent("127.0.0.1")
         for job in "ended", "running":
             self.add(sm1, job, 512, source="pbs")
-        self.add(sm1, "brief", 512, ttl_seconds=1)
         reply = self.call(sm1, "PUT", "/v1/jobs", {"source": "pbs", "grace_seconds": 0, "jobs": [
             {"id": "running", "gpus": 512, "hosts": "127.0.0.1"}, {"id": "odd"}]})[1]
         self.assertEqual((reply["removed"], reply["refused"]), (1, 1))
+        self.add(sm1, "brief", 512, ttl_seconds=1)
         wait_until(lambda: self.jobs(sm1) == {"running": "priority"}, "the brief job expires")
         wait_until(lambda: agent.sl("running") == "1", "the host knows the job")
         self.fabric.write_config(sm1, {"qos": {"rules": [{"min_gpus": 999, "class": "priority"}]}})

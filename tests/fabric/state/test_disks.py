@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from faults import HANG, KILL, Faults, FaultTest, replica
 from qos import HostTest
-from rig import BUILD, holds_for, wait_until
+from rig import BUILD, holds_for, request, wait_until
 
 WARNING = "(?i)warning|unsaved"
 
@@ -53,7 +53,7 @@ class Orders(FaultTest):
 
         def attempt():
             """A supervisor that has restarted first sees the last apply through."""
-            result = sm1.cli("config", "apply", check=False)
+            result = sm1.cli("config", "apply", "--force", check=False)
             return "under way" not in result.stderr and result
 
         return (wait_until(attempt, "no other change is under way"),

@@ -44,7 +44,8 @@ class StaleTest(FabricTest):
         self.fabric.await_master(master)
         self.await_quiet(master)
         tables = self.fabric.observer.tables()
-        self.assertEqual([tables.pkeys[host] for host in ("node002", "node003", "node005")], [OUT, IN, IN])
+        self.assertEqual([tables.pkeys[host] for host in ("node002", "node003", "node005")],
+                         [OUT, IN, IN])
         self.assertEqual(tables.index_0["node005"], 0x8010)
 
 
@@ -89,7 +90,8 @@ class Election(StaleTest):
         self.cut(sm2, sm1)
         for order in "drain", "resume", "drain", "resume":
             sm1.cli(order, "sm2", check=False)
-        holds_for(lambda: self.fabric.serving(sm1), "the clock moves on by more than four orders", 5)
+        holds_for(lambda: self.fabric.serving(sm1),
+                  "the clock moves on by more than four orders", 5)
         sm2.cli("drain", "sm2")
         self.fabric.network.heal()
         wait_until(lambda: sm3.view_of(sm2)["peer"] == "heard", "they hear each other")
@@ -106,6 +108,7 @@ class Keys(StaleTest):
         sm1.power_off()
         self.stands(sm2)
         self.assertRegex(sm2.check(), "(?s)CRITICAL.*lacks the partitions")
+        self.assertEqual(sm2.metrics()['smwarden_keys_withheld{cluster="rig"}'], 1)
         self.refuses(sm2, "tenant", "add", "blue", "--hosts", "node006", because="lacks the files")
         self.fabric.links.unplug("node002")
         sm2.kill_supervisor()
@@ -169,7 +172,9 @@ class Keys(StaleTest):
         sm2.power_off()
         sm1.kill_supervisor()
         self.damage(sm1)
-        self.await_text(lambda: sm1.cli("status", check=False).stdout if sm1.supervisor_pid() else sm1.start(), "state is damaged.*replicas/config")
+        sm1.start()
+        self.await_text(lambda: sm1.cli("status", check=False).stdout,
+                        "state is damaged.*replicas/config")
         self.stands(sm1)
         sm1.power_off()
         sm1.power_on()
@@ -182,6 +187,7 @@ class Keys(StaleTest):
         sm1.kill_supervisor()
         (sm1.state_dir / "state.json").write_text("{")
         self.await_text(sm1.start().check, "WARNING.*drains, fences and a pause are forgotten")
+        self.assertEqual(sm1.metrics()['smwarden_state_dir_ok{cluster="rig"}'], 0)
 
     def lose_all_state(self):
         for member in self.fabric.members:
@@ -212,7 +218,8 @@ class Keys(StaleTest):
     def test_keys_that_another_sm_gave_count_as_partitions_in_force(self):
         sm1, = self.build(members=1).members
         plain = self.fabric.plain_opensm("node001")
-        plain.configure(partitions=f"{ISOLATING}blue=0x10 : {self.fabric.cabling.nodes['node003'].guid:#x}=full;")
+        guid = self.fabric.cabling.nodes["node003"].guid
+        plain.configure(partitions=f"{ISOLATING}blue=0x10 : {guid:#x}=full;")
         self.fabric.await_master(plain.start())
         plain.kill_opensm()
         sm1.configure(partitions="")
@@ -241,7 +248,8 @@ class Keys(StaleTest):
             shutil.rmtree(standby.state_dir)
             shutil.copytree(old, standby.state_dir)
             standby.power_on()
-            wait_until(lambda: len({member.cli("config", "history", check=False).stdout for member in (sm1, sm2)}) == 1, "they have the same files")
+            wait_until(lambda: len({member.cli("config", "history", check=False).stdout
+                                    for member in (sm1, sm2)}) == 1, "they have the same files")
             self.stands(master)
         self.assertNotIn("lacks", master.check())
 
@@ -271,7 +279,8 @@ class Links(StaleTest):
 
     def test_orders_on_both_sides_of_a_cut_all_stand(self):
         sm1, sm2 = self.start(cuttable=True)
-        ports = {host: "{}/{}".format(*self.fabric.cabling.switch_port(host)) for host in ("node005", "node007", "node009")}
+        ports = {host: "{}/{}".format(*self.fabric.cabling.switch_port(host))
+                 for host in ("node005", "node007", "node009")}
         self.disable(sm1, "node009")
         self.fabric.await_ready()
         self.cut(sm2, sm1)
@@ -283,6 +292,8 @@ class Links(StaleTest):
         self.disable(sm2, "node007")
         self.fabric.network.heal()
         sm1.power_on()
-        wait_until(lambda: self.fabric.await_ready() and self.on_record(sm1) == self.on_record(sm2) == sorted([ports["node005"], ports["node007"]]), "both have both")
-        self.assertEqual(self.fabric.links.ever_disabled.count(self.fabric.cabling.switch_port("node009")), 1)
+        wait_until(lambda: self.fabric.await_ready() and self.on_record(sm1) == self.on_record(sm2)
+                   == sorted([ports["node005"], ports["node007"]]), "both have both")
+        self.assertEqual(
+            self.fabric.links.ever_disabled.count(self.fabric.cabling.switch_port("node009")), 1)
         self.assertEqual(len(self.fabric.links.disabled), 2)

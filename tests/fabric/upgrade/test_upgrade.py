@@ -13,6 +13,9 @@ from qos import Agent  # noqa: E402
 OLD, NEW = BUILD / "released/bin", BUILD / "bin"
 STORAGE = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
 SCRATCH = STORAGE + "Scratch=0x0043 : ALL=full;\n"
+# As the changelog says.
+NOW_GUARDED = {"/v1/config/history": "read", "/v1/job-history": "read", "/v1/jobs": "read or jobs",
+               "/v1/qos": "read or jobs", "/v1/tasks/": "admin"}
 HOSTS = {"127.0.0.1": OLD, "127.0.0.2": NEW}
 
 
@@ -39,7 +42,7 @@ class Releases(FabricTest):
         self.jobs, self.ended = {}, []
 
     def begin(self, *releases):
-        """A member of each release; and of both an agent that is pushed to and one that pulls."""
+        """A member of each release; an agent of both that is pushed to; a new one that pulls."""
         port = free_port()
         fabric = self.build(members=len(releases), options={"qos": {
             "rules": [{"min_gpus": 256, "class": "priority"}],
@@ -50,14 +53,10 @@ class Releases(FabricTest):
         wait_until(lambda: all(member.status()["qos"]["recoloring"] for member in members),
                    "recoloring begins")
         self.trust = ["--public-key", f"{fabric.key_file}.pub"]
-        self.agents = []
-        for host, release in HOSTS.items():
-            program = release / "smwarden-agent"
-            self.agents += [
-                Agent(fabric.scratch, f"{host}:{port}", program).start(
-                    *self.trust, "--pull-interval", "1h"),
-                Agent(fabric.scratch, program=program).start(
-                    *self.trust, "--pull-interval", "1s", "--leader", members[0].url)]
+        self.agents = [Agent(fabric.scratch, f"{host}:{port}", release / "smwarden-agent").start(
+            *self.trust, "--pull-interval", "1h") for host, release in HOSTS.items()]
+        self.agents.append(Agent(fabric.scratch).start(
+            *self.trust, "--pull-interval", "1s", "--leader", members[0].url))
         return members
 
     def write_job(self, member, *words):
@@ -277,6 +276,8 @@ class Releases(FabricTest):
         released = self.interface()
         self.assertLessEqual({"POST /v1/handover for admin", "/v1/status.members[].role: str",
                               "# TYPE smwarden_qos_hosts_behind gauge"}, released)
+        for path, access in NOW_GUARDED.items():
+            released ^= {f"GET {path} for open", f"GET {path} for {access}"}
         self.replace(members, NEW)
         after_a_failover()
         try:
