@@ -38,7 +38,6 @@ const char *config_restarts_opensm(const struct config *old, const struct config
         bool differs;
     } keys[] = {
         {"state_dir", !text_equal(old->state_dir, new->state_dir)},
-        {"opensm.log", !text_equal(old->opensm.log, new->opensm.log)},
         {"opensm.replay_routes", old->opensm.replay_routes != new->opensm.replay_routes},
         {"opensm.keep_routes", old->opensm.keep_routes != new->opensm.keep_routes},
         {"opensm.path_bridge", !old->opensm.path_bridge && new->opensm.path_bridge},

@@ -77,7 +77,7 @@ static const struct option_spec main_options[] = {
     {"opensm.cache_dir", OPTION_PATH, AT(opensm.cache_dir), "/var/cache/opensm",
      .help = "In observe mode, the plain OpenSM's cache directory, which holds per-port M_Keys."},
     {"opensm.log", OPTION_PATH, AT(opensm.log),
-     .help = "OpenSM's log. If unset, opensm.log in state_dir."},
+     .help = "OpenSM's log, from its next start on. If unset, opensm.log in state_dir."},
     {"opensm.log_limit_mb", OPTION_INT, AT(opensm.log_limit_mb), "64", .min = 1, .max = 1024,
      .help = "The size at which that log is rotated. One older file is kept."},
     {"opensm.replay_routes", OPTION_BOOL, AT(opensm.replay_routes), "true",

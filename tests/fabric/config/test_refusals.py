@@ -171,7 +171,7 @@ class SameFindings(ApplyTest):
             f"{self.guid('spine01'):#x}\n0xa1\n0xa2\n0xa3\n")
         sm1.configure(
             f"routing_engine updn\nroot_guid_file {roots}\nvirt_enabled 2\nsweep_on_trap FALSE",
-                      ISOLATING + "red=0x10, ipoib, rate=17 : ALL=full;\nblue=0x10 : 0x1234;\n")
+            ISOLATING + "red=0x10, ipoib, rate=17 : ALL=full;\nblue=0x10 : 0x1234;\n")
         without_daemon = self.findings(sm1, "doctor")
         self.fabric.start()
         found = self.findings(sm1, "config", "check")
