@@ -83,7 +83,7 @@ $(MODEL): $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/model/*.c)) \
 
 test-model: $(MODEL)
 	$(MODEL) --count $(HISTORIES)
-	for name in $(MUTATIONS); do $(MODEL) --count 20000 --without $$name || exit 1; done
+	for name in $(MUTATIONS); do $(MODEL) --count 100000 --without $$name || exit 1; done
 
 test-model-million:
 	$(MAKE) test-model HISTORIES=1000000

@@ -5,10 +5,10 @@
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
 #include "smwarden/cluster/standing.h"
+#include "smwarden/cluster/stored.h"
 #include "smwarden/fabric/tables.h"
 #include "smwarden/links/orders.h"
 #include "smwarden/opensm/isolation.h"
-#include "smwarden/supervisor/site.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -61,10 +61,10 @@ void ledger_render(const struct config *config, const struct ledger *ledger, str
             json_pack("{so so* sb}", "guid", json_guid(config->members.items[i].port_guid), "at",
                       location_to_json(ledger->locations[i]), "supervised", ledger->supervised[i]));
     json_auto_t *json =
-        json_pack("{si so sI sb sb so}", "format", FORMAT, "agreement",
+        json_pack("{si so sI sb so* so}", "format", FORMAT, "agreement",
                   agreement_to_json(config, &ledger->agreement), "term", (json_int_t)ledger->term,
-                  "partitions_required", ledger->partitions_required, "restored", ledger->restored,
-                  "members", members);
+                  "partitions_required", ledger->partitions_required, "restored",
+                  ledger->restored ? json_true() : NULL, "members", members);
     json_write(out, json);
     buf_puts(out, "\n");
 }

@@ -203,7 +203,8 @@ static void object_to_opening(struct comparison *c)
     uint16_t opened[2] = {0};
     partitions_predict(c->before, DEFAULT_PKEY, &c->old_ports, then);
     partitions_predict(c->after, DEFAULT_PKEY, &c->ports, now);
-    for (uint16_t pkey = 1; pkey < DEFAULT_PKEY && !opened[1] && memcmp(then, now, count); pkey++) {
+    for (uint16_t pkey = 1; pkey < DEFAULT_PKEY && !opened[1] && memcmp(then, now, count) != 0;
+         pkey++) {
         if (!partitions_have(c->before, pkey) || !partitions_have(c->after, pkey))
             continue;
         partitions_predict(c->after, pkey, &c->ports, levels);

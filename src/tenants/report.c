@@ -72,7 +72,7 @@ json_t *tenants_list(const struct tenant_sources *sources)
     const struct partitions *partitions = &sources->files->partitions;
     AUTO_ROSTER struct roster roster = roster_in(sources);
     json_t *tenants = json_array();
-    for (uint16_t pkey = 1; pkey < DEFAULT_PKEY; pkey++)
+    for (int pkey = 1; pkey < DEFAULT_PKEY; pkey++)
         if (partitions_have(partitions, pkey))
             json_array_append_new(tenants, describe(&roster, partitions, pkey, NULL));
     return json_pack("{so}", "tenants", tenants);

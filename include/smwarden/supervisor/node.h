@@ -9,6 +9,7 @@
 #include "smwarden/base/status.h"
 #include "smwarden/base/task.h"
 #include "smwarden/cluster/peers.h"
+#include "smwarden/cluster/stored.h"
 #include "smwarden/core/view.h"
 #include "smwarden/fabric/prober.h"
 #include "smwarden/fabric/tables.h"
@@ -151,10 +152,6 @@ struct short_text node_place(const struct node *node, struct location location);
 /* The member that keeps what all share, such as the inventory: the leader or, where observers have
  * none, the first of them that is on the fabric. May be NOBODY. */
 int node_acting_leader(const struct node *node);
-
-/* The replicas that more than one part reads; links/table.h has another. Each may be NULL. */
-#define TABLES_REPLICA "tables"
-#define JOBS_REPLICA "qos-jobs"
 
 /* As the leader last read them back. */
 static inline const struct fabric_tables *tables_in(const struct copies *copies)

@@ -3,12 +3,10 @@
  * are read and parsed on a thread. */
 #pragma once
 
+#include "smwarden/cluster/stored.h"
 #include "smwarden/opensm/preview.h"
 #include "smwarden/supervisor/member.h"
 #include "smwarden/supervisor/runner.h"
-
-#define APPLIED_REPLICA "config"
-#define SITE_LAST_GOOD_FILE "site.last-good" /* in state_dir */
 
 struct site_manager;
 

@@ -94,14 +94,13 @@ static void start_next(struct site_manager *manager)
     struct tenant_order *order = manager->tenants.waiting.items[0];
     struct error why;
     int64_t patience = node_is_leader(node) ? TURN_PATIENCE_MS : LEADER_PATIENCE_MS;
+    bool is_possible = apply_must_wait(manager, NULL) || apply_is_possible(manager, &why);
     if (node->state->leader != NOBODY && !node_is_leader(node)) {
         fail(order, "the master has changed, and nothing was done; try again");
-    } else if (!apply_must_wait(manager, NULL) && !apply_is_possible(manager, &why)) {
-        fail(order, why.text);
-    } else if (is_its_turn(manager, &why)) {
+    } else if (is_possible && is_its_turn(manager, &why)) {
         manager->applying.stage = APPLY_PLANNING;
         plan_order(order);
-    } else if (clock_ms() - order->since > patience) {
+    } else if (!is_possible || clock_ms() - order->since > patience) {
         fail(order, why.text);
     } else {
         task_progress(order->task, "waiting for its turn");

@@ -64,7 +64,8 @@ class Staleness:
         else:
             self.absent.power_off()
             self.faults["member off across orders"] += 1
-        wait_until(lambda: self.master.view_of(self.absent)["peer"] == "silent", "it is missed")
+        wait_until(lambda: str(self.master.view_of(self.absent)["peer"]) == "silent",
+                   "it is missed")
         self.master.cli("link", "enable", REPAIRED)
         self.orders["link enable"] += 1
         for host in self.chance.sample(HOSTS, 2):
