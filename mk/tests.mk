@@ -231,7 +231,7 @@ SANITIZED_TESTS := test_an_acknowledged_job_survives test_thousands_of_jobs \
 	test_a_frozen_master_is_fenced_and test_a_stopped_opensm_is_killed \
 	test_each_change_of_role test_partitions_applied_on_a_standby \
 	test_slurm_is_reconfigured fenced_only_on_command test_a_hung_disk test_members_and_options \
-	test_the_timeline_tells_the_gap
+	test_the_timeline_tells_the_gap test_an_order_can_be_repeated test_the_last_member_serves
 
 .PHONY: test-threads test-memory
 

@@ -200,8 +200,7 @@ static void get_jobs(void *state, struct request *request)
     const struct qos_service *service = state;
     if (!qos_admit(service, request))
         return;
-    json_auto_t *classes = json_array();
-    json_t *pairs = json_array();
+    json_t *classes = json_array(), *pairs = json_array();
     for (size_t i = 0; i < service->plan.classes.count; i++)
         json_array_append_new(classes, describe_class(service, i));
     LIST_EACH(job, &service->jobs.table) {
@@ -210,6 +209,7 @@ static void get_jobs(void *state, struct request *request)
         json_array_append(pairs, (*job)->record);
         json_array_append(pairs, json_array_get(classes, (*job)->class));
     }
+    json_decref(classes); /* so that the thread alone has them */
     request_defer(request, write_list, pairs);
 }
 
