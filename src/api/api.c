@@ -67,8 +67,10 @@ void api_stop(struct api *api)
 {
     if (api->listeners[LISTEN_CONTROL].server)
         unlink(api->socket_path);
-    for (int kind = 0; kind < LISTENERS; kind++)
+    for (int kind = 0; kind < LISTENERS; kind++) {
         http_server_free(api->listeners[kind].server);
+        free(api->listeners[kind].token_reader.jobs.items);
+    }
     free(api->socket_path);
     free(api);
 }

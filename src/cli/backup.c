@@ -36,6 +36,8 @@ static bool add_files(const struct config *config, struct archive *archive, stru
         if (file->path && (file == files.each || file_exists(file->path)) &&
             !file_read(file->path, SITE_FILE_LIMIT, archive_add(archive, file->name), error))
             return false;
+    AUTO_FREE char *options = site_file_path(config->opensm.config, NULL, NULL, SITE_OPTIONS);
+    file_read(options, SITE_FILE_LIMIT, archive_add(archive, BACKUP_OPTIONS), NULL);
     return file_read(config->path, SITE_FILE_LIMIT, archive_add(archive, BACKUP_YAML), error);
 }
 

@@ -10,6 +10,7 @@
 #define BACKUP_DIRECTORY "smwarden-backup"
 #define BACKUP_MANIFEST "backup.json"
 #define BACKUP_YAML "smwarden.yaml"
+#define BACKUP_OPTIONS "opensm.conf" /* the member's own, which says where the other files are */
 #define BACKUP_STATE "state/"
 
 enum {

@@ -150,6 +150,7 @@ struct replacing {
     const char *suffix; /* what was there is kept beside it, under this */
     json_t *paths;      /* gets those that change */
     bool only_lists;
+    const struct buf *former_options; /* for the paths, if there is no opensm.conf; may be NULL */
 };
 /* `text` is NULL for a file that must not exist. `mode` is for a new one. */
 bool cli_replace_file(const struct replacing *how, const char *path, const char *text, mode_t mode,

@@ -42,6 +42,9 @@ static int run_token(struct cli *cli)
     struct error error;
     if (!read_wish(cli, &token, &error) || !load_key(cli, &key, &error))
         return cli_fail(cli, "%s", error.text);
+    if (path && file_exists(path))
+        return cli_fail(
+            cli, "%s exists; note the ID in it if you must revoke that token, and remove it", path);
     AUTO_FREE char *text = token_make(&key, &token), *line = xasprintf("%s\n", text);
     if (path && !file_write(path, line, strlen(line), 0600, &error))
         return cli_fail(cli, "%s", error.text);
@@ -75,7 +78,10 @@ static int run_pin(struct cli *cli)
     struct error error;
     if (cli_flag(cli, "browser"))
         return print_fingerprint(cli);
-    if (!key_load_public(cli->public_key_file ?: PUBLIC_KEY_DEFAULT_PATH, key, &error))
+    const struct config *config = cli->public_key_file ? NULL : cli_config(cli, NULL);
+    AUTO_FREE char *path = config ? xasprintf("%s.pub", config->key_file)
+                                  : xstrdup(cli->public_key_file ?: PUBLIC_KEY_DEFAULT_PATH);
+    if (!key_load_public(path, key, &error))
         return cli_fail(cli, "%s", error.text);
     AUTO_FREE char *pin = tls_pin_of(key);
     return cli_succeed(cli, "%s", pin);

@@ -89,9 +89,11 @@ static bool load_config(struct restoring *restoring, struct error *error)
             FAIL(error, "smwardend is running here; first run: smwarden stop"));
 }
 
-static bool replace_files(const struct restoring *restoring, const struct replacing *how,
+static bool replace_files(const struct restoring *restoring, json_t *paths, bool only_lists,
                           struct error *error)
 {
+    const struct replacing *how = &(struct replacing){
+        KEPT_SUFFIX, paths, only_lists, archive_find(&restoring->backup, BACKUP_OPTIONS)};
     const struct config *config = restoring->staged.config;
     CLEANUP(carried_files_free) struct carried_files files = carried_files_of(config);
     for (const struct carried_file *file = files.each; file < files.each + CARRIED_FILES; file++) {
@@ -117,7 +119,7 @@ static bool preview_files(struct restoring *restoring, struct error *error)
     struct preview *preview = &restoring->staged.preview;
     const struct config *config = restoring->staged.config;
     json_auto_t *paths = json_array();
-    if (!replace_files(restoring, &(struct replacing){KEPT_SUFFIX, paths, true}, error))
+    if (!replace_files(restoring, paths, true, error))
         return false;
     JSON_EACH(path, paths)
         preview_change(preview,
@@ -139,7 +141,7 @@ static bool carry_out(const struct restoring *restoring, struct error *error)
     AUTO_FREE char *kept_in = NULL;
     json_auto_t *paths = json_array();
     return (state_pack(restoring->staged.directory, &state, error) &&
-            replace_files(restoring, &(struct replacing){KEPT_SUFFIX, paths}, error) &&
+            replace_files(restoring, paths, false, error) &&
             dir_create_for(config->state_dir, 0755, error) &&
             state_set_aside(config->state_dir, &kept_in, error) &&
             state_unpack(&state, config->state_dir, error)) ||

@@ -59,6 +59,7 @@ static bool adopt_ledger(struct staged *staged, struct error *error)
         return FAIL(error, "the backup's state.json is damaged");
     staged->ledger.term = 0;
     staged->ledger.restored = true;
+    staged->ledger.missed = (struct testimony){false};
     ledger_render(&moved, &staged->ledger, &text);
     return file_write(path, text.data, text.size, 0600, error);
 }
@@ -163,7 +164,8 @@ static bool meet_partitions(struct staged *staged, const struct live_fabric *fab
                             struct error *error)
 {
     struct preview *preview = &staged->preview;
-    struct witnesses witnesses = {fabric->port, fabric->map, staged->config->cluster};
+    struct witnesses witnesses = {fabric->port, fabric->map, staged->config->cluster,
+                                  .asks_all = true};
     struct version version = {0};
     blob_unref(load(staged, CONFIG_FILE, &version));
     struct testimony said = witness_read(&witnesses, WITNESS_FILES),

@@ -93,7 +93,8 @@ bool cli_replace_site(const struct replacing *how, const struct config *config,
     AUTO_BUF struct buf own = {0}, conf = {0};
     AUTO_FREE char *path = site_file_path(config->opensm.config, NULL, NULL, SITE_OPTIONS);
     opensm_build_read(config, &build);
-    file_read(path, SITE_FILE_LIMIT, &own, NULL);
+    if (!file_read(path, SITE_FILE_LIMIT, &own, NULL) && how->former_options)
+        buf_puts(&own, buf_text(how->former_options));
     site_keep_local_options(site->texts[SITE_OPTIONS], buf_text(&own), &conf);
     opensm_options_parse(&options, buf_text(&conf));
     for (int i = SITE_OPTIONS + 1; i < SITE_FILES; i++) {

@@ -241,7 +241,7 @@ static const struct part {
             BEAT("guid", GUID, guid), BEAT("outline", INT, outline), BEAT("engine", TEXT, engine),
             BEAT("failure", TEXT, failure), BEAT("keeps_routes", BOOL, keeps_routes),
             BEAT("lacks_plugin", BOOL, lacks_plugin), BEAT("lacks_bridge", BOOL, lacks_bridge),
-            BEAT("owes_hosts", BOOL, owes_hosts))},
+            BEAT("owes_hosts", BOOL, owes_hosts), BEAT("revoked", INT, revoked))},
     {"site", IF(site),
      FIELDS(BEAT("all", INT, site.hashes.all), BEAT("built_keys", INT, site.hashes.keys),
             BEAT("built_routing", INT, site.hashes.routing),

@@ -14,6 +14,21 @@ char *ledger_path(const struct config *config)
     return xasprintf("%s/state.json", config->state_dir);
 }
 
+static json_t *testimony_to_json(struct testimony said)
+{
+    return said.is_known
+               ? json_pack("[Iii]", (json_int_t)said.number, said.hashes[0], said.hashes[1])
+               : NULL;
+}
+
+static struct testimony testimony_from_json(json_t *json)
+{
+    json_int_t number = 0;
+    int hashes[2] = {0};
+    bool is_known = json && json_unpack(json, "[Iii]", &number, &hashes[0], &hashes[1]) == 0;
+    return (struct testimony){is_known, number, {hashes[0], hashes[1]}};
+}
+
 bool ledger_load(const struct config *config, struct ledger *ledger, struct error *error)
 {
     AUTO_FREE char *path = ledger_path(config);
@@ -28,6 +43,7 @@ bool ledger_load(const struct config *config, struct ledger *ledger, struct erro
     ledger->term = json_get_int(json, "term");
     ledger->partitions_required = json_get_bool(json, "partitions_required");
     ledger->restored = json_get_bool(json, "restored");
+    ledger->missed = testimony_from_json(json_object_get(json, "missed"));
     for (size_t i = 0; i < config->members.count; i++) {
         const json_t *member =
             json_object_get(json_object_get(json, "members"), config->members.items[i].name);
@@ -61,10 +77,11 @@ void ledger_render(const struct config *config, const struct ledger *ledger, str
             json_pack("{so so* sb}", "guid", json_guid(config->members.items[i].port_guid), "at",
                       location_to_json(ledger->locations[i]), "supervised", ledger->supervised[i]));
     json_auto_t *json =
-        json_pack("{si so sI sb so* so}", "format", FORMAT, "agreement",
+        json_pack("{si so sI sb so* so* so}", "format", FORMAT, "agreement",
                   agreement_to_json(config, &ledger->agreement), "term", (json_int_t)ledger->term,
                   "partitions_required", ledger->partitions_required, "restored",
-                  ledger->restored ? json_true() : NULL, "members", members);
+                  ledger->restored ? json_true() : NULL, "missed",
+                  testimony_to_json(ledger->missed), "members", members);
     json_write(out, json);
     buf_puts(out, "\n");
 }

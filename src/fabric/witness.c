@@ -77,6 +77,23 @@ static size_t prepare_gets(const struct fabric_map *map, enum witness_subject su
     return count;
 }
 
+struct testimony testimony_later(struct testimony a, struct testimony b)
+{
+    return b.is_known && (!a.is_known || b.number > a.number) ? b : a;
+}
+
+static struct testimony read_all(const struct witnesses *witnesses, enum witness_subject subject)
+{
+    struct testimony highest = {false};
+    size_t room = witnesses->map->switches.count;
+    AUTO_FREE struct smp *gets = xcalloc(room, sizeof *gets);
+    size_t count = prepare_gets(witnesses->map, subject, gets, room);
+    smp_batch(witnesses->port, gets, count);
+    for (size_t i = 0; i < count; i++)
+        highest = testimony_later(highest, decode(witnesses->cluster, &gets[i]));
+    return highest;
+}
+
 struct testimony witness_read(const struct witnesses *witnesses, enum witness_subject subject)
 {
     struct smp gets[NEAREST];
@@ -91,11 +108,10 @@ struct testimony witness_read(const struct witnesses *witnesses, enum witness_su
         else
             smp_wait(witnesses->port, &gets[i],
                      highest.is_known ? (int)MAX(deadline - clock_ms(), 0) : NEIGHBOUR_PATIENCE_MS);
-        struct testimony said = decode(witnesses->cluster, &gets[i]);
-        highest =
-            said.is_known && (!highest.is_known || said.number > highest.number) ? said : highest;
+        highest = testimony_later(highest, decode(witnesses->cluster, &gets[i]));
     }
-    return highest;
+    bool looks_further = !highest.is_known && witnesses->asks_all && count == NEAREST;
+    return looks_further ? read_all(witnesses, subject) : highest;
 }
 
 size_t witness_write(const struct witnesses *witnesses, enum witness_subject subject,

@@ -124,8 +124,10 @@ void isolation_warn_of_guid(const struct live_fabric *fabric, const char *file, 
             return;
         }
     }
-    preview_warn(preview, "%s, line %d: " GUID_FORMAT " is not a port on the fabric", file, line,
-                 guid);
+    preview_warn(preview,
+                 "%s, line %d: " GUID_FORMAT
+                 " is not a port on the fabric; its host is off, or the GUID is wrong",
+                 file, line, guid);
 }
 
 /* Whether `other` has the group's partition, but not the group. Of two definitions of a group in

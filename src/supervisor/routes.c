@@ -28,7 +28,9 @@ static void get_leader(void *state, struct request *request)
                               leader == NOBODY ? NULL : node_name(node, leader)));
 }
 
-#define NO_TASK "no such task; smwardend may have restarted"
+#define NO_TASK                                                                                  \
+    "no member that answers has this task, so its outcome is not known; its smwardend may have " \
+    "failed or restarted"
 
 static void reply_with_found(struct answer *answers, void *request)
 {

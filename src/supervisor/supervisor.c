@@ -19,6 +19,8 @@ void supervisor_tell(void *context)
     memcpy(&heartbeat->report, core_report(supervisor_core(supervisor)), sizeof heartbeat->report);
     TEXT_COPY(heartbeat->version.text, SMWARDEN_VERSION);
     heartbeat->guid = mad_port_guid(node->port);
+    LIST_EACH(id, &node->config->api.revoked_tokens)
+        heartbeat->revoked += (uint32_t)text_hash(*id);
     replicas_describe(node->replicas, &heartbeat->replicas);
     node_add_heartbeat(node, heartbeat);
     node->news->is_urgent = false;
@@ -172,7 +174,7 @@ static void start_parts(struct supervisor *supervisor)
     struct member *member = supervisor->member =
         member_new(&config, &supervisor->ledger, &supervisor_io, supervisor);
     node->state = core_cluster_state(member_core(member));
-    supervisor->site = site_open(node, member_core(member));
+    supervisor->site = site_open(node, member_core(member), &supervisor->ledger);
     supervisor->watch = watch_start(node, member, &supervisor->ledger);
     supervisor->sm = sm_open(node, member);
     supervisor->carryover =

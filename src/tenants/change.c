@@ -114,6 +114,18 @@ static bool goes_whole(const struct editing *e, const struct listing *listing, c
     return true;
 }
 
+/* The preview of the fabric cannot show these. */
+static void tell_of_absent(const struct editing *e, const bool *goes)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < e->roster.listings.count; i++)
+        count +=
+            goes[i] && !roster_port(&e->roster, VIEW_PRESENT, e->roster.listings.items[i].guid);
+    if (count)
+        preview_change(e->preview, "%s is taken from %s not on the fabric now", e->change->name,
+                       text_count(count, "port").text);
+}
+
 /* Takes the named hosts' ports out of the tenant, but for those in `staying`. */
 static void cut_hosts(struct editing *e, const bindings *staying)
 {
@@ -135,6 +147,7 @@ static void cut_hosts(struct editing *e, const bindings *staying)
         else if (goes[listing - listings])
             cuts_add_member(&cuts, listing->member);
     *e->text = cuts_apply(&cuts);
+    tell_of_absent(e, goes);
 }
 
 /* The last definition of a partition gives its SL, so each repeats it. */
@@ -150,6 +163,8 @@ static void start_definition(const struct editing *e, uint16_t pkey, struct buf 
 
 static void add_tenant(const struct editing *e, struct buf *out)
 {
+    preview_change(e->preview, "%s is a new tenant, with the P_Key 0x%04x", e->change->name,
+                   e->pkey);
     start_definition(e, e->pkey, out);
     buf_printf(out, ", ipoib, indx0%s : NONE;\n", partitions_ipoib_settings(e->partitions).text);
 }

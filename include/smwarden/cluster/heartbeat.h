@@ -65,6 +65,7 @@ struct heartbeat {
         char objection[HEARTBEAT_TEXT_SIZE]; /* why none may be used */
         bool disproved;                      /* that is more than a wait */
     } paths;
+    int64_t revoked;   /* a hash of api.revoked_tokens; zero if that is empty */
     bool lacks_bridge; /* opensm.path_bridge is off */
     bool owes_hosts;   /* it has called hosts to itself, and not all have registered again */
     struct port_status {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "smwarden/cluster/heartbeat.h"
+#include "smwarden/fabric/witness.h"
 
 struct ledger {
     struct agreement agreement;
     uint64_t term;            /* in which this member's OpenSM is master, or zero */
     bool partitions_required; /* the last master that we heard had a partitions file */
     bool restored;            /* from a backup, and no leader has saved routes since */
+    struct testimony missed;  /* of an apply whose partitions we lack; switches may forget it */
     struct location locations[MAX_MEMBERS];
     bool supervised[MAX_MEMBERS];
 };

@@ -27,7 +27,11 @@ struct witnesses {
     struct mad_port *port;
     const struct fabric_map *map; /* may be NULL */
     const char *cluster;          /* what another has written does not count */
+    bool asks_all;                /* if the nearest have forgotten; that may take a second */
 };
+
+/* The one with the higher number, or else `a`. */
+struct testimony testimony_later(struct testimony a, struct testimony b);
 
 /* The highest of the nearest switches'. It waits long only for our own. */
 struct testimony witness_read(const struct witnesses *witnesses, enum witness_subject subject);

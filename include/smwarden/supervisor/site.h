@@ -11,7 +11,7 @@
 struct site_manager;
 
 /* Blocks. */
-struct site_manager *site_open(struct node *node, const struct core *core);
+struct site_manager *site_open(struct node *node, const struct core *core, struct ledger *ledger);
 void site_sense(const struct site_manager *manager, struct site_reading *reading);
 /* Before a takeover: has the fabric asked whether node->site is out of date. */
 void site_consult(struct site_manager *manager);

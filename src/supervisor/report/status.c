@@ -228,6 +228,13 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
                        "paused: no member takes any automatic action");
     else if (masters == 1 && !core_failover_ready(core) && !core_is_cut_off(core))
         status_problem(status, SEVERITY_WARNING, NULL, "no standby is ready to take over");
+    EACH_PEER(i, node)
+        if (node_heartbeat(node, i) &&
+            node_heartbeat(node, i)->revoked != node->heartbeats[node->self]->revoked)
+            status_problem(
+                status, SEVERITY_WARNING, "give every member the same list, and reload",
+                "%s has other api.revoked_tokens, so a revoked token still works on one of the two",
+                node_name(node, i));
     if (report_disk_trouble(sources))
         status_problem(status, SEVERITY_WARNING, "free or repair that disk", "%s",
                        report_disk_trouble(sources));

@@ -36,6 +36,16 @@ const json_t *history_find(const json_t *history, int64_t number)
     return NULL;
 }
 
+bool history_omits(const json_t *summary, const json_t *generation)
+{
+    const json_t *oldest = json_array_get(summary, json_array_size(summary) - 1);
+    JSON_EACH(other, summary)
+        if (json_equal(json_object_get(other, "hash"), json_object_get(generation, "hash")))
+            return false;
+    return *json_get_text(generation, "node") &&
+           json_get_int(oldest, "generation") <= json_get_int(generation, "generation");
+}
+
 static json_t *take_files(json_t *generation)
 {
     json_t *files = json_incref(json_object_get(generation, "files"));

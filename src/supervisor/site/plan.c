@@ -166,7 +166,7 @@ static bool look_ahead(struct plan *plan, const struct site_files *before, const
 static bool heeds_witness(struct plan *plan)
 {
     struct witnesses witnesses = witnesses_in(&plan->run.in);
-    plan->said = witness_read(&witnesses, WITNESS_FILES);
+    plan->said = testimony_later(witness_read(&witnesses, WITNESS_FILES), plan->said);
     if (plan->automatic)
         return standing_allows_rollback(plan->said, plan->ours, plan->hears_all) ||
                FAIL(&plan->error, "the apply may have been acknowledged, and then it stands");
@@ -263,6 +263,7 @@ void plan_begin(struct plan plan)
     plan.version = replica_version(plan.manager->applied);
     plan.epoch = node->state->epoch;
     plan.ours = witness_ours(plan.manager);
+    plan.said = plan.manager->ledger->missed;
     plan.is_behind =
         site_withholds(plan.manager) && (node->state->leader == NOBODY || node_is_leader(node));
     /* Its own apply has not been acknowledged, whoever is silent. */

@@ -8,6 +8,7 @@ struct making {
     struct blob
         *applied; /* to take them from; or else those in force, if OpenSM's build has changed */
     struct version version;
+    struct inquiry inquiry;
     struct site_files *old, *made;
     struct verdict verdict;
     json_t *history;
@@ -51,9 +52,25 @@ void site_put_in_force(struct site_manager *manager, struct site_files *files)
     node_nudge(node);
 }
 
+/* Two members that missed each other can both make a change, and only one of the two can stand. */
+static void note_overruled(struct site_manager *manager, const json_t *history)
+{
+    const json_t *ours = json_array_get(manager->history, 0);
+    *manager->overruled.text = '\0';
+    if (!history_omits(history, ours))
+        return;
+    error_set(&manager->overruled,
+              "a change made on %s at %s (%.100s) is not in force: another member made one without "
+              "having seen it",
+              json_get_text(ours, "node"), json_get_text(ours, "time"),
+              *json_get_text(ours, "note") ? json_get_text(ours, "note") : "config apply");
+    journal_add(manager->node->journal, LOG_WARNING, "config", NULL, "%s", manager->overruled.text);
+}
+
 void site_take_applied(struct site_manager *manager, struct site_files *files,
                        struct site_files *stand_in, json_t *history)
 {
+    note_overruled(manager, history);
     json_decref(manager->history);
     manager->history = history;
     files->applied = true;
@@ -82,7 +99,8 @@ static void make(void *context)
         making->applied ? history_summary(making->applied, &making->made->build) : NULL;
     /* A copy that is newer than ours need not be the latest. */
     if (making->applied)
-        making->verdict = witness_judge(&making->run.in, making->made, making->version);
+        making->verdict =
+            witness_judge(&making->run.in, making->made, making->version, making->inquiry);
 }
 
 static void take_own(struct site_manager *manager, struct site_files *files)
@@ -133,7 +151,8 @@ static void applied_arrived(void *context)
     struct site_manager *manager = context;
     manager->taking++;
     struct making making = {.applied = blob_ref(replica_blob(manager->applied)),
-                            replica_version(manager->applied)};
+                            replica_version(manager->applied),
+                            witness_inquiry(manager)};
     RUN(manager, runner, make, made, making);
 }
 
@@ -239,6 +258,13 @@ static void add_status(void *state, json_t *status)
     own_status(manager, status);
     witness_status(manager, status);
     tenants_status(manager, status);
+    if (*manager->overruled.text) {
+        status_problem(status, SEVERITY_WARNING,
+                       "compare with smwarden config show, and order again what is missing; or "
+                       "restart smwardend here",
+                       "%s", manager->overruled.text);
+        status_withhold(status, "a change of OpenSM's files has been overruled");
+    }
     EACH_PEER(i, node) {
         const struct heartbeat *theirs = node_heartbeat(node, i);
         if (theirs && !site_hashes_equal(&theirs->site.hashes, &node->site->hashes))
@@ -276,10 +302,10 @@ static void add_metrics(void *state, struct metrics *metrics)
 const struct service site_service = {
     .event = on_event, .heartbeat = add_heartbeat, .status = add_status, .metrics = add_metrics};
 
-struct site_manager *site_open(struct node *node, const struct core *core)
+struct site_manager *site_open(struct node *node, const struct core *core, struct ledger *ledger)
 {
     struct site_manager *manager = xcalloc(1, sizeof *manager);
-    *manager = (struct site_manager){.node = node, .core = core};
+    *manager = (struct site_manager){.node = node, .core = core, .ledger = ledger};
     manager->applied =
         replicas_add(node->replicas, &(struct replica_spec){APPLIED_REPLICA, validate,
                                                             applied_arrived, manager, NULL});

@@ -18,10 +18,12 @@ struct site_manager {
     struct node *node;
     const struct core *core;
     struct runner runner, verifier, saver; /* the last alone touches state_dir */
+    struct ledger *ledger;
     struct site_files *files; /* as ordered; node->site differs while keys are withheld */
     struct replica *applied;
-    int taking;      /* copies of it that are being read */
-    json_t *history; /* as history_summary gives it */
+    int taking;             /* copies of it that are being read */
+    json_t *history;        /* as history_summary gives it */
+    struct error overruled; /* a change that the files in force were made without; or empty */
 
     struct own_files {
         struct site_files *files; /* NULL unless they are sound */
@@ -40,6 +42,7 @@ struct site_manager {
         int64_t read_at, read_for_takeover_at; /* when those began, or zero */
         bool is_due, is_for_takeover;
         bool must_write;
+        bool has_had_leader;
         bool found_open;                  /* no port had a key that was not the default */
         struct site_files *withheld_from; /* the `files` for which node->site stands in, or NULL */
     } witness;
@@ -98,12 +101,19 @@ struct verdict {
     struct site_files *stand_in; /* the files, with the partitions that the ports hold; or NULL */
 };
 
+/* What a reading adds to the nearest switches' word. */
+struct inquiry {
+    struct testimony missed; /* as in the ledger */
+    bool asks_all;
+};
+
+struct inquiry witness_inquiry(const struct site_manager *manager);
 struct witnesses witnesses_in(const struct inputs *in);
 /* What the switches are to say of `files`. */
 struct testimony witness_ours(const struct site_manager *manager);
 /* Blocks. */
 struct verdict witness_judge(const struct inputs *in, const struct site_files *files,
-                             struct version version);
+                             struct version version, struct inquiry inquiry);
 /* Makes them the files as ordered. Takes over both references. */
 void witness_take(struct site_manager *manager, struct site_files *files,
                   struct site_files *stand_in);
@@ -119,6 +129,8 @@ struct signature {
 json_t *history_read(const struct blob *applied);
 /* The same with a "hash" in place of the files. */
 json_t *history_summary(const struct blob *applied, const struct opensm_build *build);
+/* Whether `summary` should have had the files of that generation, and has not. Not slow. */
+bool history_omits(const json_t *summary, const json_t *generation);
 const json_t *history_find(const json_t *history, int64_t number);
 bool history_files(const json_t *generation, struct site *site, struct error *error);
 /* The replica with `next` in force. It uses `history` up. */

@@ -78,6 +78,8 @@ static void plan_order(struct tenant_order *order)
 static bool is_its_turn(const struct site_manager *manager, struct error *why)
 {
     const struct node *node = manager->node;
+    if (apply_must_wait(manager, why))
+        return false;
     if (!node_is_leader(node) || node->state->failing_over)
         return FAIL(why, "no master serves the subnet");
     if (!node->inventory)
@@ -85,7 +87,7 @@ static bool is_its_turn(const struct site_manager *manager, struct error *why)
     EACH_PEER(i, node)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
             return FAIL(why, "a change of configuration is under way on %s", node_name(node, i));
-    return !apply_must_wait(manager, why);
+    return true;
 }
 
 static void start_next(struct site_manager *manager)
@@ -96,14 +98,14 @@ static void start_next(struct site_manager *manager)
     int64_t patience = node_is_leader(node) ? TURN_PATIENCE_MS : LEADER_PATIENCE_MS;
     bool is_possible = apply_must_wait(manager, NULL) || apply_is_possible(manager, &why);
     if (node->state->leader != NOBODY && !node_is_leader(node)) {
-        fail(order, "the master has changed, and nothing was done; try again");
+        fail(order, "another member leads now, and nothing was done; try again");
     } else if (is_possible && is_its_turn(manager, &why)) {
         manager->applying.stage = APPLY_PLANNING;
         plan_order(order);
     } else if (!is_possible || clock_ms() - order->since > patience) {
         fail(order, why.text);
     } else {
-        task_progress(order->task, "waiting for its turn");
+        task_progress(order->task, "waiting for its turn: %s", why.text);
     }
 }
 

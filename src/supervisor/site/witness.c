@@ -13,6 +13,12 @@ struct witnesses witnesses_in(const struct inputs *in)
     return (struct witnesses){in->port, in->map, in->config->cluster};
 }
 
+/* A takeover from a leader that we followed must not wait for far switches. */
+struct inquiry witness_inquiry(const struct site_manager *manager)
+{
+    return (struct inquiry){manager->ledger->missed, !manager->witness.has_had_leader};
+}
+
 struct testimony witness_ours(const struct site_manager *manager)
 {
     return testimony_of(replica_version(manager->applied), &manager->files->hashes);
@@ -41,19 +47,21 @@ static struct site_files *make_stand_in(const struct inputs *in, const struct si
 }
 
 static struct verdict ask(const struct inputs *in, const struct site_files *files,
-                          struct version version)
+                          struct version version, struct inquiry inquiry)
 {
     struct witnesses witnesses = witnesses_in(in);
-    struct verdict verdict = {witness_read(&witnesses, WITNESS_FILES)};
+    witnesses.asks_all = inquiry.asks_all;
+    struct verdict verdict = {
+        testimony_later(witness_read(&witnesses, WITNESS_FILES), inquiry.missed)};
     verdict.withholds = !files->unusable && in->config->mode != CONFIG_OBSERVE &&
                         standing_withholds(verdict.said, testimony_of(version, &files->hashes));
     return verdict;
 }
 
 struct verdict witness_judge(const struct inputs *in, const struct site_files *files,
-                             struct version version)
+                             struct version version, struct inquiry inquiry)
 {
-    struct verdict verdict = ask(in, files, version);
+    struct verdict verdict = ask(in, files, version, inquiry);
     verdict.stand_in = verdict.withholds ? make_stand_in(in, files, &(bool){0}) : NULL;
     return verdict;
 }
@@ -72,6 +80,7 @@ void witness_take(struct site_manager *manager, struct site_files *files,
     site_files_unref(witness->withheld_from);
     site_files_unref(manager->files);
     witness->withheld_from = stand_in ? site_files_ref(files) : NULL;
+    manager->ledger->missed = stand_in ? witness->said : (struct testimony){false};
     witness->must_write = true;
     manager->files = files;
     site_put_in_force(manager, stand_in ?: site_files_ref(files));
@@ -81,6 +90,7 @@ struct reading {
     struct run run;
     struct site_files *files;
     struct version version;
+    struct inquiry inquiry;
     int64_t began_at;
     bool is_for_takeover;
     bool doubts_open;          /* no partitions were ever given, though the fabric may have some */
@@ -98,10 +108,9 @@ static void consult(void *context)
 {
     struct reading *job = context;
     struct verdict *verdict = &job->verdict;
-    *verdict = ask(&job->run.in, job->files, job->version);
-    /* Switches that have forgotten are no reason to give out what was withheld. */
-    if (!verdict->said.is_known && job->has_stand_in)
-        *verdict = (struct verdict){job->stood_in, .withholds = true};
+    *verdict = ask(&job->run.in, job->files, job->version, job->inquiry);
+    /* Silent switches are no reason to give out what was withheld. */
+    verdict->withholds |= !verdict->said.is_known && job->has_stand_in;
     bool looks_for_keys = !verdict->said.is_known && job->doubts_open && job->run.in.map;
     bool stand_in_holds =
         job->has_stand_in && !job->is_for_takeover && is_same(verdict->said, job->stood_in);
@@ -129,6 +138,7 @@ static void consulted(void *context)
     bool is_first = !manager->node->site_is_judged;
     manager->node->site_is_judged = true;
     witness->said = verdict->said;
+    manager->ledger->missed = verdict->withholds ? verdict->said : (struct testimony){false};
     witness->found_open |= verdict->found_open;
     witness->read_for_takeover_at =
         job->is_for_takeover ? job->began_at : witness->read_for_takeover_at;
@@ -147,6 +157,7 @@ static void read_if_due(struct site_manager *manager)
         return;
     struct reading job = {.files = site_files_ref(files),
                           .version = replica_version(manager->applied),
+                          .inquiry = witness_inquiry(manager),
                           .began_at = witness->read_at = clock_ms(),
                           .is_for_takeover = witness->is_for_takeover,
                           .doubts_open = !files->applied && !files->unusable &&
@@ -185,14 +196,14 @@ bool site_withholds(const struct site_manager *manager)
 
 struct writing {
     struct run run;
-    struct testimony ours;
+    struct testimony latest;
 };
 
 static void tell(void *context)
 {
     const struct writing *job = context;
     struct witnesses witnesses = witnesses_in(&job->run.in);
-    witness_write(&witnesses, WITNESS_FILES, job->ours);
+    witness_write(&witnesses, WITNESS_FILES, job->latest);
 }
 
 /* An apply tells them itself, just before it is acknowledged. Until then it may be rolled back. */
@@ -211,10 +222,13 @@ static void write_if_due(struct site_manager *manager)
     struct consulting *witness = &manager->witness;
     if (!witness->must_write || !node_is_leader(manager->node) || !manager->node->site_is_judged ||
         witness->is_due || runner_is_busy(&witness->reader) || runner_is_busy(&witness->writer) ||
-        witness_says_behind(manager) || manager->files->unusable || !files_are_settled(manager))
+        manager->files->unusable || !files_are_settled(manager))
         return;
+    struct writing job = {.latest =
+                              witness_says_behind(manager) ? witness->said : witness_ours(manager)};
     witness->must_write = false;
-    RUN(manager, witness.writer, tell, NULL, (struct writing){.ours = witness_ours(manager)});
+    if (job.latest.is_known)
+        RUN(manager, witness.writer, tell, NULL, job);
 }
 
 void witness_event(struct site_manager *manager, enum node_event event)
@@ -225,6 +239,7 @@ void witness_event(struct site_manager *manager, enum node_event event)
         return;
     bool polls = (node->state->leader == NOBODY || witness_says_behind(manager)) &&
                  clock_ms() - witness->read_at >= POLL_MS;
+    witness->has_had_leader |= node->state->leader != NOBODY && node->site_is_judged;
     witness->is_due |= node->map && (event == NODE_LEADS || !witness->read_at || polls);
     witness->must_write |=
         event == NODE_MAPPED || event == NODE_LEADS; /* a switch may have rebooted */
@@ -245,7 +260,7 @@ void witness_status(const struct site_manager *manager, json_t *status)
         status_problem(status, node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING, advice,
                        "this member lacks the partitions that are in force on the fabric. As "
                        "master it leaves each port "
-                       "the P_Keys that it holds, and gives none to a port that comes up");
+                       "the P_Keys that it holds, and gives none to a port that was down");
     else if (witness_says_behind(manager))
         status_problem(status, SEVERITY_WARNING, advice,
                        "this member lacks the OpenSM files that were last applied");

@@ -28,6 +28,7 @@ class Commands(ApplyTest):
             member.configure(partitions="")
         sm1, sm2 = self.fabric.start()
         said = sm2.cli("tenant", "add", "red", "--hosts", "NODE[002-003]").stdout
+        self.assertIn("red is a new tenant, with the P_Key 0x0010", said)
         self.assertIn("red (0x0010): from no member to full: node002 mlx5_0, node003 mlx5_0", said)
         sm1.cli("tenant", "add", "blue", "--pkey", "0x8042", "--hosts", "node005",
                 "--hosts", "node006")
@@ -194,7 +195,8 @@ class Names(ApplyTest):
             self.fabric.links.unplug(host)
         self.await_text(lambda: sm1.cli("locate", "node003").stdout, "not on the fabric")
         sm1.cli("tenant", "add", "red", "--hosts", "node003")
-        sm1.cli("tenant", "remove", "red", "--hosts", "node002")
+        self.assertIn("red is taken from 1 port not on the fabric",
+                      sm1.cli("tenant", "remove", "red", "--hosts", "node002").stdout)
         for host in "node002", "node003":
             self.fabric.links.plug(host)
         wait_until(lambda: [self.pkeys(), self.pkeys("node003")] == [{0x7fff}, {0x7fff, 0x8010}],

@@ -112,7 +112,13 @@ class Tokens(AccessTest):
         self.assertEqual(report(sm2, made["token"], **JOB), 200)
         self.assertEqual(report(sm2, sm1.token("read"), **JOB), 403)
         self.assertEqual(report(sm2, sm1.token("read").replace("read", "admin"), **JOB), 401)
+        self.fabric.write_config(sm1, {"api": {"revoked_tokens": [made["id"]]}})
+        sm1.cli("config", "reload")
+        self.await_text(sm2.check, "sm1 has other api.revoked_tokens")
         self.reload({"api": {"revoked_tokens": [made["id"]]}})
+        self.await_text(sm2.check, "^0 ")
+        sm1.cli("token", "read", "--output", "kept")
+        self.refuses(sm1, "token", "read", "--output", "kept", because="exists")
         self.assertEqual([report(sm2, token, **JOB) for token in (made["token"], other)],
                          [401, 200])
 
@@ -137,6 +143,7 @@ class Certificates(AccessTest):
         sm1, sm2 = self.begin()
         token, ours, other = sm1.token("read"), f"{self.fabric.key_file}.pub", "other.key.pub"
         sm1.cli("keygen", "other.key")
+        self.assertIn(sm1.cli("pin").stdout, self.remote("pin", "--public-key", ours))
         for member in sm1, sm2:
             command = "--url", member.url, "job", "list"
             self.assertRegex(self.remote(*command, "--public-key", ours, token=token), "^0 ")

@@ -146,6 +146,16 @@ class Observer:
         with self._simulator.port(node if route is None else self.host) as local:
             return local.info(route or (), port)
 
+    def erase_record(self, switch: str) -> None:
+        """Blanks the end of its forwarding table, as a reboot of a real switch does."""
+        route = self._simulator.cabling.routes_from(self.host)[switch]
+        with self._simulator.port(self.host) as port:
+            info = port.require(mad.directed(route, mad.SWITCH_INFO))
+            blocks = int.from_bytes(info[:2], "big") // 64
+            for block in range(blocks - 3, blocks):
+                port.require(mad.directed(route, mad.FORWARDING_TABLE, block, mad.SET,
+                                          b"\xff" * 64))
+
     def pkeys(self, host: str) -> set[int]:
         """The first block of its table; empty while it is out of reach."""
         route = self._simulator.cabling.routes_from(self.host).get(host)

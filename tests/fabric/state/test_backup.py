@@ -82,8 +82,10 @@ class Restoring(BackupTest):
             fabric.write_config(member)
             said = member.cli("restore", self.file, "--dry-run").stdout
             self.assertRegex(said, "(?s)LIDs stay.*routes stay.*stays disabled.*1 job")
-            self.assertEqual([path.name for path in member.directory.iterdir()], ["smwarden.yaml"])
+            self.assertFalse(member.opensm_conf.exists() or member.state_dir.exists())
             member.cli("restore", self.file)
+            self.assertIn(f"partition_config_file {sm2.partitions}", member.opensm_conf.read_text())
+        self.assertIn("# host node002", sm2.partitions.read_text())
         self.start_all()
         master = fabric.await_ready()
         # An SM's own port is a full member of the default partition.

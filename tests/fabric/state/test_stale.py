@@ -135,6 +135,49 @@ class Keys(StaleTest):
         sm2.cli("config", "rollback")
         self.stands(sm2)
 
+    def erase_records(self, *but):
+        for switch in set(self.fabric.cabling.switches()) - set(but):
+            self.fabric.observer.erase_record(switch)
+
+    def miss_the_exchange(self, **arguments):
+        """Both end up off."""
+        sm1, sm2 = self.begin(**arguments)
+        sm2.power_off()
+        self.exchange(sm1)
+        sm1.power_off()
+        return sm1, sm2
+
+    def test_a_member_remembers_that_it_is_stale_when_the_switches_forget(self):
+        _, sm2 = self.miss_the_exchange()
+        self.watch_node002()
+        sm2.power_on()
+        self.stands(sm2)
+        sm2.power_off()
+        self.erase_records()
+        sm2.power_on()
+        self.stands(sm2)
+        self.assertRegex(sm2.check(), "(?s)CRITICAL.*lacks the partitions")
+        sm2.power_off()
+        (sm2.state_dir / "state.json").unlink()  # it has told the switches again
+        sm2.power_on()
+        self.stands(sm2)
+
+    def test_a_far_switch_is_asked_when_the_near_ones_have_forgotten(self):
+        _, sm2 = self.miss_the_exchange(topology=fat_tree(48, leaf_size=4))
+        self.watch_node002()
+        self.erase_records("leaf12")
+        sm2.power_on()
+        self.stands(sm2)
+
+    def test_an_order_that_is_overruled_where_every_switch_forgot_is_named(self):
+        sm1, sm2 = self.miss_the_exchange()
+        self.erase_records()
+        sm2.power_on()
+        self.fabric.await_master(sm2)
+        sm2.cli("tenant", "add", "red", "--hosts", "node008")
+        sm1.power_on()
+        self.await_text(sm1.check, r"WARNING.*\(tenant add blue --hosts node005\) is not in force")
+
     def test_a_lone_member_that_is_current_gives_a_new_port_its_keys(self):
         sm1, sm2 = self.begin()
         self.fabric.links.unplug("node005")
