@@ -8,9 +8,10 @@
 
 enum {
     LOOK_AGAIN_MS = 20,
-    /* Firmware answers a Set before it has acted on it. */
-    ACCEPTED_WAIT_MS = 3000,
-    UNANSWERED_WAIT_MS = 200,
+    /* Firmware answers a Set before it has acted on it, and may act on one that it was too slow to
+     * answer. Giving up on that would leave a port disabled with no record. */
+    WAIT_MS = 3000,
+    REFUSED_WAIT_MS = 200,
 };
 
 static bool reach_switch(struct mad_port *port, struct fabric_map *map, struct location location,
@@ -57,7 +58,7 @@ static bool set_disabled(struct mad_port *port, const struct smp *info, bool dis
     struct smp change = change_of_state(port, info, disabled ? PHYS_DISABLED : PHYS_POLLING),
                check = smp_get(info->route, IB_ATTR_PORT_INFO, info->modifier);
     bool accepted = smp_call(port, &change);
-    int64_t deadline = clock_ms() + (accepted ? ACCEPTED_WAIT_MS : UNANSWERED_WAIT_MS);
+    int64_t deadline = clock_ms() + (change.outcome == MAD_REFUSED ? REFUSED_WAIT_MS : WAIT_MS);
     for (;; clock_sleep_ms(LOOK_AGAIN_MS)) {
         if (smp_call(port, &check) && is_disabled(&check) == disabled)
             return true;

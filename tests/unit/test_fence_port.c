@@ -33,6 +33,14 @@ TEST_EACH(a_fence_changes_only_the_physical_state_and_waits_for_it, switches)
 }
 END_TEST
 
+TEST(a_set_that_is_carried_out_late_and_never_answered_is_a_fence)
+{
+    world.set_status = SILENCE;
+    world.disabling_takes = 1000;
+    ck_assert(fence_other(NULL));
+}
+END_TEST
+
 static const struct {
     int status;
     const char *complaint;

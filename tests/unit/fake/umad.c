@@ -161,7 +161,7 @@ int as_fabric(struct smp *smp)
 {
     if (smp->set) {
         world.last_set = *smp;
-        if (!world.set_status)
+        if (!world.set_status || world.disabling_takes)
             world.disabled_at = clock_ms() + world.disabling_takes;
         return world.set_status;
     }
