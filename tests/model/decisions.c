@@ -204,4 +204,5 @@ void check_decisions(struct world *world)
     check_trust(world);
     check_rollout(world);
     check_standing(world);
+    check_link_orders(world);
 }

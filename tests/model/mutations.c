@@ -5,6 +5,7 @@
 #include "../../src/supervisor/site/rollout.h"
 #include "smwarden/cluster/saved_routes.h"
 #include "smwarden/cluster/standing.h"
+#include "smwarden/links/orders.h"
 #include "smwarden/paths/trust.h"
 
 #include "smwarden/qos/jobs.h"
@@ -37,6 +38,7 @@ enum mutation {
     STALE_GOES_FIRST,
     STALE_GRANTS,
     ACKNOWLEDGED_ROLLS_BACK,
+    ENABLES_ARE_LOST,
     MUTATIONS
 };
 
@@ -49,7 +51,7 @@ bool mutate(const char *name)
         "uncross",        "fence-review",  "phase-timers",  "island-holds", "other-fabric",
         "order-ends",     "one-ranking",   "whole-outage",  "fence-again",  "job-merge",
         "unseen-removal", "true-commit",   "fresh-routing", "trust-lapses", "lasting-faults",
-        "current-first",  "withhold-keys", "acknowledged"};
+        "current-first",  "withhold-keys", "acknowledged",  "merge-enables"};
     for (active = NONE; active < MUTATIONS; active++)
         if (strcmp(name, names[active]) == 0)
             return true;
@@ -220,4 +222,11 @@ WRAP(bool, standing_allows_rollback, struct testimony fabric, struct testimony o
 {
     return active == ACKNOWLEDGED_ROLLS_BACK ||
            __real_standing_allows_rollback(fabric, ours, hears_all);
+}
+
+WRAP(bool, link_orders_merge, struct link_orders *orders, const struct link_orders *other)
+{
+    struct link_orders seen = *other;
+    seen.lifted.count = active == ENABLES_ARE_LOST ? 0 : seen.lifted.count;
+    return __real_link_orders_merge(orders, &seen);
 }

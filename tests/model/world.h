@@ -184,6 +184,9 @@ void check_decisions(struct world *world);
 /* standing.c */
 void check_standing(struct world *world);
 
+/* link_orders.c */
+void check_link_orders(struct world *world);
+
 /* opensm.c */
 void opensm_start(struct world *world, struct host *host, int priority);
 void opensm_kill(struct world *world, struct host *host);
