@@ -21,7 +21,9 @@ from .reign import Reign
 from .stale import Staleness, Tenant
 
 # Only to wait less for hangs. Failures of hosts are judged by the default timeouts.
-OPTIONS = {"health": {"hang_timeout": "4s", "init_timeout": "8s", "flap_window": "5s"}}
+# Reads are open, since a handshake for every look at every status starves the members.
+OPTIONS = {"health": {"hang_timeout": "4s", "init_timeout": "8s", "flap_window": "5s"},
+           "api": {"open_reads": True}}
 GAPS = [0, 0.05, 0.3, 1, 2]
 
 

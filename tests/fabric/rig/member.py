@@ -36,7 +36,8 @@ class Member(SmHost):
 
     def take_read_token(self) -> None:
         """For get(); a new cluster key needs a new one. An older release has neither it nor TLS."""
-        self._reader = self.token("read") if self.programs == BUILD / "bin" else ""
+        is_open = self.programs != BUILD / "bin" or '"open_reads": true' in self.config.read_text()
+        self._reader = "" if is_open else self.token("read")
 
     def start(self, wrapper: Command = ()) -> "Member":
         """Starts the supervisor, and waits for nothing."""
