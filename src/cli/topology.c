@@ -1,8 +1,10 @@
 #include "topology.h"
 
+#include "smwarden/base/file.h"
 #include "smwarden/base/hostlist.h"
 #include "smwarden/topology/diff.h"
 #include "smwarden/topology/names.h"
+#include "smwarden/topology/plan.h"
 #include "smwarden/topology/read.h"
 
 #include <stdio.h>
@@ -91,29 +93,53 @@ static void print_changes(const struct cli *cli, const struct topo_changes *chan
         puts("no differences");
 }
 
+static bool compare_fabrics(struct cli *cli, const char *old, const char *new,
+                            struct topo_changes *changes, struct error *error)
+{
+    /* The fabric comes first, as its first discovery is what gets accepted. */
+    AUTO_TOPOLOGY struct topology *after = cli_topology(cli, new, CURRENT_URL, NULL, error);
+    AUTO_TOPOLOGY struct topology *before =
+        after ? cli_topology(cli, old, "/v1/fabric/accepted", after, error) : NULL;
+    if (before)
+        topo_diff(before, after, changes);
+    return before;
+}
+
+static bool compare_with_plan(struct cli *cli, const char *path, const char *dump,
+                              struct topo_changes *changes, struct error *error)
+{
+    AUTO_BUF struct buf text = {0};
+    planned_cables cables = {0};
+    if (!file_read_text(path, PLAN_LARGEST_FILE, &text, error))
+        return false;
+    buf_puts(&text, "\n");
+    bool is_read = plan_read(text.data, &cables, error) || FAIL(error, "%s: %s", path, error->text);
+    AUTO_TOPOLOGY struct topology *fabric =
+        is_read ? cli_topology(cli, dump, CURRENT_URL, NULL, error) : NULL;
+    bool compared = fabric && (plan_compare(&cables, fabric, changes, error) ||
+                               FAIL(error, "%s: %s", path, error->text));
+    free(cables.items);
+    return compared;
+}
+
 static int run_diff(struct cli *cli)
 {
-    const char *files[3] = {cli_flag(cli, "from")};
+    const char *files[3] = {cli_flag(cli, "from")}, *plan = cli_flag(cli, "plan");
     size_t count = files[0] != NULL;
     struct error error = {"diff compares at most two files"};
+    AUTO_CHANGES struct topo_changes changes = {0};
     LIST_EACH(argument, &cli->arguments)
         files[count++] = *argument;
-    /* The fabric comes first, as its first discovery is what gets accepted. */
-    AUTO_TOPOLOGY struct topology *after =
-        count <= 2 ? cli_topology(cli, files[1], CURRENT_URL, NULL, &error) : NULL;
-    AUTO_TOPOLOGY struct topology *before =
-        after ? cli_topology(cli, files[0], "/v1/fabric/accepted", after, &error) : NULL;
-    if (!before) {
+    if (count + (plan != NULL) > 2 ||
+        !(plan ? compare_with_plan(cli, plan, files[0], &changes, &error)
+               : compare_fabrics(cli, files[0], files[1], &changes, &error))) {
         cli_fail(cli, "%s", error.text);
         return EXIT_TROUBLE;
     }
-    AUTO_CHANGES struct topo_changes changes = {0};
-    topo_diff(before, after, &changes);
     print_changes(cli, &changes);
     return changes.count > 0 && cli_flag(cli, "exit-code") ? EXIT_DIFFERENT : EXIT_SUCCESS;
 }
 
-/* Each argument is an item, or a list of them such as gpu[01-04]. */
 static json_t *read_items(const struct cli *cli)
 {
     AUTO_HOSTLIST struct hostlist items = {0};
@@ -159,11 +185,15 @@ COMMAND(diff_command) = {
     .details = "OLD and NEW are files as for `topology export --from`. OLD defaults to the "
                "accepted topology and NEW to the fabric; with both, no daemon is needed. Exits "
                "with 2 if it cannot compare.",
-    .flags = (const struct flag[]){{"from", "FILE", "The same as giving FILE as OLD."},
-                                   NAME_MAP_FLAG,
-                                   INCOMPLETE_FLAG,
-                                   {"exit-code", NULL, "Exit with 1 if there is a difference."},
-                                   {0}}};
+    .flags = (const struct flag[]){
+        {"from", "FILE", "The same as giving FILE as OLD."},
+        {"plan", "FILE",
+         "Compare the fabric, or one other file, with a cabling plan: a CSV of both ends of each "
+         "cable, or ibdiagnet's topology file."},
+        NAME_MAP_FLAG,
+        INCOMPLETE_FLAG,
+        {"exit-code", NULL, "Exit with 1 if there is a difference."},
+        {0}}};
 
 COMMAND(accept_command) = {
     .name = "topology accept",

@@ -26,7 +26,7 @@ void doctor_check_slow_links(const struct topology *topology, json_t *findings)
     enum {
         MOST_DETAILS = 10
     };
-    AUTO_LINK_TABLE struct link_table table = link_table_of_switches(topology, 0);
+    AUTO_LINK_TABLE struct link_table table = link_table_of(topology, true, 0);
     json_t *finding = NULL;
     size_t count = 0;
     link_table_compare_rates(&table);
@@ -37,7 +37,7 @@ void doctor_check_slow_links(const struct topology *topology, json_t *findings)
             finding
                 ?: doctor_add(findings, DOCTOR_WARNING, "slow_links",
                               "reseat or replace the cables; routing loads them like the others",
-                              "some links between switches are slower than their neighbours");
+                              "some links are slower than their neighbours");
         if (++count <= MOST_DETAILS)
             doctor_add_detail(finding, "%s is %s", link_name(link).text,
                               topo_rate_text(link->rate).text);

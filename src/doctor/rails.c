@@ -123,6 +123,14 @@ static bool find_crossings(const struct layout *layout, const struct topo_host *
     return lines->count > before;
 }
 
+static void add_details(json_t *finding, const struct hostlist *lines)
+{
+    for (size_t i = 0; i < MIN(lines->count, MOST_DETAILS); i++)
+        doctor_add_detail(finding, "%s", lines->items[i]);
+    if (lines->count > MOST_DETAILS)
+        doctor_add_detail(finding, "and %zu more", lines->count - MOST_DETAILS);
+}
+
 static void check_crossings(const struct layout *layout, json_t *findings)
 {
     AUTO_HOSTLIST struct hostlist lines = {0};
@@ -135,10 +143,60 @@ static void check_crossings(const struct layout *layout, json_t *findings)
         findings, DOCTOR_WARNING, "crossed_rails",
         "move those cables; traffic that should stay on one leaf now crosses the spines",
         "%s %s crossed rails", text_count(hosts, "host").text, hosts == 1 ? "has" : "have");
-    for (size_t i = 0; i < MIN(lines.count, MOST_DETAILS); i++)
-        doctor_add_detail(finding, "%s", lines.items[i]);
-    if (lines.count > MOST_DETAILS)
-        doctor_add_detail(finding, "and %zu more", lines.count - MOST_DETAILS);
+    add_details(finding, &lines);
+}
+
+/* Whether a host that is named like it, as gpu2 is like gpu7, is on that leaf and has every rail.
+ */
+static bool has_whole_sibling(const struct topo_host *host, const struct topo_node *leaf,
+                              const struct hostlist *rails)
+{
+    size_t stem = strcspn(host->name, "0123456789");
+    EACH_LINK(port, leaf) {
+        const struct topo_host *other = port->peer->host;
+        if (other && other->adapter_count >= rails->count &&
+            strcspn(other->name, "0123456789") == stem &&
+            strncmp(other->name, host->name, stem) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool has_rail(const struct topo_host *host, const char *rail)
+{
+    for (size_t i = 0; i < host->adapter_count; i++)
+        if (text_equal(text_after(strchrnul(topo_label(host->adapters[i]), ' '), " "), rail))
+            return true;
+    return false;
+}
+
+/* A host that is off has no adapter on the fabric, so this one is up. */
+static void find_lacking(const struct layout *layout, const struct topo_host *host,
+                         struct hostlist *lines)
+{
+    const struct topo_port *cable = topo_next_link(host->adapters[0], host->adapters[0]->ports);
+    const struct hostlist *rails = cable ? rails_of_rack(layout, cable->peer) : NULL;
+    if (!rails || host->adapter_count >= rails->count ||
+        !(follows_rails(host, rails) || has_whole_sibling(host, cable->peer, rails)))
+        return;
+    LIST_EACH(rail, rails)
+        if (!has_rail(host, *rail))
+            *LIST_ADD(lines) = xasprintf("%s lacks %s, which belongs on %s", host->name, *rail,
+                                         leaf_for(layout, cable->peer, *rail)->name);
+}
+
+static void check_hosts(const struct layout *layout, json_t *findings)
+{
+    AUTO_HOSTLIST struct hostlist lines = {0};
+    LIST_EACH(host, &layout->topology->hosts)
+        find_lacking(layout, host, &lines);
+    if (lines.count)
+        add_details(doctor_add(findings, DOCTOR_WARNING, "missing_adapter",
+                               "drain those hosts, and check each adapter and its cable; a job "
+                               "that uses every rail fails or slows there",
+                               "hosts that are up lack %s that the others in their rack have",
+                               text_count((int64_t)lines.count, "adapter").text),
+                    &lines);
 }
 
 static bool holds_all(const struct hostlist *rails, const struct hostlist *others)
@@ -199,6 +257,7 @@ void doctor_check_rails(const struct topology *topology, json_t *findings)
     struct layout layout = {topology, leaves, racks};
     size_t before = json_array_size(findings), railed = survey(&layout);
     check_crossings(&layout, findings);
+    check_hosts(&layout, findings);
     LIST_EACH(node, &topology->switches) {
         const struct hostlist *own = &leaves[(*node)->index].rails;
         const struct hostlist *fuller = own->count ? fuller_rack(&layout, own) : NULL;

@@ -1,5 +1,6 @@
 #include "cabling.h"
 
+#include "smwarden/topology/names.h"
 #include "smwarden/topology/sets.h"
 #include "smwarden/topology/tiers.h"
 
@@ -37,12 +38,19 @@ static bool leads_up(const struct topo_node *node, const struct topo_port *port)
            !is_side_switch(port->peer);
 }
 
+/* From outside, a director is one switch, whichever of its chips a cable goes to. */
+static bool is_same_switch(const struct topo_node *node, const struct topo_node *a,
+                           const struct topo_node *b)
+{
+    return a == b || (topo_share_chassis(a, b) && !topo_share_chassis(node, a));
+}
+
 /* To `upper`, or to any switch if that is NULL. */
 static int count_uplinks(const struct topo_node *node, const struct topo_node *upper)
 {
     int count = 0;
     EACH_LINK(port, node)
-        count += (!upper || port->peer == upper) && leads_up(node, port);
+        count += (!upper || is_same_switch(node, port->peer, upper)) && leads_up(node, port);
     return count;
 }
 
@@ -69,9 +77,23 @@ static int usual_uplinks(const struct siblings *group, const struct topo_node *u
     return usual;
 }
 
+static void keep_one_chip_of_each(struct siblings *group)
+{
+    size_t kept = 0;
+    LIST_EACH(upper, &group->above) {
+        bool repeats = false;
+        for (size_t i = 0; i < kept; i++)
+            repeats |= is_same_switch(group->below.items[0], *upper, group->above.items[i]);
+        if (!repeats)
+            group->above.items[kept++] = *upper;
+    }
+    group->above.count = kept;
+}
+
 static void learn_pattern(struct siblings *group)
 {
     size_t votes[TOPO_LAST_PORT + 1] = {0};
+    keep_one_chip_of_each(group);
     group->cables = xcalloc(group->above.count, sizeof(*group->cables));
     for (size_t i = 0; i < group->above.count; i++)
         group->uplinks += group->cables[i] = usual_uplinks(group, group->above.items[i]);
@@ -85,14 +107,19 @@ static void learn_pattern(struct siblings *group)
         group->is_uplink[number] = 2 * votes[number] >= group->below.count;
 }
 
-/* A leaf for storage or management may be cabled evenly, with fewer uplinks for fewer hosts. */
+/* A leaf for storage or management may have fewer uplinks, for fewer hosts. It is then cabled
+ * evenly, or has several cables to a switch where the others have fewer. */
 static bool is_smaller_by_design(const struct siblings *group, const struct topo_node *node)
 {
     int uplinks = count_uplinks(node, NULL);
-    LIST_EACH(upper, &group->above)
-        if (count_uplinks(node, *upper) * (int)group->above.count != uplinks)
-            return false;
-    return count_downlinks(node) * group->uplinks <= group->downlinks * uplinks;
+    bool is_even = true, is_otherwise = false;
+    for (size_t i = 0; i < group->above.count; i++) {
+        int cables = count_uplinks(node, group->above.items[i]);
+        is_even &= cables * (int)group->above.count == uplinks;
+        is_otherwise |= cables > group->cables[i];
+    }
+    return (is_even || is_otherwise) &&
+           count_downlinks(node) * group->uplinks <= group->downlinks * uplinks;
 }
 
 static json_t *describe_shortfall(const struct siblings *group, const struct topo_node *node)

@@ -311,17 +311,20 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
     table->head.accepted_ms = MAX(table->head.accepted_ms, head->accepted_ms);
 }
 
-struct link_table link_table_of_switches(const struct topology *topology, int64_t now_ms)
+struct link_table link_table_of(const struct topology *topology, bool with_adapters, int64_t now_ms)
 {
     AUTO_LINKS struct topo_links cables = topo_list_links(topology);
     struct link_table table = {0};
     LIST_EACH(cable, &cables) {
-        if (cable->nodes[1]->kind != TOPO_SWITCH)
+        bool is_wanted = cable->nodes[1]->kind == TOPO_SWITCH ||
+                         (with_adapters && cable->nodes[1]->kind == TOPO_ADAPTER);
+        if (cable->nodes[0]->kind != TOPO_SWITCH || !is_wanted)
             continue;
         struct link *link = LIST_ADD(&table);
         *link = (struct link){.since_ms = now_ms, .rate = cable->rate, .best = cable->rate};
         for (int end = 0; end < 2; end++) {
-            place_end(&link->ends[end], cable->key.guids[end], cable->key.ports[end], true);
+            place_end(&link->ends[end], cable->key.guids[end], cable->key.ports[end],
+                      cable->nodes[end]->kind == TOPO_SWITCH);
             link->ends[end].model = (uint16_t)cable->nodes[end]->device_id;
         }
         name_link(link, topology);
@@ -331,7 +334,7 @@ struct link_table link_table_of_switches(const struct topology *topology, int64_
 
 static void add_missing(struct link_table *table, const struct topology *accepted, int64_t now_ms)
 {
-    AUTO_LINK_TABLE struct link_table expected = link_table_of_switches(accepted, now_ms);
+    AUTO_LINK_TABLE struct link_table expected = link_table_of(accepted, false, now_ms);
     struct ends in_use = index_ends(table);
     LIST_EACH(link, &expected)
         link->state = shares_an_end(&in_use, link) ? LINK_IS_UP : LINK_IS_DOWN;

@@ -6,7 +6,7 @@
 
 static const struct {
     const char *name, *one, *many, *verb;
-} kinds[TOPO_CHANGE_KIND_COUNT] = {
+} kinds[] = {
     [TOPO_SWITCH_REPLACED] = {"switch_replaced", "switch", "switches", "got replaced"},
     [TOPO_SWITCH_REMOVED] = {"switch_removed", "switch", "switches", "went"},
     [TOPO_SWITCH_ADDED] = {"switch_added", "switch", "switches", "came"},
@@ -21,6 +21,9 @@ static const struct {
     [TOPO_LID_CHANGED] = {"lid_changed", "port", "ports", "changed LID"},
     [TOPO_LINK_FLAPPING] = {"link_flapping", "link", "links", "flapped"},
     [TOPO_PORT_STUCK] = {"port_stuck", "link", "links", "did not become Active"},
+    [TOPO_CABLE_MISSING] = {"cable_missing", "cable", "cables", "is missing"},
+    [TOPO_CABLE_MISPLACED] = {"cable_misplaced", "cable", "cables", "is on a wrong port"},
+    [TOPO_CABLE_EXTRA] = {"cable_extra", "cable", "cables", "is not in the plan"},
 };
 
 struct topo_change *topo_change_add(struct topo_changes *changes, enum topo_change_kind kind,

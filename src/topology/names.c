@@ -1,5 +1,4 @@
 #include "smwarden/topology/names.h"
-#include "smwarden/base/hostlist.h"
 
 #include "smwarden/base/hostlist.h"
 
@@ -68,6 +67,25 @@ static char *without_model(const char *label)
     int length = (int)strcspn(name, ":");
     const char *place = strchrnul(name + length, '/');
     return xasprintf("%.*s%s", length, name, text_equal(place, "/U1") ? "" : place);
+}
+
+size_t topo_chassis_length(const struct topo_node *node)
+{
+    bool is_chip = node->kind == TOPO_SWITCH &&
+                   fnmatch("MF0;*:*/[LS][0-9]*/U[0-9]*", node->description, FNM_PATHNAME) == 0;
+    return is_chip ? strcspn(node->description, "/") + 1 : 0;
+}
+
+bool topo_share_chassis(const struct topo_node *a, const struct topo_node *b)
+{
+    size_t length = strcspn(a->description, "/") + 1;
+    return a == b || (strncmp(a->description, b->description, length) == 0 &&
+                      topo_chassis_length(a) && topo_chassis_length(b));
+}
+
+bool topo_is_directors_spine(const struct topo_node *node)
+{
+    return topo_chassis_length(node) && node->description[topo_chassis_length(node)] == 'S';
 }
 
 /* Puts one '-' for each run of other characters than a name's, in place. */

@@ -1,5 +1,6 @@
 #include "smwarden/topology/tiers.h"
 
+#include "smwarden/topology/names.h"
 #include "smwarden/topology/sets.h"
 
 #define UNRANKED (-1)
@@ -76,7 +77,8 @@ static void mark_idle(struct topo_node **queue, size_t count, size_t node_count)
     for (size_t start = 0, end = 0; start < count; start = end) {
         for (; end < count && queue[end]->tier == queue[start]->tier; end++)
             queue[end]->idle = queue[end]->tier >= 2 && !joins_parts(queue[end], parts) &&
-                               topo_endpoint_count(queue[end]) == 0;
+                               topo_endpoint_count(queue[end]) == 0 &&
+                               !topo_is_directors_spine(queue[end]);
         for (size_t i = start; i < end; i++)
             EACH_LINK(port, queue[i])
                 if (is_below(port->peer, queue[i]))

@@ -6,6 +6,7 @@
 #include "smwarden/topology/diff.h"
 #include "smwarden/topology/json.h"
 #include "smwarden/topology/names.h"
+#include "smwarden/topology/plan.h"
 #include "smwarden/topology/read.h"
 #include "smwarden/topology/topograph.h"
 
@@ -133,6 +134,24 @@ static void fuzz_topograph(char *text, size_t size)
     export_all(topology, &request.options);
 }
 
+static void fuzz_plan(char *text, size_t size)
+{
+    AUTO_TOPOLOGY struct topology *topology = sample_topology(NULL);
+    AUTO_CHANGES struct topo_changes changes = {0};
+    planned_cables cables = {0};
+    struct error error = {""};
+    assert(
+        (plan_read(text, &cables, &error) && plan_compare(&cables, topology, &changes, &error)) ||
+        *error.text);
+    LIST_EACH(change, &changes)
+        assert(!strpbrk(change->subject, "\033\r\n") && !strpbrk(change->detail, "\033\r\n"));
+    free(cables.items);
+}
+
+FUZZ_TARGET(plan, "plan",
+            "From,From port,To,To port\nleaf,Port 1,\"gpu1\",mlx5_0/P1\n0x2,2,x,\n"
+            "#SW leaf\n# P1 -4x-> CA gpu1 U1/P1\n",
+            NULL);
 FUZZ_TARGET(topology, "topology", DUMP, NULL);
 FUZZ_TARGET(topology_json, "topology-json", NULL, topology_json_sample);
 FUZZ_TARGET(name_map, "name-map", "# c\n0x2 \"MF0;core:CS7500/L03/U2\"\n0x30 gpu9 # d\n", NULL);

@@ -75,6 +75,16 @@ TEST(a_slow_link_between_switches_is_found)
 }
 END_TEST
 
+TEST(a_slow_link_of_a_host_is_found)
+{
+    AUTO_TOPOLOGY struct topology *topology = cable("l1:n[1-4] l1:n5@1xEDR l1:n6@4xSDR");
+    doctor_check_slow_links(topology, fresh());
+    assert_contains(report(DOCTOR_WARNING), "l1/5 - n5 ");
+    assert_contains(report(DOCTOR_WARNING), "is 4xSDR");
+    ck_assert_uint_eq(json_array_size(json_object_get(json_array_get(findings, 0), "details")), 2);
+}
+END_TEST
+
 #define RACK_A "a0:a[1-4]/x a1:a[1-4]/y a2:a[1-4]/z "
 #define RACK_B "b0:b[1-4]/x b1:b[1-4]/y "
 #define LEAVES "l1:n[1-4] l2:n[5-8] l3:n[9-12] "
@@ -90,7 +100,11 @@ static const char *const cablings[][2] = {
     {LEAVES MESH MESH "store:m[1-2] store=s[1-2]", NULL},
     {LEAVES MESH "side:m1 side=l[1-2]", NULL},
     {"l1:n1 l2:n2 l3:n3 l4:n4 p=l[1-2] q=l[3-4] c=p,q c=p", "1 of 2 switches of tier 1 lacks"},
+    {LEAVES "s1=l[1-3] s2=l[1-3] s3=l[1-3] s4=l[1-3] mgmt:m[1-2] mgmt=s4 mgmt=s4", NULL},
     {RACK_A RACK_B "b2:b[1-4]/z", NULL},
+    {RACK_A "a0:a5/x a2:a5/z", "a5 lacks y, which belongs on a1"},
+    {RACK_B "b0:b5/x", "b5 lacks y, which belongs on b1"},
+    {RACK_B "b0:login1/x", NULL},
     {RACK_A "a0:a5/y a1:a5/x a2:a5/z", "a5 x is on a1/5, the leaf for y; it belongs on a0"},
     {RACK_A "a0:ufm/p a1:ufm/q a2:login/x", NULL},
     {RACK_A RACK_B,

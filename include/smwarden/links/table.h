@@ -172,8 +172,10 @@ void link_set_state(struct link_table *table, struct link *link, enum link_prese
  * since. */
 void link_table_expect(struct link_table *table, const struct blob *inventory, int64_t now_ms);
 
-/* The links between the switches of a graph, as if they had just been seen up. */
-struct link_table link_table_of_switches(const struct topology *topology, int64_t now_ms);
+/* The links between the switches of a graph, and perhaps its adapters', as if they had just been
+ * seen up. */
+struct link_table link_table_of(const struct topology *topology, bool with_adapters,
+                                int64_t now_ms);
 
 /* account.c */
 /* Moves the hourly figures on, and forgets hosts that have long been gone. */

@@ -20,6 +20,10 @@ enum topo_change_kind {
     TOPO_LINK_FLAPPING,
     TOPO_PORT_STUCK,
     TOPO_CHANGE_KIND_COUNT,
+    /* No changes of the fabric, but its differences from a plan. */
+    TOPO_CABLE_MISSING = TOPO_CHANGE_KIND_COUNT,
+    TOPO_CABLE_MISPLACED,
+    TOPO_CABLE_EXTRA,
 };
 
 struct topo_change {

@@ -35,6 +35,12 @@ void topo_name_map_free(struct topo_name_map *map);
 void topo_assign_names(struct topology *topology, const struct topo_name_map *map);
 /* What it calls a switch that is not mapped and has no namesake. The caller frees it. */
 char *topo_switch_name(uint64_t guid, const char *description);
+/* A director's chips are described as "MF0;core:CS7500/L03/U2". This is the length of what they
+ * have in common, or zero for any other node. */
+size_t topo_chassis_length(const struct topo_node *node);
+/* Whether they are one node, or chips of one director. */
+bool topo_share_chassis(const struct topo_node *a, const struct topo_node *b);
+bool topo_is_directors_spine(const struct topo_node *node);
 /* Whether a switch of this name has none of its own. */
 bool topo_is_guid_name(const char *name);
 /* Reports the adapters that have no usable host name, and those that share a description. */

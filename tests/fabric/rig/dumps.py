@@ -62,3 +62,11 @@ def gpu_cluster(hosts: int, rails: int = 1) -> str:
         for spine in range(SPINES):
             dump.cable(switch(f"pod{pod + 1:03}-spine{spine}"), switch(f"core{spine}"))
     return "\n".join(dump.record(name) for name in sorted(dump.guids, key=dump.guids.__getitem__))
+
+
+def of_cables(cables: list[tuple[str, str]]) -> str:
+    """Nodes by their descriptions, of which a switch's starts with MF0. Ports are used in order."""
+    dump = _Dump()
+    for one, other in cables:
+        dump.cable(one, other)
+    return "\n".join(map(dump.record, dump.links))
