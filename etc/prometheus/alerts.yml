@@ -247,7 +247,9 @@ groups:
           runbook_url: runbook.md#smwardenbadlinks
 
       - alert: SmwardenLinksNotPolled
-        expr: min by (cluster) (smwarden_links_stale) > 0
+        expr: |
+          min by (cluster) (smwarden_links_stale) > 0
+          or min by (cluster) (smwarden_links{condition="unknown"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

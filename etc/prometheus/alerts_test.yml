@@ -514,10 +514,16 @@ tests:
         values: 1+0x10
       - series: smwarden_links_stale{cluster="rail1", instance="sm1"}
         values: 0+0x10
+      - series: smwarden_links{cluster="rail2", instance="sm1", condition="unknown"}
+        values: 27+0x10
     alert_rule_test:
       - eval_time: 7m
         alertname: SmwardenLinksNotPolled
         exp_alerts:
+          - exp_labels: {cluster: rail2, severity: warning}
+            exp_annotations:
+              summary: The link counters of rail2 are not being read.
+              runbook_url: runbook.md#smwardenlinksnotpolled
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: The link counters of rail0 are not being read.

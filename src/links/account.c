@@ -1,5 +1,5 @@
 /* Turns readings of counters, which stop, wrap and are cleared by others, into what is new. */
-#include "smwarden/links/table.h"
+#include "smwarden/links/verdict.h"
 
 #define FORGET_AFTER_MS (8 * 24 * LINK_HOUR_MS)
 
@@ -44,7 +44,7 @@ void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t no
         if (link_is_up(link) && now_ms - link->since_ms > LINK_HOURS * LINK_HOUR_MS)
             link->strikes = 0;
         if (link_is_up(link) || link_joins_switches(link) || link->ordered_down ||
-            now_ms - link->since_ms < FORGET_AFTER_MS)
+            link_has(link, FAULT_MISSING) || now_ms - link->since_ms < FORGET_AFTER_MS)
             table->items[kept++] = *link;
     }
     table->count = kept;
@@ -119,7 +119,7 @@ static struct rise take_reading(struct link_end *end, const struct port_counters
     }
     memcpy(end->counters, reading->values, sizeof end->counters);
     end->widths = reading->widths;
-    end->filled &= link_saturated(end);
+    end->filled = link_saturated(end) & ((1u << ERROR_COUNTERS) - 1);
     end->sent += rise.by[COUNTER_SENT];
     end->wait += rise.by[COUNTER_WAIT];
     end->discards += rise.by[COUNTER_DISCARDS];
@@ -143,7 +143,6 @@ static void count_errors(struct link_table *table, struct link *link, struct lin
         add_up(&end->recent[1][counter], rise->by[counter]);
         add_up(&link->hourly_errors[LINK_HOURS - 1], rise->by[counter]);
         table->head.errors += rise->by[counter];
-        end->filled |= link_saturated(end) & 1u << counter;
     }
 }
 
@@ -165,6 +164,33 @@ static void count_downs(struct link_table *table, struct link *link, const struc
         link->drops_ahead = 0;
 }
 
+/* Another tool may clear a switch's counters at any time, so of a host's link only the adapter's
+ * tell of a restart. */
+static bool shows_restart(const struct link *link, const struct rise rises[2])
+{
+    return link_joins_switches(link) ? rises[0].restarted != rises[1].restarted
+                                     : rises[1].restarted;
+}
+
+/* A boot is no fault of the cable. One that uses the network brings the link up more than once. */
+static void excuse_boot(struct link *link, int64_t now_ms)
+{
+    uint8_t *allowed = &link->ends[1].boot_drops;
+    unsigned excused = MIN(link->drops_away, *allowed);
+    *allowed -= excused;
+    if (link->marks & MARK_RESTARTED) {
+        *allowed = link_joins_switches(link)
+                       ? 0
+                       : LINK_BOOT_DROPS - MIN(link->drops_away, LINK_BOOT_DROPS);
+        excused = link->drops_away;
+    }
+    if (now_ms - link->since_ms > LINK_BOOT_MS)
+        *allowed = 0;
+    take_back(link->hourly_drops, LINK_HOURS, excused);
+    take_back(link->flaps, LINK_FLAP_SLOTS, excused);
+    link->marks &= ~MARK_RESTARTED;
+}
+
 static void account(struct link_table *table, struct link *link,
                     const struct port_counters *const readings[2], bool timely, int64_t now_ms)
 {
@@ -181,16 +207,14 @@ static void account(struct link_table *table, struct link *link,
     }
     if (timely)
         count_downs(table, link, rises, now_ms);
+    if (link->was_away && shows_restart(link, rises))
+        link->marks |= MARK_RESTARTED;
     /* An end that never answers must not hide the other's errors for good. */
     bool settled = link->state == LINK_IS_UP && (readings[0] || link->ends[0].silence > 1) &&
                    (readings[1] || link->ends[1].silence > 1);
     if (!settled)
         return;
-    /* One end has been rebooted, which is no fault of the cable. */
-    if (link->was_away && rises[0].restarted != rises[1].restarted) {
-        take_back(link->hourly_drops, LINK_HOURS, link->drops_away);
-        take_back(link->flaps, LINK_FLAP_SLOTS, link->drops_away);
-    }
+    excuse_boot(link, now_ms);
     link->was_away = false;
     link->drops_away = 0;
 }

@@ -51,8 +51,8 @@ json_t *link_json(const struct link *link, const struct link_orders *orders)
         json_text(link_end_name(&link->ends[0]).text), "ends", describe_end(link, 0),
         describe_end(link, 1), "state", link_state_name(link->state), "since",
         clock_format(link->since_ms).text, "rate", topo_rate_text(link->rate).text, "verdict",
-        link_verdict_name(link->verdict), "faults", faults, "reason", json_text(buf_text(&reason)),
-        "advice", json_text(buf_text(&advice)), "disabled",
+        link_is_unknown(link) ? "unknown" : link_verdict_name(link->verdict), "faults", faults,
+        "reason", json_text(buf_text(&reason)), "advice", json_text(buf_text(&advice)), "disabled",
         describe_order(link->ordered_down ? link_order_of(orders, link) : NULL), "series",
         describe_series(link));
 }

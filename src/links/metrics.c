@@ -47,7 +47,8 @@ void link_write_metrics(const struct link_table *table, struct metrics *metrics)
     const struct {
         const char *name;
         size_t count;
-    } conditions[] = {{"ok", counts.verdicts[LINK_OK]},
+    } conditions[] = {{"ok", counts.verdicts[LINK_OK] - counts.unknown},
+                      {"unknown", counts.unknown},
                       {"suspect", counts.ailing[LINK_SUSPECT]},
                       {"bad", counts.ailing[LINK_BAD]},
                       {"lost", counts.lost_uplinks},

@@ -1,6 +1,6 @@
 /* Brings the table's links, their states and their names into line with the fabric. */
 #include "smwarden/inventory/inventory.h"
-#include "smwarden/links/table.h"
+#include "smwarden/links/verdict.h"
 #include "smwarden/topology/edit.h"
 
 #include "smwarden/topology/links.h"
@@ -96,7 +96,7 @@ static struct link_table links_of(const struct fabric_map *map, int64_t now_ms)
 void link_set_state(struct link_table *table, struct link *link, enum link_presence state,
                     int64_t now_ms)
 {
-    if (state > LINK_IS_INIT && link->ordered_down)
+    if (state > LINK_IS_INIT && link_is_switched_off(link))
         state = LINK_IS_DISABLED;
     if (state == link->state)
         return;
@@ -120,7 +120,7 @@ static void update_present(struct link_table *table, struct link *link, const st
         link->ends[end].model = found->ends[end].model;
         link->ends[end].lost_ms = 0;
     }
-    link->marks = (link->marks & MARK_FLAPPING) | found->marks;
+    link->marks = (link->marks & LASTING_MARKS) | found->marks;
     if (found->rate.width)
         link->rate = found->rate;
     link->best = topo_rate_higher(link->best, link->rate);
@@ -140,14 +140,25 @@ static int look_at_end(struct link_end *end, const struct fabric_map *map, int64
     return node && end->port <= node->port_count ? node->links[end->port].state : 0;
 }
 
+static bool is_disabled_at(const struct link_end *end, const struct fabric_map *map)
+{
+    int index = end->is_switch ? map_find_switch(map, end->guid) : -1;
+    const struct map_switch *node = index >= 0 ? &map->switches.items[index] : NULL;
+    return node && end->port <= node->port_count && node->links[end->port].is_disabled;
+}
+
 /* A lost MAD must not pass for a lost link, so only a port that says so is down. */
 static void update_absent(struct link_table *table, struct link *link, const struct fabric_map *map,
                           int64_t now_ms)
 {
     int near = look_at_end(&link->ends[0], map, now_ms),
         far = look_at_end(&link->ends[1], map, now_ms), state = near ?: far;
-    link->marks = (link->marks & MARK_FLAPPING) | (state > PORT_DOWN ? MARK_MUTE : 0) |
+    link->marks = (link->marks & LASTING_MARKS) | (state > PORT_DOWN ? MARK_MUTE : 0) |
                   (state == PORT_ARMED ? MARK_ARMED : 0);
+    if (is_disabled_at(&link->ends[0], map) || is_disabled_at(&link->ends[1], map))
+        link->marks |= MARK_SWITCHED_OFF;
+    if (link->ends[0].lost_ms || link->ends[1].lost_ms)
+        link->marks |= MARK_RESTARTED; /* its counters may be unknown, or cleared by others too */
     if (state == PORT_DOWN)
         link_set_state(table, link, LINK_IS_DOWN, now_ms);
     else if (state)
@@ -298,7 +309,7 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
         const struct topo_port *cable = accepted_cable(inventory, &replacements, link);
         if (cable && cable->rate.width)
             expect_rate(link, cable, is_news, all_is_news);
-        if (is_news && link_is_missed(link) && !has_cable_at(accepted, link) &&
+        if (is_news && link_is_lacking(link) && !has_cable_at(accepted, link) &&
             !has_cable_at(inventory_view(inventory, VIEW_CABLED), link)) {
             link->excused = true;
             link_reset(link);

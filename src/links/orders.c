@@ -164,7 +164,7 @@ void link_table_apply_orders(struct link_table *table, const struct link_orders 
 {
     LIST_EACH(link, table) {
         link->ordered_down = link_order_of(orders, link);
-        if (!link_is_up(link) && link->ordered_down != (link->state == LINK_IS_DISABLED))
+        if (!link_is_up(link) && link_is_switched_off(link) != (link->state == LINK_IS_DISABLED))
             link_set_state(table, link, LINK_IS_DOWN, now_ms);
     }
 }

@@ -43,8 +43,9 @@ struct link_counts link_count(const struct link_table *table)
     LIST_EACH(link, table) {
         counts.verdicts[link->verdict]++;
         counts.ailing[link->verdict] += is_ailing(link);
-        counts.down += !link_is_up(link) && link->state != LINK_IS_DISABLED;
-        counts.disabled += link->state == LINK_IS_DISABLED;
+        counts.down += !link_is_up(link) && !link_has(link, FAULT_DISABLED);
+        counts.disabled += !link_is_up(link) && link_has(link, FAULT_DISABLED);
+        counts.unknown += link_is_unknown(link);
         counts.lost_uplinks += link_is_missed(link);
         for (int end = 0; end < 2 && link_is_up(link); end++)
             counts.saturated += (link_saturated(&link->ends[end]) & error_counters) != 0;
@@ -68,6 +69,7 @@ static json_t *summarize(const struct link_counts *counts)
                  {counts->lost_uplinks, "uplink", " lost"},
                  {counts->ailing[LINK_BAD], "bad link", ""},
                  {counts->ailing[LINK_SUSPECT], "suspect link", ""},
+                 {counts->unknown, "link", " unread"},
                  {counts->disabled, "link", " disabled"}};
     AUTO_BUF struct buf text = {0};
     for (size_t i = 0; i < ARRAY_LEN(parts); i++)
@@ -88,12 +90,12 @@ json_t *link_summary_json(const struct link_table *table)
     LIST_EACH(link, table)
         if (link_is_missed(link) && json_array_size(uplinks) < MOST_UPLINKS_LISTED)
             json_array_append_new(uplinks, json_text(link_name(link).text));
-    json_t *figures =
-        json_pack("{si si si si si si si si}", "links", (int)table->count, "suspect",
-                  (int)counts.verdicts[LINK_SUSPECT], "bad", (int)counts.verdicts[LINK_BAD], "down",
-                  (int)counts.down, "disabled", (int)counts.disabled, "lost_switches",
-                  (int)counts.lost_switches.count, "lost_uplinks", (int)counts.lost_uplinks,
-                  "saturated_ports", (int)counts.saturated);
+    json_t *figures = json_pack(
+        "{si si si si si si si si si}", "links", (int)table->count, "unknown", (int)counts.unknown,
+        "suspect", (int)counts.verdicts[LINK_SUSPECT], "bad", (int)counts.verdicts[LINK_BAD],
+        "down", (int)counts.down, "disabled", (int)counts.disabled, "lost_switches",
+        (int)counts.lost_switches.count, "lost_uplinks", (int)counts.lost_uplinks,
+        "saturated_ports", (int)counts.saturated);
     int64_t polled_ms = table->head.polled_ms;
     return json_pack("{ss? sI so so so so}", "polled",
                      polled_ms ? clock_format(polled_ms).text : NULL, "polls",
@@ -129,11 +131,14 @@ static void add_lost_switches(const struct link_table *table, json_t *problems)
     LIST_EACH(end, &counts.lost_switches)
         if (json_array_size(names) < MOST_DETAILS)
             json_array_append_new(names, json_text((*end)->name));
+    AUTO_BUF struct buf advice = {0};
+    buf_puts(&advice,
+             "check the power and the cables; if that is meant, run: smwarden topology accept");
+    JSON_EACH(name, names)
+        buf_printf(&advice, " %s", json_string_value(name));
     if (counts.lost_switches.count)
-        add_problem(
-            problems, "lost_switches", counts.lost_switches.count, "switch", "lost",
-            json_incref(names),
-            "check the power and the cables; if that is meant, run: smwarden topology accept");
+        add_problem(problems, "lost_switches", counts.lost_switches.count, "switch", "lost",
+                    json_incref(names), advice.data);
     link_counts_free(&counts);
 }
 
@@ -149,7 +154,7 @@ enum trouble {
 /* A lost switch speaks for its links. */
 static enum trouble trouble_of(const struct link *link)
 {
-    if (link->ordered_down)
+    if (link_has(link, FAULT_DISABLED))
         return link_is_up(link) ? UP_AGAINST_ORDER : DISABLED;
     if (link_has(link, FAULT_DOWN))
         return link->ends[0].lost_ms || link->ends[1].lost_ms ? TROUBLES : UPLINK_LOST;
@@ -195,6 +200,20 @@ static void add_trouble(const struct link *const *ranked, size_t ranked_count, e
     json_object_set_new(problem, "minor", json_boolean(trouble >= SUSPECT));
 }
 
+static void add_unknown(const struct link_table *table, json_t *problems)
+{
+    json_auto_t *names = json_array();
+    size_t count = 0;
+    LIST_EACH(link, table)
+        if (link_is_unknown(link) && count++ < MOST_DETAILS)
+            json_array_append_new(names, json_text(link_name(link).text));
+    if (count)
+        add_problem(problems, "unread_links", count, "link",
+                    "not judged, since the counters cannot be read", json_incref(names),
+                    "try perfquery on this member. If OpenSM gives the ports PM keys, those are "
+                    "the cause: smwarden sends none");
+}
+
 json_t *link_problems(const struct link_table *table)
 {
     json_t *problems = json_array();
@@ -204,6 +223,7 @@ json_t *link_problems(const struct link_table *table)
         add_lost_switches(table, problems);
     for (enum trouble trouble = 0; trouble < TROUBLES; trouble++)
         add_trouble(ranked, count, trouble, problems);
+    add_unknown(table, problems);
     return problems;
 }
 

@@ -5,6 +5,7 @@
 enum {
     FEWEST_NEIGHBOURS = 3, /* the link itself included */
     LINKS_PER_STUCK_PERIOD = 2000,
+    FEWEST_OF_A_WHOLE = 8,
 };
 
 /* A link among its like: those that join the same models at the same tiers. */
@@ -126,25 +127,69 @@ static void find(struct link *link, enum link_fault fault, bool suspect, bool ba
     link->verdict = MAX(link->verdict, bad ? LINK_BAD : suspect ? LINK_SUSPECT : LINK_OK);
 }
 
-static void judge_rate(struct link *link)
+/* What holds of the whole fabric is no fault of one cable. */
+struct whole {
+    bool is_slower; /* two thirds of it, as after a change of force_link_width */
+    bool is_unread; /* nothing answered the latest poll */
+    int64_t stuck_periods;
+};
+
+static struct whole look_at_whole(const struct link_table *table)
+{
+    size_t up = 0, slower = 0, read = 0;
+    LIST_EACH(link, table) {
+        up += link_is_up(link);
+        slower += link_is_up(link) && topo_rate_below(link->rate, link->best);
+        read += link->ends[0].fresh || link->ends[1].fresh;
+    }
+    /* A link that comes up during one sweep waits for the next, and sweeps grow with the fabric. */
+    return (struct whole){slower >= FEWEST_OF_A_WHOLE && 3 * slower >= 2 * up,
+                          table->head.polls && !read,
+                          MAX((int64_t)table->count / LINKS_PER_STUCK_PERIOD, 1)};
+}
+
+static void set_mark(struct link *link, enum link_mark mark, bool holds)
+{
+    link->marks = (link->marks & ~mark) | (holds ? mark : 0);
+}
+
+static bool is_unread(const struct link *link, struct whole whole)
+{
+    int silence = MIN(link->ends[0].silence, link->ends[1].silence);
+    return link->state == LINK_IS_UP && silence >= (whole.is_unread ? 1 : LINK_SILENT_POLLS);
+}
+
+/* Until a poll has read a host that was away, its latest drops may turn out to be a boot's. */
+static unsigned drops_in_doubt(const struct link *link)
+{
+    return link->marks & MARK_RESTARTED                   ? link->drops_away
+           : link->was_away && !link_joins_switches(link) ? MIN(link->drops_away, LINK_BOOT_DROPS)
+                                                          : 0;
+}
+
+static void judge_rate(struct link *link, struct whole whole)
 {
     int64_t mbps = topo_rate_mbps(link->rate), usual = topo_rate_mbps(link->usual);
-    bool degraded = topo_rate_below(link->rate, link->best);
+    bool degraded = topo_rate_below(link->rate, link->best) && !whole.is_slower;
     bool slow = usual && !degraded && mbps != topo_rate_mbps(link->accepted);
     find(link, FAULT_DEGRADED, false, degraded);
     /* Half the rate may be a split cable. */
     find(link, FAULT_SLOW, slow, slow && 3 * mbps < usual);
 }
 
-static void judge(struct link *link, const struct links_config *config, int flap_count,
-                  bool overdue)
+static void judge(struct link *link, const struct config *site, struct whole whole,
+                  int64_t mapped_ms)
 {
-    bool flaps = link_recent_flaps(link) >= (unsigned)flap_count;
-    link->marks = (link->marks & ~MARK_FLAPPING) | (flaps ? MARK_FLAPPING : 0);
+    const struct links_config *config = &site->links;
+    bool flaps = link_recent_flaps(link) >= (unsigned)site->topology.flap_count,
+         overdue = (mapped_ms - link->since_ms) / whole.stuck_periods >= site->topology.stuck_after;
+    set_mark(link, MARK_FLAPPING, flaps);
+    set_mark(link, MARK_UNREAD, is_unread(link, whole));
     uint64_t errors = link_recent_errors(link);
-    int drops = (int)link_recent_drops(link);
+    int drops = (int)link_recent_drops(link) - (int)drops_in_doubt(link);
     link->faults = link->verdict = 0;
-    find(link, FAULT_DISABLED, false, link->ordered_down);
+    find(link, FAULT_DISABLED, false,
+         link->ordered_down || (link_joins_switches(link) && link->state == LINK_IS_DISABLED));
     find(link, FAULT_DOWN, false, link_is_missed(link));
     /* Each recovery, integrity error or overrun already stands for many errors. */
     find(link, FAULT_ERRORS,
@@ -153,7 +198,7 @@ static void judge(struct link *link, const struct links_config *config, int flap
     find(link, FAULT_DROPS, drops >= config->suspect_drops || flaps, drops >= config->bad_drops);
     if (!link_is_up(link))
         return;
-    judge_rate(link);
+    judge_rate(link, whole);
     find(link, FAULT_STUCK, link->state == LINK_IS_INIT && overdue, false);
     find(link, FAULT_SILENT, link->state == LINK_IS_UP && has_silent_end(link), false);
     find(link, FAULT_SATURATED, link->ends[0].filled || link->ends[1].filled, false);
@@ -162,11 +207,10 @@ static void judge(struct link *link, const struct links_config *config, int flap
 void link_table_judge(struct link_table *table, const struct config *config)
 {
     link_table_compare_rates(table);
-    /* A link that comes up during one sweep waits for the next, and sweeps grow with the fabric. */
-    int64_t periods = MAX((int64_t)table->count / LINKS_PER_STUCK_PERIOD, 1);
+    struct whole whole = look_at_whole(table);
     LIST_EACH(link, table)
-        judge(link, &config->links, config->topology.flap_count,
-              (table->head.mapped_ms - link->since_ms) / periods >= config->topology.stuck_after);
+        judge(link, config, whole, table->head.mapped_ms);
+    link_table_judge_hosts(table, config->topology.stuck_after);
 }
 
 #define HIGHER_FIRST(x, y) (((x) < (y)) - ((x) > (y)))
@@ -266,6 +310,9 @@ static void explain_fault(const struct link *link, enum link_fault fault, struct
     case FAULT_SILENT:
         buf_printf(out, "%s has stopped answering", link->ends[link->ends[0].fresh].name);
         break;
+    case FAULT_MISSING:
+        buf_printf(out, "down, while %s is up on its other links", link->host);
+        break;
     default:
         explain_saturated(link, out);
     }
@@ -274,6 +321,8 @@ static void explain_fault(const struct link *link, enum link_fault fault, struct
 void link_explain(const struct link *link, struct buf *out)
 {
     const char *separator = "";
+    if (link_is_unknown(link))
+        buf_puts(out, "neither end gives its counters");
     for (enum link_fault fault = 0; fault < LINK_FAULTS; fault++) {
         if (!link_has(link, fault))
             continue;
@@ -295,6 +344,11 @@ void link_advise(const struct link *link, struct buf *out)
                    "check the cable and both switches; if it is gone for good, run: "
                    "smwarden link accept %s",
                    id.text);
+    else if (link_has(link, FAULT_MISSING))
+        buf_printf(out,
+                   "drain %s, and check that adapter and its cable; if it is gone for good, run: "
+                   "smwarden link accept %s",
+                   link->host, id.text);
     else if (link->verdict == LINK_BAD && link_joins_switches(link))
         buf_printf(out, "until the cable is replaced, run: smwarden link disable %s --reason TEXT",
                    id.text);
@@ -328,8 +382,8 @@ const char *link_verdict_name(enum link_verdict verdict)
 
 const char *link_fault_name(enum link_fault fault)
 {
-    static const char *const names[] = {"disabled", "down",  "errors", "drops",    "degraded",
-                                        "slow",     "stuck", "silent", "saturated"};
+    static const char *const names[] = {"disabled", "down",  "errors", "drops",     "degraded",
+                                        "slow",     "stuck", "silent", "saturated", "missing"};
     return names[fault];
 }
 

@@ -119,6 +119,50 @@ TEST(a_host_that_reboots_has_no_bad_cable)
 }
 END_TEST
 
+TEST(a_boot_over_the_network_has_no_bad_cable_but_later_drops_count)
+{
+    struct bench b;
+    set_up(&b, WIDE_ALL);
+    for (int boot = 0; boot < 6; boot++) {
+        for (int stage = 1; stage <= 2; stage++) {
+            drop(&b);
+            b.ends[1].values[COUNTER_SENT] = 100 * stage;
+            b.ends[1].values[COUNTER_DOWNS] = 0;
+            b.ends[0].values[COUNTER_SENT] -= 1000; /* as if another tool had cleared it */
+            poll_after(&b, 60000);
+            ck_assert_uint_eq(link_recent_drops(&b.link), 0);
+        }
+        b.ends[1].values[COUNTER_SENT] = 4000000000;
+        poll_after(&b, LINK_HOUR_MS);
+    }
+    drop(&b);
+    drop(&b);
+    poll_after(&b, 60000);
+    ck_assert_int_eq(b.link.verdict, LINK_SUSPECT);
+}
+END_TEST
+
+static const struct {
+    int up, down;
+    int64_t up_after_ms, missing_after_ms; /* from when those went down */
+} hosts[] = {{3, 1, -1000, 30000}, {1, 1, 60000, 60000 + LINK_BOOT_MS}, {1, 3, -1000, 0}};
+
+TEST_EACH(a_host_lacks_an_adapter_only_if_it_is_up_and_has_booted, hosts)
+{
+    struct link links[4];
+    struct link_table table = {.items = links, .count = hosts[_i].up + hosts[_i].down};
+    for (int i = 0; i < (int)table.count; i++)
+        links[i] = i < hosts[_i].down
+                       ? (struct link){.host = "gpu1", START_MS, .state = LINK_IS_DOWN}
+                       : (struct link){.host = "gpu1", START_MS + hosts[_i].up_after_ms};
+    for (int early_ms = 1; early_ms >= 0; early_ms--) {
+        table.head.mapped_ms = START_MS + (hosts[_i].missing_after_ms ?: LINK_HOUR_MS) - early_ms;
+        link_table_judge(&table, &config);
+        ck_assert_int_eq(link_has(links, FAULT_MISSING), hosts[_i].missing_after_ms && !early_ms);
+    }
+}
+END_TEST
+
 TEST(an_end_that_missed_polls_does_not_repeat_drops)
 {
     struct bench b;

@@ -10,6 +10,7 @@
 struct link_counts {
     size_t verdicts[LINK_VERDICTS];
     size_t down, disabled, lost_uplinks;
+    size_t unknown;               /* of those whose verdict is LINK_OK */
     size_t ailing[LINK_VERDICTS]; /* those whose verdict is not for being lost or disabled */
     size_t saturated;             /* ports with an error counter at its limit */
     LIST(const struct link_end *) lost_switches; /* by GUID */

@@ -11,11 +11,13 @@
 #define LINK_REPLICA "link-verdicts"
 #define LINK_NO_ANSWER "(no answer)"
 #define LINK_HOUR_MS INT64_C(3600000)
+#define LINK_BOOT_MS (LINK_HOUR_MS / 4) /* in which a host brings up all its adapters, for good */
 
 enum {
     LINK_HOURS = 24,
     LINK_FLAP_SLOTS = 8,
     LINK_NAME_SIZE = 72,
+    LINK_BOOT_DROPS = 3, /* the shutdown, the firmware's network boot, and an installer's driver */
     LINK_SILENT_POLLS = 2, /* missed in a row, and an end counts as silent */
 };
 
@@ -31,6 +33,10 @@ enum link_mark {
     MARK_MUTE = 1,  /* up, but the walk had no answer from its far end */
     MARK_ARMED = 2, /* LINK_IS_INIT, and one step further */
     MARK_FLAPPING = 4,
+    MARK_SWITCHED_OFF = 8, /* the walk found a port of it disabled, by whomever */
+    MARK_RESTARTED = 16,   /* since it went away, a device on it has begun anew */
+    MARK_UNREAD = 32,      /* up, but neither end gives its counters */
+    LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD, /* which no walk decides */
 };
 
 /* The structures down to link_header are stored and sent as they are. A new field goes in `spare`,
@@ -49,9 +55,10 @@ struct link_end {
     uint8_t port, tier;
     uint8_t widths; /* enum counter_widths; unknown until the counters have been read */
     bool is_switch;
-    bool fresh;      /* read at the latest poll */
-    uint8_t silence; /* polls in a row that it has missed with the link up */
-    uint8_t spare[4];
+    bool fresh;         /* read at the latest poll */
+    uint8_t silence;    /* polls in a row that it has missed with the link up */
+    uint8_t boot_drops; /* that its host's boot may yet cause */
+    uint8_t spare[3];
     char name[LINK_NAME_SIZE];
 };
 
@@ -151,10 +158,16 @@ static inline bool link_joins_switches(const struct link *link)
     return link->ends[1].is_switch;
 }
 
+static inline bool link_is_switched_off(const struct link *link)
+{
+    return link->ordered_down || link->marks & MARK_SWITCHED_OFF;
+}
+
 /* Whether it joins switches, is not up, and was meant to be. */
 static inline bool link_is_missed(const struct link *link)
 {
-    return link_joins_switches(link) && !link_is_up(link) && !link->ordered_down && !link->excused;
+    return link_joins_switches(link) && !link_is_up(link) && !link_is_switched_off(link) &&
+           !link->excused;
 }
 
 static inline struct location link_location(const struct link *link, int end)

@@ -21,7 +21,8 @@ enum link_fault {
     FAULT_SLOW,      /* below its neighbours' */
     FAULT_STUCK,     /* not Active */
     FAULT_SILENT,    /* one end has stopped answering */
-    FAULT_SATURATED, /* an error counter has risen to its limit */
+    FAULT_SATURATED, /* an error counter is at its limit */
+    FAULT_MISSING,   /* down, on a host that is up */
     LINK_FAULTS
 };
 
@@ -30,15 +31,29 @@ static inline bool link_has(const struct link *link, enum link_fault fault)
     return link->faults & 1u << fault;
 }
 
+/* Whether it is down, and that is a fault. */
+static inline bool link_is_lacking(const struct link *link)
+{
+    return link_is_missed(link) || link_has(link, FAULT_MISSING);
+}
+
+/* Whether it has no fault only because nothing can be read. */
+static inline bool link_is_unknown(const struct link *link)
+{
+    return link->verdict == LINK_OK && link->marks & MARK_UNREAD;
+}
+
 static inline bool link_awaits_acceptance(const struct link *link)
 {
-    return link_is_missed(link) || link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_SLOW);
+    return link_is_lacking(link) || link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_SLOW);
 }
 
 /* Sets each link's `usual`. */
 void link_table_compare_rates(struct link_table *table);
 /* Sets each link's `usual`, `faults` and `verdict`. */
 void link_table_judge(struct link_table *table, const struct config *config);
+/* hosts.c: the last part of that. */
+void link_table_judge_hosts(struct link_table *table, int64_t grace_ms);
 /* The links with at least that verdict, worst first. The caller frees the array. */
 const struct link **link_table_rank(const struct link_table *table, enum link_verdict least,
                                     size_t *count);

@@ -70,6 +70,7 @@ static bool enable(struct update *update, struct link *link, struct error *error
         for (int end = 0; end < 2 && link->ends[end].is_switch; end++)
             lift(update, link_location(link, end));
     link_reset(link);
+    link->marks &= ~MARK_SWITCHED_OFF;
     link_table_apply_orders(&update->table, &update->orders, clock_wall_ms());
     return true;
 }

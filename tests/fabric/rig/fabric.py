@@ -209,14 +209,15 @@ class Fabric:
             self.write_config(member)
 
     def impair(self, host: str = "*", pid: int = 0, loss: float = 0, delay: float = 0,
-               hop_delay: float = 0, drop_sa: bool = False, neglect_ports: bool = False) -> None:
+               hop_delay: float = 0, drop_sa: bool = False, neglect_ports: bool = False,
+               drop_counters: bool = False) -> None:
         """Sets what happens to the MADs of all hosts, one host, or one process on it.
 
         `loss` is a share, and the delays are seconds added to each MAD sent. A call replaces the
         last one for the same host and pid.
         """
         self.simulator.hub("fault", host, pid, loss, round(delay * 1e6), round(hop_delay * 1e6),
-                           int(drop_sa), int(neglect_ports))
+                           int(drop_sa), int(neglect_ports), int(drop_counters))
 
     def require_m_key(self, key: int) -> None:
         """From now on, SMPs with another M_Key are dropped, unless OpenSM sent them."""

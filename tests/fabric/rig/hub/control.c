@@ -1,6 +1,6 @@
 /* One command a line on stdin, each answered by one line on stdout:
  *
- *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS
+ *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS DROP_COUNTERS
  *   link NODE PORT FAR_NODE FAR_PORT   that link is up
  *   unlink NODE PORT
  *   ipoib HOST PKEY see kernel_start()
@@ -116,6 +116,7 @@ static void set_fault(char *rest)
     fault.hop_delay_us = (int64_t)number(&rest);
     fault.drop_sa = number(&rest);
     fault.neglect_ports = number(&rest);
+    fault.drop_counters = number(&rest);
     faults_set(&fault);
 }
 

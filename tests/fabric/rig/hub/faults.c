@@ -40,6 +40,7 @@ static struct fault faults_of(const struct client *client)
         sum.delay_us += fault->delay_us;
         sum.hop_delay_us += fault->hop_delay_us;
         sum.drop_sa |= fault->drop_sa;
+        sum.drop_counters |= fault->drop_counters;
         sum.neglect_ports |= fault->neglect_ports;
     }
     return sum;
@@ -54,7 +55,8 @@ bool faults_on_send(const struct client *client, uint8_t *mad, int64_t *delay_us
         mad[PORT_INFO_STATE] &= 0xf0;
     int hops = mad_is_directed(mad) ? mad[MAD_HOP_COUNT] : LID_ROUTED_HOPS;
     *delay_us = fault.delay_us + hops * fault.hop_delay_us;
-    return drand48() >= fault.loss;
+    return drand48() >= fault.loss &&
+           !(fault.drop_counters && mad[MAD_CLASS] == UMAD_CLASS_PERF_MGMT);
 }
 
 bool faults_on_receive(const struct client *client, uint8_t *mad)

@@ -108,7 +108,7 @@ struct fault {
     pid_t pid;                 /* 0 for all on the host */
     double loss;
     int64_t delay_us, hop_delay_us;
-    bool drop_sa, neglect_ports;
+    bool drop_sa, neglect_ports, drop_counters;
 };
 void faults_set(const struct fault *fault);
 /* Both may edit the MAD, and return false if it is lost. */
