@@ -68,6 +68,13 @@ void track_own_sm(struct step *step)
     bool unsure = unsure_at && step->now - unsure_at < core->config.hold_timeout;
     if (state == SM_STANDBY && last != SM_STANDBY && last != SM_NOTACTIVE)
         core->polling = core->config.count > 2 || unsure ? NOBODY : core->state.master;
+    int masters = 0;
+    EACH_PEER(i, core)
+        masters += is_seen_in(step->evidence, i, SM_MASTER);
+    /* The one that has gone may have had it poll itself, and will answer again as a standby. */
+    if (core->sees_two_masters && masters < 2)
+        core->polling = NOBODY;
+    core->sees_two_masters = masters >= 2;
     /* Another member released it, and chose whom it polls; any new master may have done so. */
     if ((state == SM_STANDBY && last == SM_NOTACTIVE && core->process.self_held) ||
         (core->state.master != NOBODY && core->state.master != core->polling))

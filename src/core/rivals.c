@@ -8,6 +8,8 @@ enum {
     RIVAL_FENCE_MS = 2000,
 
     STRANGER_SWEEP_MS = 10000,
+    /* From the merge of a fabric until our probes reach its other side. */
+    MERGE_SEEN_MS = 3000,
 };
 
 static bool is_stale_beside(const struct step *step, int rival)
@@ -117,10 +119,28 @@ void decide_contested(struct step *step)
     }
 }
 
+/* The master of a split fabric's other side may write to ours and give up, all before a probe
+ * finds it. Then only its own word tells that it was master. */
+static void note_unseen_rivals(struct step *step)
+{
+    struct core *core = step->core;
+    EACH_PEER(i, core) {
+        int64_t *claimed_at = &core->reign.claimed_at[i];
+        enum presence presence = presence_of(step->evidence, i);
+        if (is_heard(step->evidence, i) && step->evidence->peers[i].report.state == SM_MASTER) {
+            *claimed_at = presence == SEEN_UNREACHABLE ? step->now : *claimed_at;
+        } else if (*claimed_at && (presence == SEEN_SM || presence == SEEN_NO_SM)) {
+            core->reign.must_reassert |= step->now - *claimed_at < MERGE_SEEN_MS;
+            *claimed_at = 0;
+        }
+    }
+}
+
 bool check_for_other_masters(struct step *step)
 {
     struct core *core = step->core;
     const struct evidence *evidence = step->evidence;
+    note_unseen_rivals(step);
     if (has_overlooked_master(step)) {
         act_kill(step, CAUSE_SPLIT, "OpenSM made itself master while %s was too busy to answer it",
                  name_of(core, core->state.vacancy.last_master));

@@ -31,8 +31,9 @@ struct phase_timers {
 struct reign {
     bool must_reassert; /* another master has touched the fabric */
     int64_t serving_since, healthy_since, swept_at, offer_ended_at, uncrossed_at;
-    int64_t island_at;    /* when we last served the smaller side */
-    int64_t fenced_since; /* on record, though our link works */
+    int64_t island_at;               /* when we last served the smaller side */
+    int64_t fenced_since;            /* on record, though our link works */
+    int64_t claimed_at[MAX_MEMBERS]; /* when that member last said that it is master too; or zero */
 };
 
 /* Cleared when the role falls vacant. */
@@ -123,8 +124,9 @@ struct core {
     enum sm_state last_state; /* SM_STATES until first known */
     int start_failures;
     int64_t start_after, dropped_at;
-    int polling;         /* the member that it polls as standby */
-    uint64_t stranger;   /* that it might poll instead */
+    int polling;       /* the member that it polls as standby */
+    uint64_t stranger; /* that it might poll instead */
+    bool sees_two_masters;
     int64_t stranger_at; /* when there last was one */
 
     /* Saying each thing once. */

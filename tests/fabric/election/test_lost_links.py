@@ -96,6 +96,7 @@ class Split(FabricTest):
         self.assertEqual(sm1.state(), MASTER)
         self.fabric.links.merge()
         self.assertIs(self.fabric.await_ready(), sm2)
+        self.await_text(sm2.journal, "the other master has gone")  # even if no probe saw it
         self.fabric.await_routed()
 
     def test_the_same_with_no_management_network(self):
