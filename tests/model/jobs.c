@@ -18,6 +18,7 @@ struct write {
     bool removes;
     struct stamp stamp;
     uint64_t epoch;
+    int64_t at;
     uint64_t seen;   /* by its writer, before */
     bool forgetful;  /* its writer had lost something that it once had */
     bool orphaned;   /* its writer has restarted since */
@@ -125,6 +126,7 @@ static void write_job(struct world *world, struct keeper *keeper)
 {
     struct write *write = begin_write(keeper, JOBS);
     int64_t wall = world->now + clients.clock_errors[keeper->host->index];
+    write->at = world->now;
     write->id = (int)draw(world, 0, ARRAY_LEN(ids) - 1);
     write->removes = chance(world, 50);
     trace(world, keeper->host, "WRITE %d %s job %s", number_of(write),
@@ -181,10 +183,10 @@ static bool is_owed(const struct world *world, const struct write *write)
 }
 
 /* A leader that has not heard of an earlier write can outrank it only by its epoch, or within one
- * epoch by its clock. */
+ * epoch by its clock. Of two leaders' writes at one instant, neither is the earlier. */
 static bool may_beat(const struct write *rival, const struct write *write)
 {
-    return rival >= write ||
+    return rival >= write || (rival->at == write->at && rival->writer != write->writer) ||
            (!(write->seen & bit_of(rival)) && rival->epoch + clients.clocks_differ > write->epoch);
 }
 
