@@ -70,7 +70,7 @@ MODEL_WRAPS := $(shell grep -hoP '^WRAP.[^,]*, \K\w+' tests/model/*.c)
 MUTATIONS := rule-1 rule-2 rule-3 fence-review phase-timers island-holds other-fabric order-ends \
 	one-ranking whole-outage fence-again job-merge \
 	proven-gone uncross unseen-removal true-commit fresh-routing trust-lapses lasting-faults \
-	current-first withhold-keys acknowledged merge-enables
+	current-first withhold-keys blank-switches acknowledged merge-enables
 HISTORIES ?= 20000
 
 .PHONY: test-model test-model-million

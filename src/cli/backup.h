@@ -19,7 +19,7 @@ enum {
 };
 
 /* The files that smwarden.yaml names, and that belong to the cluster rather than to a machine. A
- * restore puts each where the new smwarden.yaml says, so a backup chooses no path. */
+ * restore puts each where the new smwarden.yaml says. */
 struct carried_files {
     struct carried_file {
         const char *name; /* in the backup */
@@ -35,9 +35,8 @@ void carried_files_free(struct carried_files *files);
 bool state_pack(const char *directory, struct archive *archive, struct error *error);
 /* The inverse. Refuses a name that would lead anywhere else. */
 bool state_unpack(const struct archive *archive, const char *directory, struct error *error);
-/* Moves what state_pack would take into a new subdirectory, which the caller frees. That stays NULL
- * if there was nothing. */
-bool state_set_aside(const char *directory, char **kept_in, struct error *error);
+/* Moves what state_pack would take into a new subdirectory, if there is anything. */
+bool state_set_aside(const char *directory, struct error *error);
 
 /* A backup's state in a scratch directory, on its way to state_dir. */
 struct staged {

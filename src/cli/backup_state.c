@@ -110,7 +110,8 @@ static bool move_aside(const char *path, const char *name, void *context, struct
            (rename(path, target) == 0 || FAIL(error, "cannot move %s: %m", path));
 }
 
-bool state_set_aside(const char *directory, char **kept_in, struct error *error)
+bool state_set_aside(const char *directory, struct error *error)
 {
-    return visit_state(directory, move_aside, &(struct aside){directory, kept_in}, error);
+    AUTO_FREE char *kept_in = NULL;
+    return visit_state(directory, move_aside, &(struct aside){directory, &kept_in}, error);
 }

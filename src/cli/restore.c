@@ -138,12 +138,11 @@ static bool carry_out(const struct restoring *restoring, struct error *error)
 {
     const struct config *config = restoring->staged.config;
     AUTO_ARCHIVE struct archive state = {0};
-    AUTO_FREE char *kept_in = NULL;
     json_auto_t *paths = json_array();
     return (state_pack(restoring->staged.directory, &state, error) &&
             replace_files(restoring, paths, false, error) &&
             dir_create_for(config->state_dir, 0755, error) &&
-            state_set_aside(config->state_dir, &kept_in, error) &&
+            state_set_aside(config->state_dir, error) &&
             state_unpack(&state, config->state_dir, error)) ||
            FAIL(error, "%s. The restore is not complete; mend that, and run it again", error->text);
 }

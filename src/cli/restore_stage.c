@@ -41,13 +41,6 @@ static bool store(const struct staged *staged, const char *name, struct blob *ta
     return dir_create_for(path, 0700, error) && blob_store(path, blob, version, error);
 }
 
-static struct site_files *make_files(const struct staged *staged, struct site *site)
-{
-    struct opensm_build build = {0};
-    opensm_build_read(staged->config, &build);
-    return site_files_new(site, &build);
-}
-
 /* It is written anew for today's members, whose ports may be others. */
 static bool adopt_ledger(struct staged *staged, struct error *error)
 {
@@ -60,6 +53,7 @@ static bool adopt_ledger(struct staged *staged, struct error *error)
     staged->ledger.term = 0;
     staged->ledger.restored = true;
     staged->ledger.missed = (struct testimony){false};
+    staged->ledger.unsure = false;
     ledger_render(&moved, &staged->ledger, &text);
     return file_write(path, text.data, text.size, 0600, error);
 }
@@ -77,7 +71,7 @@ bool staged_open(struct staged *staged, const struct archive *backup, struct err
     AUTO_SITE struct site site = {0};
     if (!site_from_json(json_object_get(stored, "current"), &site, NULL))
         return FAIL(error, "the backup holds none of OpenSM's files");
-    staged->files = make_files(staged, &site);
+    staged->files = site_make_files(staged->config, &site);
     return true;
 }
 
@@ -120,12 +114,9 @@ static bool take_routes(struct staged *staged, const struct live_fabric *fabric,
 static bool compare_keys(const struct staged *staged, const struct live_fabric *fabric,
                          struct preview *difference)
 {
-    AUTO_SITE struct site site = {0};
     bool is_open;
-    site_copy(&site, &staged->files->site);
-    free(site.texts[SITE_PARTITIONS]);
-    site.texts[SITE_PARTITIONS] = isolation_as_found(staged->files, fabric, &is_open);
-    AUTO_SITE_FILES struct site_files *found = make_files(staged, &site);
+    AUTO_SITE_FILES struct site_files *found =
+        isolation_as_found(staged->config, staged->files, fabric, &is_open);
     isolation_preview(found, staged->files, fabric, difference);
     return is_open;
 }
@@ -170,7 +161,7 @@ static bool meet_partitions(struct staged *staged, const struct live_fabric *fab
     blob_unref(load(staged, CONFIG_FILE, &version));
     struct testimony said = witness_read(&witnesses, WITNESS_FILES),
                      ours = testimony_of(version, &staged->files->hashes);
-    bool is_behind = standing_withholds(said, ours) || standing_is_behind(said, ours);
+    bool is_behind = standing_withholds(said, ours, false) || standing_is_behind(said, ours);
     AUTO_PREVIEW struct preview difference = preview_new();
     bool is_open = compare_keys(staged, fabric, &difference);
     if (is_behind && !staged->forced) {

@@ -140,6 +140,7 @@ static int run_diff(struct cli *cli)
     return changes.count > 0 && cli_flag(cli, "exit-code") ? EXIT_DIFFERENT : EXIT_SUCCESS;
 }
 
+/* Each argument is an item, or a list of them such as gpu[01-04]. */
 static json_t *read_items(const struct cli *cli)
 {
     AUTO_HOSTLIST struct hostlist items = {0};

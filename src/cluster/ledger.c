@@ -43,6 +43,7 @@ bool ledger_load(const struct config *config, struct ledger *ledger, struct erro
     ledger->term = json_get_int(json, "term");
     ledger->partitions_required = json_get_bool(json, "partitions_required");
     ledger->restored = json_get_bool(json, "restored");
+    ledger->unsure = json_get_bool(json, "unsure");
     ledger->missed = testimony_from_json(json_object_get(json, "missed"));
     for (size_t i = 0; i < config->members.count; i++) {
         const json_t *member =
@@ -76,12 +77,12 @@ void ledger_render(const struct config *config, const struct ledger *ledger, str
             members, config->members.items[i].name,
             json_pack("{so so* sb}", "guid", json_guid(config->members.items[i].port_guid), "at",
                       location_to_json(ledger->locations[i]), "supervised", ledger->supervised[i]));
-    json_auto_t *json =
-        json_pack("{si so sI sb so* so* so}", "format", FORMAT, "agreement",
-                  agreement_to_json(config, &ledger->agreement), "term", (json_int_t)ledger->term,
-                  "partitions_required", ledger->partitions_required, "restored",
-                  ledger->restored ? json_true() : NULL, "missed",
-                  testimony_to_json(ledger->missed), "members", members);
+    json_auto_t *json = json_pack(
+        "{si so sI sb so* so* so* so}", "format", FORMAT, "agreement",
+        agreement_to_json(config, &ledger->agreement), "term", (json_int_t)ledger->term,
+        "partitions_required", ledger->partitions_required, "restored",
+        ledger->restored ? json_true() : NULL, "missed", testimony_to_json(ledger->missed),
+        "unsure", ledger->unsure ? json_true() : NULL, "members", members);
     json_write(out, json);
     buf_puts(out, "\n");
 }

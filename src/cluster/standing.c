@@ -23,9 +23,10 @@ bool standing_is_behind(struct testimony fabric, struct testimony ours)
 }
 
 /* Before the first apply every number is zero, and the last leader's partitions stand. */
-bool standing_withholds(struct testimony fabric, struct testimony ours)
+bool standing_withholds(struct testimony fabric, struct testimony ours, bool may_have_missed)
 {
-    return fabric.is_known && fabric.number >= ours.number && fabric.hashes[0] != ours.hashes[0];
+    return fabric.is_known ? fabric.number >= ours.number && fabric.hashes[0] != ours.hashes[0]
+                           : may_have_missed;
 }
 
 bool standing_allows_rollback(struct testimony fabric, struct testimony ours, bool hears_all)

@@ -124,10 +124,10 @@ struct core {
     enum sm_state last_state; /* SM_STATES until first known */
     int start_failures;
     int64_t start_after, dropped_at;
-    int polling;       /* the member that it polls as standby */
-    uint64_t stranger; /* that it might poll instead */
-    bool sees_two_masters;
+    int polling;         /* the member that it polls as standby */
+    uint64_t stranger;   /* that it might poll instead */
     int64_t stranger_at; /* when there last was one */
+    bool sees_two_masters;
 
     /* Saying each thing once. */
     const char *situation_key, *withheld_event;

@@ -76,6 +76,19 @@ void enforce_bar(struct step *step)
         hold_self(step, unready_text(barring));
 }
 
+/* A discovery looks at each other SM once, so it can miss one that starts meanwhile. That one,
+ * being higher, does not yield either. */
+static bool may_miss_higher_rival(const struct step *step, int member)
+{
+    const struct core *core = step->core;
+    const struct peer_evidence *peer = &step->evidence->peers[member];
+    return core->members[member].standing == STANDING_CONTENDING &&
+           presence_of(step->evidence, member) == SEEN_SM && is_electing(peer->seen.state) &&
+           peer->seen.since > step->sm->state_since &&
+           sm_outranks(peer->seen.priority, core->config.members[member].guid, step->sm->priority,
+                       core->config.members[step->self].guid);
+}
+
 /* Our OpenSM is in an election, which we may not have called: after its own timeout, or because the
  * master went while it was starting. */
 static void watch_election(struct step *step, bool expired)
@@ -88,6 +101,11 @@ static void watch_election(struct step *step, bool expired)
         if (core->members[i].standing == STANDING_SUSPECT && overdue_for(step, i) >= 0) {
             act_kill(step, CAUSE_FROZEN,
                      "OpenSM is about to become master while %s may be a frozen one",
+                     name_of(core, i));
+            return;
+        }
+        if (may_miss_higher_rival(step, i)) {
+            act_kill(step, CAUSE_HANDOVER, "%s has begun an election too, and outranks us",
                      name_of(core, i));
             return;
         }

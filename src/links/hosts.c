@@ -36,8 +36,11 @@ static void judge_host(struct link *const *links, size_t count, int64_t grace_ms
 void link_table_judge_hosts(struct link_table *table, int64_t grace_ms)
 {
     LIST(struct link *) links = {0};
+    bool any_gone = false;
     LIST_EACH(link, table)
-        if (*link->host)
+        any_gone |= *link->host && is_gone(link);
+    LIST_EACH(link, table)
+        if (any_gone && *link->host)
             *LIST_ADD(&links) = link;
     LIST_SORT(&links, compare_hosts);
     for (size_t first = 0, end = 0; first < links.count; first = end) {

@@ -128,7 +128,8 @@ static void update_present(struct link_table *table, struct link *link, const st
 }
 
 /* The PortState at that end, or zero if it cannot be seen. */
-static int look_at_end(struct link_end *end, const struct fabric_map *map, int64_t now_ms)
+static int look_at_end(struct link_end *end, const struct fabric_map *map, int64_t now_ms,
+                       bool *is_disabled)
 {
     int index = end->is_switch ? map_find_switch(map, end->guid) : -1;
     end->lid = index >= 0 ? own_port(map, index)->lid : 0;
@@ -137,25 +138,22 @@ static int look_at_end(struct link_end *end, const struct fabric_map *map, int64
     else if (end->is_switch && map->whole && !end->lost_ms)
         end->lost_ms = now_ms;
     const struct map_switch *node = index >= 0 ? &map->switches.items[index] : NULL;
-    return node && end->port <= node->port_count ? node->links[end->port].state : 0;
-}
-
-static bool is_disabled_at(const struct link_end *end, const struct fabric_map *map)
-{
-    int index = end->is_switch ? map_find_switch(map, end->guid) : -1;
-    const struct map_switch *node = index >= 0 ? &map->switches.items[index] : NULL;
-    return node && end->port <= node->port_count && node->links[end->port].is_disabled;
+    if (!node || end->port > node->port_count)
+        return 0;
+    *is_disabled |= node->links[end->port].is_disabled;
+    return node->links[end->port].state;
 }
 
 /* A lost MAD must not pass for a lost link, so only a port that says so is down. */
 static void update_absent(struct link_table *table, struct link *link, const struct fabric_map *map,
                           int64_t now_ms)
 {
-    int near = look_at_end(&link->ends[0], map, now_ms),
-        far = look_at_end(&link->ends[1], map, now_ms), state = near ?: far;
+    bool is_disabled = false;
+    int near = look_at_end(&link->ends[0], map, now_ms, &is_disabled),
+        far = look_at_end(&link->ends[1], map, now_ms, &is_disabled), state = near ?: far;
     link->marks = (link->marks & LASTING_MARKS) | (state > PORT_DOWN ? MARK_MUTE : 0) |
                   (state == PORT_ARMED ? MARK_ARMED : 0);
-    if (is_disabled_at(&link->ends[0], map) || is_disabled_at(&link->ends[1], map))
+    if (is_disabled)
         link->marks |= MARK_SWITCHED_OFF;
     if (link->ends[0].lost_ms || link->ends[1].lost_ms)
         link->marks |= MARK_RESTARTED; /* its counters may be unknown, or cleared by others too */

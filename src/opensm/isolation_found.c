@@ -57,8 +57,8 @@ static void list_members(const struct partitions *partitions, const struct holdi
     buf_puts(out, first->pkey == DEFAULT_PKEY ? ",\n    SELF=full;\n" : ";\n");
 }
 
-char *isolation_as_found(const struct site_files *files, const struct live_fabric *fabric,
-                         bool *is_open)
+static char *describe_found(const struct site_files *files, const struct live_fabric *fabric,
+                            bool *is_open)
 {
     const struct partitions *partitions = &files->partitions;
     struct partition_fabric ports = isolation_ports(files, fabric);
@@ -88,4 +88,16 @@ char *isolation_as_found(const struct site_files *files, const struct live_fabri
     free(all.items);
     free((void *)ports.ports);
     return buf_take(&out);
+}
+
+struct site_files *isolation_as_found(const struct config *config, const struct site_files *files,
+                                      const struct live_fabric *fabric, bool *is_open)
+{
+    AUTO_SITE struct site site = {0};
+    site_copy(&site, &files->site);
+    free(site.texts[SITE_PARTITIONS]);
+    site.texts[SITE_PARTITIONS] = describe_found(files, fabric, is_open);
+    struct site_files *found = site_make_files(config, &site);
+    found->applied = files->applied;
+    return found;
 }

@@ -120,6 +120,17 @@ bool partitions_follow_master(const struct partitions *partitions, uint64_t guid
     return false;
 }
 
+bool partitions_isolate(const struct partitions *partitions)
+{
+    struct partition_port unlisted = {UINT64_MAX, PORTS_ADAPTERS};
+    uint8_t level;
+    partitions_predict(partitions, DEFAULT_PKEY, &(struct partition_fabric){&unlisted, 1}, &level);
+    EACH_DEFINITION(definition, partitions, DEFAULT_PKEY)
+        LIST_EACH(member, &definition->members)
+            level &= member->set == PORTS_ONE ? member->level : MEMBER_BOTH;
+    return !(level & MEMBER_FULL);
+}
+
 bool partitions_have(const struct partitions *partitions, uint16_t pkey)
 {
     return pkey == DEFAULT_PKEY || partitions->first[pkey];

@@ -53,6 +53,13 @@ bool site_read_offline(const struct config *config, struct site *site,
     return sound;
 }
 
+struct site_files *site_make_files(const struct config *config, struct site *site)
+{
+    struct opensm_build build = {0};
+    opensm_build_read(config, &build);
+    return site_files_new(site, &build);
+}
+
 struct site_files *site_files_read(const struct config *config, struct error *error)
 {
     struct opensm_build build = {0};

@@ -37,6 +37,7 @@ enum mutation {
     ANY_FAULT_ROLLS_BACK,
     STALE_GOES_FIRST,
     STALE_GRANTS,
+    TRUSTS_BLANK_SWITCHES,
     ACKNOWLEDGED_ROLLS_BACK,
     ENABLES_ARE_LOST,
     MUTATIONS
@@ -47,11 +48,11 @@ static enum mutation active;
 bool mutate(const char *name)
 {
     static const char *const names[MUTATIONS] = {
-        "none",           "rule-1",        "rule-2",        "rule-3",       "proven-gone",
-        "uncross",        "fence-review",  "phase-timers",  "island-holds", "other-fabric",
-        "order-ends",     "one-ranking",   "whole-outage",  "fence-again",  "job-merge",
-        "unseen-removal", "true-commit",   "fresh-routing", "trust-lapses", "lasting-faults",
-        "current-first",  "withhold-keys", "acknowledged",  "merge-enables"};
+        "none",           "rule-1",        "rule-2",         "rule-3",       "proven-gone",
+        "uncross",        "fence-review",  "phase-timers",   "island-holds", "other-fabric",
+        "order-ends",     "one-ranking",   "whole-outage",   "fence-again",  "job-merge",
+        "unseen-removal", "true-commit",   "fresh-routing",  "trust-lapses", "lasting-faults",
+        "current-first",  "withhold-keys", "blank-switches", "acknowledged", "merge-enables"};
     for (active = NONE; active < MUTATIONS; active++)
         if (strcmp(name, names[active]) == 0)
             return true;
@@ -213,9 +214,11 @@ WRAP(enum rollout_action, rollout_step, struct rollout *rollout, const struct ro
     return __real_rollout_step(rollout, &seen);
 }
 
-WRAP(bool, standing_withholds, struct testimony fabric, struct testimony ours)
+WRAP(bool, standing_withholds, struct testimony fabric, struct testimony ours, bool may_have_missed)
 {
-    return active != STALE_GRANTS && __real_standing_withholds(fabric, ours);
+    return active != STALE_GRANTS &&
+           __real_standing_withholds(fabric, ours,
+                                     may_have_missed && active != TRUSTS_BLANK_SWITCHES);
 }
 
 WRAP(bool, standing_allows_rollback, struct testimony fabric, struct testimony ours, bool hears_all)

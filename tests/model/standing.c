@@ -18,10 +18,11 @@ struct files {
 struct tenancy {
     struct holder {
         struct files files, backup;
-        bool is_cut;
+        bool is_cut, was_away;
     } members[MEMBERS], *master;
     uint64_t epoch;
     struct testimony said, begun;
+    bool is_dark;                 /* no keys were given since a power cut */
     uint32_t held;                /* by the ports */
     uint32_t must_have, may_have; /* by what was acknowledged, and what has an unknown outcome */
 };
@@ -32,10 +33,22 @@ static struct testimony testimony_for(const struct files *files)
                         &(struct site_hashes){.all = files->keys, .partitions = files->keys});
 }
 
+static bool withholds(const struct tenancy *t)
+{
+    return standing_withholds(t->said, testimony_for(&t->master->files), t->master->was_away);
+}
+
 static void sweep(struct tenancy *t)
 {
-    if (!standing_withholds(t->said, testimony_for(&t->master->files)))
-        t->held = t->master->files.keys;
+    if (withholds(t))
+        return;
+    t->held = t->master->files.keys;
+    t->is_dark = false;
+}
+
+static bool all_hear_each_other(const struct tenancy *t)
+{
+    return !t->members[0].is_cut && !t->members[1].is_cut && !t->members[2].is_cut;
 }
 
 static void replicate(struct tenancy *t)
@@ -45,6 +58,10 @@ static void replicate(struct tenancy *t)
             if (!to->is_cut && !from->is_cut &&
                 compare_versions(from->files.version, to->files.version) > 0)
                 to->files = from->files;
+    if (!t->said.is_known && all_hear_each_other(t)) {
+        t->master->was_away = false;
+        t->said = testimony_for(&t->master->files);
+    }
     sweep(t);
 }
 
@@ -52,7 +69,7 @@ static void publish(struct tenancy *t, uint32_t keys, bool on_trial)
 {
     struct files *files = &t->master->files;
 
-    uint32_t in_force = standing_withholds(t->said, testimony_for(files)) ? t->held : files->keys;
+    uint32_t in_force = withholds(t) ? t->held : files->keys;
     *files = (struct files){standing_next_version(t->said, t->begun, files->version, t->epoch),
                             keys, in_force, on_trial};
     t->begun = testimony_for(files);
@@ -63,8 +80,8 @@ static void publish(struct tenancy *t, uint32_t keys, bool on_trial)
 static void apply(struct world *world, struct tenancy *t)
 {
     struct testimony ours = testimony_for(&t->master->files);
-    bool is_behind = standing_is_behind(t->said, ours) || standing_withholds(t->said, ours);
-    if (is_behind && !chance(world, 20))
+    bool is_behind = standing_is_behind(t->said, ours) || withholds(t);
+    if (is_behind && (!t->said.is_known || !chance(world, 20)))
         return;
     uint32_t keys = is_behind ? (uint32_t)draw(world, 0, ALL_HOSTS)
                               : t->master->files.keys ^ 1u << draw(world, 0, 7);
@@ -87,9 +104,27 @@ static void fail_over(struct world *world, struct tenancy *t)
     t->epoch = t->master->is_cut ? (uint64_t)draw(world, 1, (int64_t)t->epoch + 1) : t->epoch + 1;
     sweep(t);
     const struct files *files = &t->master->files;
-    if (files->on_trial && chance(world, 50) &&
+    if (files->on_trial && !t->is_dark && chance(world, 50) &&
         standing_allows_rollback(t->said, testimony_for(files), false))
         publish(t, files->keys_before, false);
+}
+
+/* Once the switches have forgotten, an order survives only on a disk, and then as the newest. */
+static void cut_all_power(struct tenancy *t)
+{
+    const struct files *newest = &t->members[0].files;
+    for (const struct holder *member = t->members; member < t->members + MEMBERS; member++)
+        if (compare_versions(member->files.version, newest->version) > 0)
+            newest = &member->files;
+    if (newest->on_trial || standing_withholds(t->said, testimony_for(newest), true))
+        return;
+    t->said = t->begun = (struct testimony){false};
+    t->held = 0;
+    t->is_dark = true;
+    for (struct holder *member = t->members; member < t->members + MEMBERS; member++) {
+        member->was_away = true;
+        member->backup = member->files;
+    }
 }
 
 void check_standing(struct world *world)
@@ -102,14 +137,16 @@ void check_standing(struct world *world)
             apply(world, &t);
         else if (chance(world, 30))
             fail_over(world, &t);
-        else if (chance(world, 50))
+        else if (chance(world, 5))
+            cut_all_power(&t);
+        else if (t.is_dark || chance(world, 50))
             member->is_cut ^= true;
         else if (chance(world, 50))
             member->backup = member->files;
         else
             member->files = chance(world, 50) ? member->backup : (struct files){0};
         replicate(&t);
-        if (t.held & ~t.may_have || t.must_have & ~t.held)
+        if (t.held & ~t.may_have || (!t.is_dark && t.must_have & ~t.held))
             violate(world, "P7: the ports hold %#x, against the order %#x", t.held, t.must_have);
     }
 }

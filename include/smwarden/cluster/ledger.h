@@ -10,6 +10,7 @@ struct ledger {
     bool partitions_required; /* the last master that we heard had a partitions file */
     bool restored;            /* from a backup, and no leader has saved routes since */
     struct testimony missed;  /* of an apply whose partitions we lack; switches may forget it */
+    bool unsure; /* whether it missed one: they have forgotten, and a member is silent */
     struct location locations[MAX_MEMBERS];
     bool supervised[MAX_MEMBERS];
 };

@@ -10,8 +10,9 @@
 struct testimony testimony_of(struct version version, const struct site_hashes *hashes);
 /* Whether an apply was acknowledged that `ours` lack. */
 bool standing_is_behind(struct testimony fabric, struct testimony ours);
-/* Whether each port must keep the keys that it has, whatever `ours` say. */
-bool standing_withholds(struct testimony fabric, struct testimony ours);
+/* Whether each port must keep the keys that it has, whatever `ours` say. `may_have_missed` decides
+ * where the switches have forgotten. */
+bool standing_withholds(struct testimony fabric, struct testimony ours, bool may_have_missed);
 /* Whether `ours` are known never to have been acknowledged. */
 bool standing_allows_rollback(struct testimony fabric, struct testimony ours, bool hears_all);
 /* The version for the next apply. It outranks ours and all that the switches tell of, so that

@@ -23,11 +23,10 @@ void paths_preview(const struct site_files *before, const struct site_files *aft
 bool isolation_verify(const struct site_files *before, const struct site_files *files,
                       const struct live_fabric *fabric, size_t *unread, struct error *error);
 
-/* A partitions file under which each port keeps just the keys that it holds, with the settings that
- * `files` have for those partitions. `*is_open` tells that each is a full member of the default
- * partition and of no other. The caller frees it. */
-char *isolation_as_found(const struct site_files *files, const struct live_fabric *fabric,
-                         bool *is_open);
+/* `files`, with partitions under which each port keeps just the keys that it holds. `*is_open`
+ * tells that each is a full member of the default partition and of no other. */
+struct site_files *isolation_as_found(const struct config *config, const struct site_files *files,
+                                      const struct live_fabric *fabric, bool *is_open);
 
 /* For those. The caller frees `ports`. */
 struct partition_fabric isolation_ports(const struct site_files *files,

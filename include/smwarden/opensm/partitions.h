@@ -130,6 +130,8 @@ void partitions_predict_index_0(const struct partitions *partitions,
                                 const struct partition_fabric *fabric, uint16_t *firsts);
 /* Whether that adapter's membership of any partition depends on its being the master. */
 bool partitions_follow_master(const struct partitions *partitions, uint64_t guid);
+/* Whether some adapter may be less than a full member of the default partition. */
+bool partitions_isolate(const struct partitions *partitions);
 /* Whether any port may be in it. */
 bool partitions_have(const struct partitions *partitions, uint16_t pkey);
 /* That of its last definition, even one without sl=. OpenSM heeds it only if `qos` is on. */

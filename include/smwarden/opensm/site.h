@@ -126,6 +126,8 @@ struct site_files {
 
 /* Takes the contents of both. Slow for large files. */
 struct site_files *site_files_new(struct site *site, struct opensm_build *build);
+/* The same, with the build that `config` names. Blocks. */
+struct site_files *site_make_files(const struct config *config, struct site *site);
 struct site_files *site_files_ref(struct site_files *files);
 void site_files_unref(struct site_files *files);
 #define AUTO_SITE_FILES CLEANUP(site_files_release)

@@ -185,14 +185,16 @@ void qos_status(void *context, json_t *status)
 static void write_host_metrics(const struct qos_service *service, struct metrics *metrics)
 {
     struct pusher_counts counts = pusher_count(publisher_pusher(service->publisher));
-    json_auto_t *hosts = describe_hosts(service);
+    AUTO_HOSTLIST struct hostlist names = {0};
+    json_auto_t *behind =
+        pusher_behind(publisher_pusher(service->publisher), HOSTS_DETAILED, &names);
     metrics_gauge(metrics, "smwarden_qos_hosts", "Hosts that QoS documents are pushed to.",
                   (double)counts.hosts);
     metrics_gauge(metrics, "smwarden_qos_hosts_behind",
                   "Hosts that lack a document that concerns them.", (double)counts.behind);
     metrics_family(metrics, "smwarden_qos_host_behind_seconds", "gauge",
                    "How long a host has been behind, for the first 200 that are.");
-    JSON_EACH(host, json_object_get(hosts, "details"))
+    JSON_EACH(host, behind)
         metrics_sample(metrics, json_get_real(host, "seconds"), "host", json_get_text(host, "host"),
                        NULL);
     metrics_family(metrics, "smwarden_qos_pushes_total", "counter", "Documents pushed to agents.");

@@ -37,6 +37,8 @@ static void publish(const struct plan *plan)
     applying->rollout = (struct rollout){clock_ms(), applying->is_change && !plan->automatic};
     applying->needs_sweep = master && !site_hashes_equal(&master->site.hashes, &plan->next->hashes);
     replica_publish(manager->applied, plan->version.epoch, blob_ref(plan->published));
+    manager->witness.was_away = false;
+    witness_note(manager, &(struct verdict){manager->witness.said});
     site_take_applied(manager, site_files_ref(plan->next), NULL, json_incref(plan->summary));
 }
 

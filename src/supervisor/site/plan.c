@@ -172,8 +172,9 @@ static bool heeds_witness(struct plan *plan)
                FAIL(&plan->error, "the apply may have been acknowledged, and then it stands");
     if (plan->is_behind || standing_is_behind(plan->said, plan->ours))
         preview_refuse(&plan->preview,
-                       "this member lacks the files that are in force on the fabric, so this "
-                       "could undo them; start or reconnect a member that has them");
+                       "this member %s the files that are in force on the fabric, so this "
+                       "could undo them; start or reconnect a member that has them",
+                       plan->is_unsure ? "may lack" : "lacks");
     return true;
 }
 
@@ -264,6 +265,7 @@ void plan_begin(struct plan plan)
     plan.epoch = node->state->epoch;
     plan.ours = witness_ours(plan.manager);
     plan.said = plan.manager->ledger->missed;
+    plan.is_unsure = plan.manager->ledger->unsure;
     plan.is_behind =
         site_withholds(plan.manager) && (node->state->leader == NOBODY || node_is_leader(node));
     /* Its own apply has not been acknowledged, whoever is silent. */

@@ -29,13 +29,6 @@ static bool validate(struct blob *blob, struct error *error)
     return site_from_blob(blob, &site, error);
 }
 
-struct site_files *site_make_files(const struct config *config, struct site *site)
-{
-    struct opensm_build build = {0};
-    opensm_build_read(config, &build);
-    return site_files_new(site, &build);
-}
-
 struct site_files *site_load_own(const struct config *config, struct error *error)
 {
     AUTO_SITE_FILES struct site_files *files = site_files_read(config, error);
@@ -122,7 +115,7 @@ static void made(void *context)
     json_auto_t *history = making->history;
     manager->taking -= making->applied != NULL;
     if (making->applied && blob_equal(making->applied, replica_blob(manager->applied))) {
-        manager->witness.said = making->verdict.said;
+        witness_note(manager, &making->verdict);
         site_take_applied(manager, files, making->verdict.stand_in, json_incref(history));
     } else if (!making->applied && files && making->old == manager->files) {
         journal_add(manager->node->journal, LOG_INFO, "config", NULL,
@@ -306,6 +299,8 @@ struct site_manager *site_open(struct node *node, const struct core *core, struc
 {
     struct site_manager *manager = xcalloc(1, sizeof *manager);
     *manager = (struct site_manager){.node = node, .core = core, .ledger = ledger};
+    /* A member that has never known a master is being installed, and a restore is an order. */
+    manager->witness.was_away = ledger->unsure || (ledger->agreement.epoch && !ledger->restored);
     manager->applied =
         replicas_add(node->replicas, &(struct replica_spec){APPLIED_REPLICA, validate,
                                                             applied_arrived, manager, NULL});

@@ -43,7 +43,8 @@ struct site_manager {
         bool is_due, is_for_takeover;
         bool must_write;
         bool has_had_leader;
-        bool found_open;                  /* no port had a key that was not the default */
+        bool was_away;   /* and nothing has shown since that no order was given meanwhile */
+        bool found_open; /* no port had a key that was not the default */
         struct site_files *withheld_from; /* the `files` for which node->site stands in, or NULL */
     } witness;
 
@@ -82,8 +83,6 @@ struct site_manager {
 
 /* site.c */
 extern const struct service site_service;
-/* Takes the contents of `site`. Blocks. */
-struct site_files *site_make_files(const struct config *config, struct site *site);
 /* Makes them node->site. Takes over the reference. */
 void site_put_in_force(struct site_manager *manager, struct site_files *files);
 /* Keeps them under that name in state_dir. */
@@ -97,7 +96,7 @@ void site_take_applied(struct site_manager *manager, struct site_files *files,
 /* witness.c */
 struct verdict {
     struct testimony said;
-    bool withholds, found_open;
+    bool withholds, is_unsure, found_open; /* the second: only since the switches say nothing */
     struct site_files *stand_in; /* the files, with the partitions that the ports hold; or NULL */
 };
 
@@ -105,6 +104,7 @@ struct verdict {
 struct inquiry {
     struct testimony missed; /* as in the ledger */
     bool asks_all;
+    bool was_away; /* as in struct consulting */
 };
 
 struct inquiry witness_inquiry(const struct site_manager *manager);
@@ -114,6 +114,8 @@ struct testimony witness_ours(const struct site_manager *manager);
 /* Blocks. */
 struct verdict witness_judge(const struct inputs *in, const struct site_files *files,
                              struct version version, struct inquiry inquiry);
+/* Keeps what must be remembered of it. */
+void witness_note(struct site_manager *manager, const struct verdict *verdict);
 /* Makes them the files as ordered. Takes over both references. */
 void witness_take(struct site_manager *manager, struct site_files *files,
                   struct site_files *stand_in);
@@ -163,7 +165,7 @@ struct plan {
     struct testimony ours;
     struct version version; /* of the files in force; once `published` is made, for that */
     uint64_t epoch;
-    bool needs_walk, can_hand_over, is_behind, hears_all;
+    bool needs_walk, can_hand_over, is_behind, is_unsure, hears_all;
     uint64_t master;
     struct buf masters; /* its files, if they are not ours */
 

@@ -16,7 +16,8 @@ struct witnesses witnesses_in(const struct inputs *in)
 /* A takeover from a leader that we followed must not wait for far switches. */
 struct inquiry witness_inquiry(const struct site_manager *manager)
 {
-    return (struct inquiry){manager->ledger->missed, !manager->witness.has_had_leader};
+    return (struct inquiry){manager->ledger->missed, !manager->witness.has_had_leader,
+                            manager->witness.was_away};
 }
 
 struct testimony witness_ours(const struct site_manager *manager)
@@ -36,13 +37,8 @@ static struct site_files *make_stand_in(const struct inputs *in, const struct si
 {
     struct fabric_map *map = map_walk(in->port, NULL);
     struct live_fabric fabric = {in->port, map && map->ports.count > 1 ? map : in->map};
-    AUTO_SITE struct site site = {0};
-    site_copy(&site, &files->site);
-    free(site.texts[SITE_PARTITIONS]);
-    site.texts[SITE_PARTITIONS] = isolation_as_found(files, &fabric, is_open);
+    struct site_files *stand_in = isolation_as_found(in->config, files, &fabric, is_open);
     map_unref(map);
-    struct site_files *stand_in = site_make_files(in->config, &site);
-    stand_in->applied = files->applied;
     return stand_in;
 }
 
@@ -53,8 +49,12 @@ static struct verdict ask(const struct inputs *in, const struct site_files *file
     witnesses.asks_all = inquiry.asks_all;
     struct verdict verdict = {
         testimony_later(witness_read(&witnesses, WITNESS_FILES), inquiry.missed)};
-    verdict.withholds = !files->unusable && in->config->mode != CONFIG_OBSERVE &&
-                        standing_withholds(verdict.said, testimony_of(version, &files->hashes));
+    /* Where every host may talk to every other, withholding would only keep the fabric down. */
+    verdict.withholds =
+        !files->unusable && in->config->mode != CONFIG_OBSERVE &&
+        standing_withholds(verdict.said, testimony_of(version, &files->hashes),
+                           inquiry.was_away && partitions_isolate(&files->partitions));
+    verdict.is_unsure = verdict.withholds && !verdict.said.is_known;
     return verdict;
 }
 
@@ -66,21 +66,31 @@ struct verdict witness_judge(const struct inputs *in, const struct site_files *f
     return verdict;
 }
 
+void witness_note(struct site_manager *manager, const struct verdict *verdict)
+{
+    manager->witness.said = verdict->said;
+    manager->witness.was_away &= !verdict->said.is_known;
+    manager->ledger->missed = verdict->withholds ? verdict->said : (struct testimony){false};
+    manager->ledger->unsure = verdict->is_unsure;
+}
+
 void witness_take(struct site_manager *manager, struct site_files *files,
                   struct site_files *stand_in)
 {
     struct consulting *witness = &manager->witness;
     if (stand_in && !witness->withheld_from)
-        journal_add(manager->node->journal, LOG_WARNING, "config", NULL,
-                    "the fabric has other partitions than this member's files; each port keeps the "
-                    "P_Keys that it holds");
+        journal_add(
+            manager->node->journal, LOG_WARNING, "config", NULL,
+            "%s; each port keeps the P_Keys that it holds",
+            manager->ledger->unsure
+                ? "the switches have forgotten the last order, and a silent member may have it"
+                : "the fabric has other partitions than this member's files");
     else if (!stand_in && witness->withheld_from)
         journal_add(manager->node->journal, LOG_INFO, "config", NULL,
                     "this member's partitions are current again");
     site_files_unref(witness->withheld_from);
     site_files_unref(manager->files);
     witness->withheld_from = stand_in ? site_files_ref(files) : NULL;
-    manager->ledger->missed = stand_in ? witness->said : (struct testimony){false};
     witness->must_write = true;
     manager->files = files;
     site_put_in_force(manager, stand_in ?: site_files_ref(files));
@@ -94,6 +104,7 @@ struct reading {
     int64_t began_at;
     bool is_for_takeover;
     bool doubts_open;          /* no partitions were ever given, though the fabric may have some */
+    bool was_unsure;           /* as in the ledger */
     bool has_stand_in;         /* for these files, ... */
     struct testimony stood_in; /* ... made when the switches said this */
     struct verdict verdict;
@@ -110,7 +121,7 @@ static void consult(void *context)
     struct verdict *verdict = &job->verdict;
     *verdict = ask(&job->run.in, job->files, job->version, job->inquiry);
     /* Silent switches are no reason to give out what was withheld. */
-    verdict->withholds |= !verdict->said.is_known && job->has_stand_in;
+    verdict->withholds |= !verdict->said.is_known && job->has_stand_in && !job->was_unsure;
     bool looks_for_keys = !verdict->said.is_known && job->doubts_open && job->run.in.map;
     bool stand_in_holds =
         job->has_stand_in && !job->is_for_takeover && is_same(verdict->said, job->stood_in);
@@ -137,8 +148,7 @@ static void consulted(void *context)
     }
     bool is_first = !manager->node->site_is_judged;
     manager->node->site_is_judged = true;
-    witness->said = verdict->said;
-    manager->ledger->missed = verdict->withholds ? verdict->said : (struct testimony){false};
+    witness_note(manager, verdict);
     witness->found_open |= verdict->found_open;
     witness->read_for_takeover_at =
         job->is_for_takeover ? job->began_at : witness->read_for_takeover_at;
@@ -162,6 +172,7 @@ static void read_if_due(struct site_manager *manager)
                           .is_for_takeover = witness->is_for_takeover,
                           .doubts_open = !files->applied && !files->unusable &&
                                          !files->hashes.partitions && !witness->found_open,
+                          .was_unsure = manager->ledger->unsure,
                           .has_stand_in = witness->withheld_from == files,
                           .stood_in = witness->said};
     witness->is_due = witness->is_for_takeover = false;
@@ -231,6 +242,37 @@ static void write_if_due(struct site_manager *manager)
         RUN(manager, witness.writer, tell, NULL, job);
 }
 
+/* Either every member has offered what it has, or a leader that is sure runs our files. */
+static bool peers_confirm(const struct site_manager *manager)
+{
+    const struct node *node = manager->node;
+    const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
+    bool hears_all = true;
+    EACH_PEER(i, node)
+        hears_all &= node_heartbeat(node, i) != NULL;
+    return (hears_all && !replica_is_behind(manager->applied) && !manager->taking) ||
+           (leader && !node_is_leader(node) &&
+            site_hashes_equal(&leader->site.hashes, &manager->files->hashes));
+}
+
+/* A member can miss both an order and the switches' word of it while it is off, or while it is cut
+ * off from the fabric and from a leader. */
+static void track_absence(struct site_manager *manager)
+{
+    const struct node *node = manager->node;
+    const struct cluster_state *state = node->state;
+    struct consulting *witness = &manager->witness;
+    if (!node->site_is_judged && state->sm.state != SM_STOPPED)
+        witness->was_away = manager->ledger->unsure; /* its host has run all along */
+    else if (node->own->link == LINK_DOWN && state->leader == NOBODY && witness->has_had_leader)
+        witness->was_away |=
+            state->master != node->self && state->vacancy.last_master != node->self;
+    if (witness->was_away && peers_confirm(manager)) {
+        witness->was_away = false;
+        witness->is_due |= manager->ledger->unsure;
+    }
+}
+
 void witness_event(struct site_manager *manager, enum node_event event)
 {
     const struct node *node = manager->node;
@@ -245,8 +287,24 @@ void witness_event(struct site_manager *manager, enum node_event event)
         event == NODE_MAPPED || event == NODE_LEADS; /* a switch may have rebooted */
     if (event != NODE_STEPPED && event != NODE_MAPPED)
         return;
+    track_absence(manager);
     read_if_due(manager);
     write_if_due(manager);
+}
+
+static void describe_doubt(const struct site_manager *manager, json_t *status)
+{
+    int64_t generation = json_get_int(json_array_get(manager->history, 0), "generation");
+    AUTO_FREE char *command =
+        generation ? xasprintf("rollback %" PRId64, generation) : xstrdup("apply");
+    AUTO_FREE char *advice = xasprintf("start or reconnect the other members. If this one has "
+                                       "missed no change: smwarden config %s --force",
+                                       command);
+    status_problem(status, manager->node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING,
+                   advice,
+                   "this member cannot know that its partitions are the latest: the switches have "
+                   "forgotten the last order, and a member is silent. As master it gives no port a "
+                   "P_Key that it does not hold");
 }
 
 void witness_status(const struct site_manager *manager, json_t *status)
@@ -256,7 +314,9 @@ void witness_status(const struct site_manager *manager, json_t *status)
         "mend the files, and smwarden config apply --force";
     const struct node *node = manager->node;
     json_object_set_new(status, "keys_withheld", json_boolean(site_withholds(manager)));
-    if (site_withholds(manager))
+    if (manager->ledger->unsure)
+        describe_doubt(manager, status);
+    else if (site_withholds(manager))
         status_problem(status, node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING, advice,
                        "this member lacks the partitions that are in force on the fabric. As "
                        "master it leaves each port "

@@ -8,6 +8,9 @@
 enum {
     PATIENCE_MS = 150,
     HEARTBEAT_LATE_MS = 2 * CORE_TICK_MS, /* soon enough to have the answer before a fence is due */
+    /* A freeze ends heartbeats and SMInfo together. Heartbeats that ended earlier say nothing of
+     * it, and an SA whose threads all wait for OpenSM's lock is as silent as a frozen one. */
+    ONE_FAULT_MS = 1000,
 };
 
 struct ping {
@@ -59,12 +62,17 @@ static int64_t heard_at(const struct watch *watch, int member)
     return member_evidence(watch->member)->peers[member].heard_at;
 }
 
-/* NULL unless it is silent on both paths, and can be asked. */
+static bool is_silent_on_both_paths(const struct watch *watch, int member)
+{
+    return watch->probes.targets[member].presence == SEEN_SILENT &&
+           clock_ms() - heard_at(watch, member) >= HEARTBEAT_LATE_MS;
+}
+
+/* NULL if it cannot be asked, as when our own link has just returned. */
 static const struct map_port *port_to_ask(const struct watch *watch, int member)
 {
     const struct node *node = watch->node;
-    if (!node->map || !node->own->active || watch->probes.targets[member].presence != SEEN_SILENT ||
-        clock_ms() - heard_at(watch, member) < HEARTBEAT_LATE_MS)
+    if (!node->map || !node->own->active)
         return NULL;
     const struct map_port *port =
         map_find_port(node->map, node->config->members.items[member].port_guid);
@@ -74,9 +82,10 @@ static const struct map_port *port_to_ask(const struct watch *watch, int member)
 int64_t pulse_felt_at(const struct watch *watch, int member)
 {
     const struct pulse *pulse = &watch->pulses[member];
-    int64_t silent_since = MAX(watch->probes.targets[member].since, heard_at(watch, member));
-    bool unknown = pulse->known_at < silent_since && port_to_ask(watch, member);
-    return unknown ? clock_ms() : pulse->felt_at;
+    int64_t mute_since = watch->probes.targets[member].since, heard = heard_at(watch, member);
+    bool was_unheard = heard && mute_since - heard > ONE_FAULT_MS;
+    bool unknown = was_unheard || pulse->known_at < MAX(mute_since, heard);
+    return unknown && is_silent_on_both_paths(watch, member) ? clock_ms() : pulse->felt_at;
 }
 
 void pulse_step(struct watch *watch)
@@ -86,7 +95,8 @@ void pulse_step(struct watch *watch)
     EACH_PEER(i, node) {
         struct pulse *pulse = &watch->pulses[i];
         const struct map_port *port = port_to_ask(watch, i);
-        if (!port || runner_is_busy(&pulse->runner) || now - pulse->asked_at < CORE_TICK_MS)
+        if (!port || !is_silent_on_both_paths(watch, i) || runner_is_busy(&pulse->runner) ||
+            now - pulse->asked_at < CORE_TICK_MS)
             continue;
         pulse->asked_at = now;
         struct ping ping = {.pulse = pulse,

@@ -7,9 +7,7 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from rig import FabricTest, wait_until
-
-ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
+from rig import ISOLATING, FabricTest, wait_until
 
 
 class ApplyTest(FabricTest):

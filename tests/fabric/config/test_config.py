@@ -4,10 +4,9 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 
-from rig import STANDBY, FabricTest, wait_until
+from rig import ISOLATING, STANDBY, FabricTest, wait_until
 
 STORAGE = "Default=0x7fff, ipoib : ALL=full;\nStorage=0x0042 : ALL=full;\n"
-ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
 BROKEN = "Default=0x7fff : ALL=limited, SELF=full\nStorage=0xzz : ALL=;\n"
 
 

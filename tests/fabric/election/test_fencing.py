@@ -273,6 +273,16 @@ class Unheard(FabricTest):
         self.never_elected(sm2)
         self.assertEqual(self.fabric.links.ever_disabled, [])
 
+    def test_nor_when_it_falls_wholly_silent_long_after_its_heartbeats(self):
+        sm1, sm2 = self.start(cuttable=True)
+        self.fabric.network.cut()
+        self.never_elected(sm2, 2)
+        with self.undisturbed(sm1, seconds=1, may_sweep=True):
+            sm1.signal_opensm(signal.SIGSTOP)
+            self.never_elected(sm2, 4)
+            sm1.signal_opensm(signal.SIGCONT)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+
     def test_nor_when_the_route_was_lost_first(self):
         sm2, spine = self.start_and_silence()
         self.fabric.links.unplug(spine)

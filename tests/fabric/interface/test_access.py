@@ -6,12 +6,11 @@ import ssl
 import sys
 
 from page_browser import Browser
-from rig import BUILD, ROOT, FabricTest, free_port, request, wait_until
+from rig import BUILD, ISOLATING, ROOT, FabricTest, free_port, request, wait_until
 
 sys.path.insert(0, str(ROOT / "tests/integration"))
 from qos import make_certificate  # noqa: E402
 
-ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
 QOS = {"qos": {"rules": [{"min_gpus": 8, "class": "priority"},
                          {"account": "hush-account", "class": "priority"}],
                "agent_url": "http://127.0.0.1:1/{host}"}}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .fabric import Fabric
 
 DEFAULT_PARTITIONS = "Default=0x7fff, ipoib : ALL=full;\n"
+ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
 NVIDIA_STAND_IN = Path(__file__).resolve().parents[1] / "nvidia/opensm"
 PLUGIN_CONF = "event_plugin_name smwarden-takeover\n"
 

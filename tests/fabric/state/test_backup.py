@@ -5,9 +5,8 @@ import json
 import shutil
 import tarfile
 
-from rig import FabricTest, Member, wait_until
+from rig import ISOLATING, FabricTest, Member, wait_until
 
-ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
 OUT, IN = {0x7fff}, {0x7fff, 0x8010}
 QOS = {"qos": {"rules": [{"min_gpus": 8, "class": "priority"}],
                "agent_url": "http://127.0.0.1:1/{host}"}}

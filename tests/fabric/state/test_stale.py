@@ -1,13 +1,13 @@
 """A member that has missed an order undoes nothing, judged by the ports and by who is master."""
 
 import json
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from rig import FabricTest, fat_tree, holds_for, wait_until
+from rig import ISOLATING, FabricTest, fat_tree, holds_for, wait_until
 
-ISOLATING = "Default=0x7fff, ipoib : ALL=limited, SELF=full;\n"
 OUT, IN = {0x7fff}, {0x7fff, 0x8010}
 
 
@@ -169,14 +169,61 @@ class Keys(StaleTest):
         sm2.power_on()
         self.stands(sm2)
 
-    def test_an_order_that_is_overruled_where_every_switch_forgot_is_named(self):
+    def start_unsure(self, member):
+        member.power_on()
+        self.fabric.await_master(member)
+        self.await_text(member.check, "(?s)CRITICAL.*cannot know that its partitions")
+        self.await_quiet(member)
+
+    def test_where_every_switch_forgot_a_lone_member_grants_nothing_until_it_hears_all(self):
         sm1, sm2 = self.miss_the_exchange()
+        self.watch_node002()
+        self.erase_records()
+        self.start_unsure(sm2)
+        self.refuses(sm2, "tenant", "add", "red", "--hosts", "node008", because="may lack")
+        sm2.kill_supervisor()
+        self.await_text(sm2.start().check, "cannot know that its partitions")
+        self.stands(sm2)
+        sm1.power_on()
+        wait_until(lambda: not sm2.status()["keys_withheld"], "it has the files")
+        sm2.cli("tenant", "add", "red", "--hosts", "node008")
+        self.stands(sm2)
+
+    def test_a_current_member_that_is_unsure_gives_the_keys_once_it_hears_all(self):
+        sm1, sm2 = self.miss_the_exchange()
+        self.erase_records()
+        self.fabric.links.unplug("node005")
+        self.start_unsure(sm1)
+        self.fabric.links.plug("node005")
+        self.fabric.await_routed()
+        self.assertEqual(self.keys("node005"), OUT)
+        sm2.power_on()
+        wait_until(lambda: self.keys("node005") == IN, "the host has its key")
+        self.stands(sm1)
+
+    def test_the_advised_command_ends_the_doubt_and_what_it_overrules_is_named(self):
+        sm1, sm2 = self.miss_the_exchange()
+        self.erase_records()
+        self.start_unsure(sm2)
+        advice = " ".join(problem["advice"] or "" for problem in sm2.status()["problems"])
+        sm2.cli(*re.search("smwarden (config rollback .*? --force)", advice)[1].split())
+        self.assertEqual([self.keys("node002"), self.keys("node005")], [IN, OUT])
+        self.assertNotIn("cannot know", sm2.check())
+        sm1.power_on()
+        self.await_text(sm1.check, r"WARNING.*\(tenant add blue --hosts node005\) is not in force")
+
+    def test_an_open_fabric_comes_up_whole_under_a_lone_member(self):
+        sm1, sm2 = self.start(partitions="Default=0x7fff, ipoib : ALL=full;\n"
+                                         "store=0x10 : ALL=full;\n")
+        self.fabric.links.unplug("node005")
+        for member in sm2, sm1:
+            member.power_off()
         self.erase_records()
         sm2.power_on()
         self.fabric.await_master(sm2)
-        sm2.cli("tenant", "add", "red", "--hosts", "node008")
-        sm1.power_on()
-        self.await_text(sm1.check, r"WARNING.*\(tenant add blue --hosts node005\) is not in force")
+        self.fabric.links.plug("node005")
+        self.fabric.await_routed()
+        self.assertEqual(self.keys("node005"), {0xffff, 0x8010})
 
     def test_a_lone_member_that_is_current_gives_a_new_port_its_keys(self):
         sm1, sm2 = self.begin()
