@@ -8,6 +8,11 @@
 /* A management host or two on a non-blocking tree do not make it a blocking one. */
 #define NON_BLOCKING_RATIO 1.1
 
+struct device {
+    const struct topo_node *node;
+    const char *firmware;
+};
+
 static int compare_models(const struct topo_node *x, const struct topo_node *y)
 {
     if (x->kind != y->kind)
@@ -19,48 +24,51 @@ static int compare_models(const struct topo_node *x, const struct topo_node *y)
 
 static int compare_firmware(const void *a, const void *b)
 {
-    const struct topo_node *x = *(struct topo_node *const *)a, *y = *(struct topo_node *const *)b;
-    int order = compare_models(x, y);
+    const struct device *x = a, *y = b;
+    int order = compare_models(x->node, y->node);
     return order ? order : hostlist_compare(x->firmware, y->firmware);
 }
 
-/* `nodes` are of one model, by version. */
-static void report_versions(struct topo_node *const *nodes, size_t count, json_t *findings)
+/* `devices` are of one model, by version. */
+static void report_versions(const struct device *devices, size_t count, json_t *findings)
 {
-    json_t *finding =
-        doctor_add(findings, DOCTOR_WARNING, "firmware",
-                   "bring them to one version; mixed firmware causes faults that follow the path",
-                   "firmware differs among the %zu %s of model %#x:%#x", count,
-                   nodes[0]->kind == TOPO_SWITCH ? "switches" : "adapters", nodes[0]->vendor_id,
-                   nodes[0]->device_id);
+    const struct topo_node *model = devices->node;
+    json_t *finding = doctor_add(
+        findings, DOCTOR_WARNING, "firmware",
+        "bring them to one version; mixed firmware causes faults that follow the path",
+        "firmware differs among the %zu %s of model %#x:%#x", count,
+        model->kind == TOPO_SWITCH ? "switches" : "adapters", model->vendor_id, model->device_id);
     for (size_t start = 0, end = 0; start < count; start = end) {
         AUTO_HOSTLIST struct hostlist names = {0};
         AUTO_BUF struct buf list = {0};
-        while (end < count && text_equal(nodes[end]->firmware, nodes[start]->firmware))
-            hostlist_add(&names, nodes[end++]->name);
+        while (end < count && text_equal(devices[end].firmware, devices[start].firmware))
+            hostlist_add(&names, devices[end++].node->name);
         hostlist_compress(&names, &list);
-        doctor_add_detail(finding, "%s on %zu: %.300s%s", nodes[start]->firmware, end - start,
+        doctor_add_detail(finding, "%s on %zu: %.300s%s", devices[start].firmware, end - start,
                           buf_text(&list), list.size > 300 ? "..." : "");
     }
 }
 
-void doctor_check_firmware(const struct topology *topology, json_t *findings)
+void doctor_check_firmware(const struct topology *topology, const json_t *versions,
+                           json_t *findings)
 {
-    LIST(struct topo_node *) known = {0};
+    LIST(struct device) known = {0};
     size_t unknown = 0, before = json_array_size(findings);
     LIST_EACH(node, &topology->nodes) {
         if ((*node)->kind != TOPO_SWITCH && (*node)->kind != TOPO_ADAPTER)
             continue;
-        if ((*node)->firmware)
-            *LIST_ADD(&known) = *node;
+        const char *firmware = json_string_value(json_array_get(versions, (*node)->index));
+        if (firmware)
+            *LIST_ADD(&known) = (struct device){*node, firmware};
         else
             unknown++;
     }
     LIST_SORT(&known, compare_firmware);
     for (size_t start = 0, end = 0; start < known.count; start = end) {
-        while (end < known.count && compare_models(known.items[start], known.items[end]) == 0)
+        while (end < known.count &&
+               compare_models(known.items[start].node, known.items[end].node) == 0)
             end++;
-        if (!text_equal(known.items[start]->firmware, known.items[end - 1]->firmware))
+        if (!text_equal(known.items[start].firmware, known.items[end - 1].firmware))
             report_versions(known.items + start, end - start, findings);
     }
     if (known.count > 0 && json_array_size(findings) == before)

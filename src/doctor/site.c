@@ -92,20 +92,34 @@ static json_t *list_classes(const struct config *config)
     return classes;
 }
 
+/* With a daemon the graph is the inventory's, and the walk only finds the ways to the switches. */
+static struct topology *find_graph(const struct doctor_site *site, struct discovery *discovery,
+                                   struct error *error)
+{
+    if (site->inventory) {
+        discovery->map = map_walk(discovery->port, discovery->abort);
+        if (discovery->map && discovery->map->ports.count > 1)
+            return topo_ref(inventory_view(site->inventory, VIEW_PRESENT));
+        return FAIL_NULL(error, DISCOVERY_FOUND_NOTHING);
+    }
+    AUTO_FREE char *names = site_names_path(site->config, &site->files->options);
+    discovery->names_path = names;
+    struct topology *topology = discover_fabric(discovery, error);
+    discovery->names_path = NULL;
+    return topology;
+}
+
 static bool examine_fabric(const struct doctor_site *site, const json_t *members,
                            struct discovery *discovery, json_t *findings, struct error *error)
 {
     const struct opensm_options *options = &site->files->options;
-    AUTO_FREE char *names = site_names_path(site->config, options);
-    json_auto_t *classes = list_classes(site->config);
-    discovery->names_path = names;
-    discovery->firmware = true;
-    AUTO_TOPOLOGY struct topology *topology = discover_fabric(discovery, error);
-    discovery->names_path = NULL;
+    AUTO_TOPOLOGY struct topology *topology = find_graph(site, discovery, error);
     if (!topology)
         return false;
+    json_auto_t *classes = list_classes(site->config),
+                *firmware = discover_firmware(discovery, topology);
     bool by_operator = site->inventory && inventory_of(site->inventory)->head.accepted_ms;
-    doctor_check_firmware(topology, findings);
+    doctor_check_firmware(topology, firmware, findings);
     doctor_check_placement(topology, members, findings);
     doctor_check_oversubscription(topology, findings);
     doctor_check_cabling(

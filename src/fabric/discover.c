@@ -1,4 +1,4 @@
-#include "details.h"
+#include "smwarden/fabric/discover.h"
 
 enum {
     PORTS_PER_BATCH = 256,
@@ -227,16 +227,13 @@ struct topology *discover_fabric(struct discovery *discovery, struct error *erro
     if (topology) {
         topo_finish(topology, &names);
         note_mute_ports(topology);
-        if (discovery->firmware)
-            read_firmware(discovery, topology);
     }
     if (*discovery->abort) {
         topo_free(topology);
         return FAIL_NULL(error, DISCOVERY_ABORTED);
     }
     if (!topology)
-        return FAIL_NULL(error,
-                         "nothing answers beyond this node's port; check its link and M_Key");
+        return FAIL_NULL(error, DISCOVERY_FOUND_NOTHING);
     return topology;
 }
 

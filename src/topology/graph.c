@@ -28,7 +28,6 @@ void topo_free(struct topology *topology)
         struct topo_node *node = *entry;
         free(node->description);
         free(node->mapped_name);
-        free(node->firmware);
         free(node->name);
         free(node->ports);
         free(node);

@@ -75,7 +75,6 @@ static void write_node(const struct topo_node *node, bool live, struct buf *out)
     set_text(object, node->host ? "host" : "name", node->name);
     set_text(object, "description", node->description);
     set_text(object, "mapped_name", node->mapped_name);
-    set_text(object, "firmware", node->firmware);
     if (node->kind == TOPO_SWITCH) {
         set_number(object, "tier", node->tier);
         set_address(object, &node->ports[0]);
@@ -150,7 +149,6 @@ static bool read_node(const json_t *object, struct topology *topology)
     topo_add_port(node, port_count);
     node->described = true;
     node->mapped_name = get_printable(object, "mapped_name");
-    node->firmware = get_printable(object, "firmware");
     node->missed_ms = MAX(json_get_int(object, "missed_ms"), 0);
     node->vendor_id = (uint32_t)json_get_int(object, "vendor_id");
     node->device_id = (uint32_t)json_get_int(object, "device_id");

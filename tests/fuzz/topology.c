@@ -58,7 +58,7 @@ static void fuzz_topology(char *text, size_t size)
         return;
     export_all(topology, &(struct topo_export_options){0});
     json_auto_t *findings = json_array();
-    doctor_check_firmware(topology, findings);
+    doctor_check_firmware(topology, NULL, findings);
     doctor_check_oversubscription(topology, findings);
     doctor_check_cabling(topology, NULL, findings);
 

@@ -53,14 +53,16 @@ END_TEST
 TEST(firmware_is_compared_within_a_model)
 {
     AUTO_TOPOLOGY struct topology *topology = cable("l1:n[1-3]");
+    json_auto_t *versions = json_array();
     LIST_EACH(node, &topology->nodes)
-        (*node)->firmware = xstrdup((*node)->kind == TOPO_SWITCH ? "31.1.0" : "28.1.0");
-    node_named(topology, "n3")->firmware[3] = '2';
-    doctor_check_firmware(topology, fresh());
+        json_array_append_new(versions,
+                              json_string((*node)->kind == TOPO_SWITCH ? "31.1.0" : "28.1.0"));
+    json_array_set_new(versions, node_named(topology, "n3")->index, json_string("28.2.0"));
+    doctor_check_firmware(topology, versions, fresh());
     assert_contains(report(DOCTOR_WARNING), "28.1.0 on 2: n[1-2]");
     assert_contains(report(DOCTOR_WARNING), "28.2.0 on 1: n3");
     node_named(topology, "n3")->device_id = 1;
-    doctor_check_firmware(topology, fresh());
+    doctor_check_firmware(topology, versions, fresh());
     report(DOCTOR_OK);
 }
 END_TEST

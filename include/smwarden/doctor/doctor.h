@@ -18,7 +18,9 @@ void doctor_add_detail(json_t *finding, const char *format, ...) PRINTF_LIKE(2);
 /* The findings as text, the gravest first. Returns the gravest severity. */
 enum doctor_severity doctor_print(const json_t *findings, struct buf *out);
 
-void doctor_check_firmware(const struct topology *topology, json_t *findings);
+/* `versions` is as discover_firmware gives it. */
+void doctor_check_firmware(const struct topology *topology, const json_t *versions,
+                           json_t *findings);
 void doctor_check_oversubscription(const struct topology *topology, json_t *findings);
 /* Adapters without a host name, missing uplinks, crossed and missing
  * rails, and the source's notes. `accepted` is NULL unless an operator has accepted a topology. */

@@ -49,7 +49,6 @@ struct topo_node {
     uint32_t vendor_id, device_id;
     char *description; /* printable, with single spaces; never NULL */
     char *mapped_name; /* from the node-name map, or NULL */
-    char *firmware;    /* or NULL */
     int64_t missed_ms; /* wall time; only in a graph from topo_absent, and 0 if unknown */
     bool described;    /* the source has a record of it, not just a neighbour's word */
     int port_count;

@@ -1,9 +1,11 @@
-/* The doctor in the daemon: it asks each member about its host, then examines the fabric. */
+/* The doctor in the daemon: it has the inventory brought up to date, asks each member about its
+ * host, and then examines the fabric. */
 #include "smwarden/doctor/doctor.h"
 #include "smwarden/doctor/host.h"
 #include "smwarden/doctor/site.h"
 #include "smwarden/links/table.h"
 #include "smwarden/opensm/site.h"
+#include "smwarden/supervisor/inventory.h"
 #include "smwarden/supervisor/request.h"
 
 #define FACTS_PATH "/v1/doctor/facts"
@@ -15,13 +17,15 @@ enum {
 struct doctor {
     const struct node *node;
     struct runner runner;
-    struct task *task; /* of the examination under way */
+    struct task *task;    /* of the examination under way */
+    struct error failure; /* of its discovery, or empty */
 };
 
 struct examination {
     struct run run;
     struct answer *facts;
     char engine[32];
+    struct error failure;
     json_t *findings;
 };
 
@@ -34,8 +38,9 @@ static void examine(void *context)
     for (size_t i = 0; i < in->config->members.count; i++)
         site.facts[i] = answer_json(&job->facts[i]);
     answers_free(job->facts);
-    doctor_site_examine(&site, &(struct discovery){in->port, .abort = &job->run.cancelled}, NULL,
-                        job->findings);
+    struct discovery discovery = {*job->failure.text ? NULL : in->port,
+                                  .abort = &job->run.cancelled};
+    doctor_site_examine(&site, &discovery, job->failure.text, job->findings);
 }
 
 static void conclude(void *context)
@@ -53,10 +58,20 @@ static void conclude(void *context)
 static void members_answered(struct answer *facts, void *state)
 {
     struct doctor *doctor = state;
-    struct examination job = {.facts = facts, .findings = json_array()};
+    struct examination job = {.facts = facts, .failure = doctor->failure, .findings = json_array()};
     TEXT_COPY(job.engine, node_engine(doctor->node));
     task_progress(doctor->task, "reading the fabric's tables");
     RUN_ON_FABRIC(doctor, runner, examine, conclude, job);
+}
+
+static void inventory_is_ready(const char *failure, void *state)
+{
+    struct doctor *doctor = state;
+    error_set(&doctor->failure, "%s", failure ?: "");
+    task_progress(doctor->task, "asking the members");
+    ask_members(doctor->node, ALL_MEMBERS,
+                (struct question){"GET", FACTS_PATH, NULL, CALL_TIMEOUT_MS}, members_answered,
+                doctor);
 }
 
 /* A second request joins the first. */
@@ -64,10 +79,8 @@ static void post_doctor(void *state, struct request *request)
 {
     struct doctor *doctor = state;
     if (!doctor->task) {
-        task_progress(doctor->task = task_new(doctor->node->tasks), "asking the members");
-        ask_members(doctor->node, ALL_MEMBERS,
-                    (struct question){"GET", FACTS_PATH, NULL, CALL_TIMEOUT_MS}, members_answered,
-                    doctor);
+        task_progress(doctor->task = task_new(doctor->node->tasks), "discovering the fabric");
+        inventory_await(doctor->node, INVENTORY_NEW, inventory_is_ready, doctor);
     }
     reply_task(doctor->task, NULL, request);
 }

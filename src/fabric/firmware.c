@@ -1,6 +1,6 @@
-#include "details.h"
 #include "exchange.h"
 
+#include "smwarden/fabric/discover.h"
 #include "smwarden/topology/links.h"
 
 #include <endian.h>
@@ -45,18 +45,22 @@ static char *firmware_version(const uint8_t *info)
     return bytes[0] ? xasprintf("%d.%d.%d", bytes[0], bytes[1], bytes[2]) : NULL;
 }
 
-void read_firmware(struct discovery *discovery, struct topology *topology)
+json_t *discover_firmware(struct discovery *discovery, const struct topology *topology)
 {
+    json_t *versions = json_array();
     AUTO_FREE uint8_t *failures = xcalloc(UINT16_MAX + 1, sizeof(*failures)); /* by model */
     LIST_EACH(entry, &topology->nodes) {
-        struct topo_node *node = *entry;
+        const struct topo_node *node = *entry;
+        json_array_append_new(versions, json_null());
         uint8_t data[SMP_DATA_SIZE], *failed = &failures[node->device_id & UINT16_MAX];
         if (node->kind == TOPO_AGGREGATOR || !lid_of(node) || *failed == MOST_FAILURES_IN_A_ROW)
             continue;
         struct packet packet;
         exchange_begin(&packet, NVIDIA_CLASS, IB_MAD_METHOD_GET, NVIDIA_GENERAL_INFO);
-        if (query(discovery, &packet, lid_of(node), data))
-            node->firmware = firmware_version(data);
-        *failed = node->firmware ? 0 : *failed + 1;
+        AUTO_FREE char *version =
+            query(discovery, &packet, lid_of(node), data) ? firmware_version(data) : NULL;
+        json_array_set_new(versions, node->index, json_text(version));
+        *failed = version ? 0 : *failed + 1;
     }
+    return versions;
 }
