@@ -57,7 +57,8 @@ static bool is_current(struct cli *cli, struct error *error)
     if (!status)
         return FAIL(error, "this member's state may be out of date: %s", error->text);
     if (json_get_bool(status, "keys_withheld"))
-        return FAIL(error, "this member lacks the partitions that are in force");
+        return FAIL(error,
+                    "this member lacks the latest partitions, or cannot know that it has them");
     JSON_EACH(member, json_object_get(status, "members"))
         if (text_equal(json_get_text(member, "name"), json_get_text(status, "leader")) &&
             !text_equal(json_get_text(member, "peer"), "silent"))

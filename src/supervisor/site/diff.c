@@ -85,9 +85,14 @@ static void write_files(struct request *request, const struct run *run, json_t *
     reply_json(request, site_to_json(&run->in.site->site));
 }
 
-static void get_files(void *manager, struct request *request)
+static void get_files(void *state, struct request *request)
 {
-    request_defer(request, write_files, NULL);
+    const struct site_manager *manager = state;
+    /* What stands in then has no tenant's host, and would replace files that have them. */
+    if (manager->ledger->unsure && request->http)
+        refuse(request, 503, UNSURE);
+    else
+        request_defer(request, write_files, NULL);
 }
 
 static void get_history(void *state, struct request *request)

@@ -37,10 +37,10 @@ void own_open(struct site_manager *manager)
 void own_take_base(struct site_manager *manager)
 {
     struct own_files *own = &manager->own;
-    if (own->base && site_hashes_equal(&own->base->hashes, &manager->node->site->hashes))
+    if (own->base && site_hashes_equal(&own->base->hashes, &site_ordered(manager)->hashes))
         return;
     site_files_unref(own->base);
-    own->base = site_files_ref(manager->node->site);
+    own->base = site_files_ref(site_ordered(manager));
     site_save(manager, own->base, BASE_FILE);
 }
 
@@ -58,7 +58,7 @@ static void looked(void *context)
     site_files_unref(look->known);
     /* Files that an apply takes back by itself were never anybody's starting point. */
     bool is_base = own->files &&
-                   site_hashes_equal(&own->files->hashes, &manager->node->site->hashes) &&
+                   site_hashes_equal(&own->files->hashes, &site_ordered(manager)->hashes) &&
                    !site_follows_own(manager) && (look->asker || !trial_is_open(manager));
     if (is_base)
         own_take_base(manager);
@@ -88,7 +88,7 @@ static void post_pulled(void *state, struct request *request)
 enum own_state own_state(const struct site_manager *manager)
 {
     const struct site_files *files = manager->own.files;
-    if (!files || site_hashes_equal(&files->hashes, &manager->node->site->hashes))
+    if (!files || site_hashes_equal(&files->hashes, &site_ordered(manager)->hashes))
         return OWN_SAME;
     JSON_EACH(generation, manager->history)
         if (json_get_int(generation, "hash") == site_hashes_identity(&files->hashes))

@@ -194,7 +194,7 @@ static void make_plan(void *context)
     const struct site_files *before = plan->live ?: plan->run.in.site;
     if (plan->needs_walk && !plan->automatic)
         walk_afresh(plan);
-    plan->next = plan->tenant             ? files_with_tenant(plan, before, history)
+    plan->next = plan->tenant ? files_with_tenant(plan, plan->live ?: plan->ordered, history)
                  : plan->request.rollback ? files_of_generation(plan, history)
                                           : site_load_own(plan->run.in.config, &plan->error);
     plan->sound = plan->next && heeds_witness(plan) &&
@@ -226,6 +226,7 @@ static void plan_made(void *context)
     buf_free(&plan->masters);
     json_decref(plan->summary);
     site_files_unref(plan->base);
+    site_files_unref(plan->ordered);
     preview_free(&plan->preview);
 }
 
@@ -266,8 +267,9 @@ void plan_begin(struct plan plan)
     plan.ours = witness_ours(plan.manager);
     plan.said = plan.manager->ledger->missed;
     plan.is_unsure = plan.manager->ledger->unsure;
-    plan.is_behind =
-        site_withholds(plan.manager) && (node->state->leader == NOBODY || node_is_leader(node));
+    plan.ordered = site_files_ref(site_ordered(plan.manager));
+    plan.is_behind = site_withholds(plan.manager) &&
+                     (plan.is_unsure || node->state->leader == NOBODY || node_is_leader(node));
     /* Its own apply has not been acknowledged, whoever is silent. */
     plan.hears_all = plan.manager->applying.preview ||
                      __builtin_popcount(node->heartbeats[node->self]->report.hears) + 1 ==

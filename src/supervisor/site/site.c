@@ -260,7 +260,8 @@ static void add_status(void *state, json_t *status)
     }
     EACH_PEER(i, node) {
         const struct heartbeat *theirs = node_heartbeat(node, i);
-        if (theirs && !site_hashes_equal(&theirs->site.hashes, &node->site->hashes))
+        if (theirs && !manager->ledger->unsure &&
+            !site_hashes_equal(&theirs->site.hashes, &node->site->hashes))
             status_problem(status, SEVERITY_NOTICE,
                            "where the files are right, run: smwarden config apply",
                            "%s and %s run different OpenSM files", node_name(node, node->self),

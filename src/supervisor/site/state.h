@@ -9,6 +9,7 @@
 #include "smwarden/tenants/tenants.h"
 
 #define FILES_PATH "/v1/config/files"
+#define UNSURE "this member cannot know which partitions are the latest; see: smwarden status"
 
 enum {
     KEPT_GENERATIONS = 10
@@ -42,7 +43,7 @@ struct site_manager {
         int64_t read_at, read_for_takeover_at; /* when those began, or zero */
         bool is_due, is_for_takeover;
         bool must_write;
-        bool has_had_leader;
+        bool has_stepped, has_had_leader;
         bool was_away;   /* and nothing has shown since that no order was given meanwhile */
         bool found_open; /* no port had a key that was not the default */
         struct site_files *withheld_from; /* the `files` for which node->site stands in, or NULL */
@@ -119,6 +120,9 @@ void witness_note(struct site_manager *manager, const struct verdict *verdict);
 /* Makes them the files as ordered. Takes over both references. */
 void witness_take(struct site_manager *manager, struct site_files *files,
                   struct site_files *stand_in);
+/* What an administrator edits and compares with. That is node->site, unless the member withholds
+ * keys only because it is unsure: the ports then hold nothing to start from. */
+struct site_files *site_ordered(const struct site_manager *manager);
 bool witness_says_behind(const struct site_manager *manager);
 void witness_event(struct site_manager *manager, enum node_event event);
 void witness_status(const struct site_manager *manager, json_t *status);
@@ -161,7 +165,7 @@ struct plan {
     struct request *asker;
     struct tenant_order *tenant; /* the change to make, in place of this node's own files */
 
-    struct site_files *base;
+    struct site_files *base, *ordered; /* the second as site_ordered gives it */
     struct testimony ours;
     struct version version; /* of the files in force; once `published` is made, for that */
     uint64_t epoch;

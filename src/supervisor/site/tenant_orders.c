@@ -168,7 +168,11 @@ static void inventory_is_known(const char *failure, void *request)
 
 static void get_tenants(void *state, struct request *request)
 {
-    inventory_await(request->node, INVENTORY_ANY, inventory_is_known, request);
+    const struct site_manager *manager = state;
+    if (manager->ledger->unsure)
+        refuse(request, 503, UNSURE);
+    else
+        inventory_await(request->node, INVENTORY_ANY, inventory_is_known, request);
 }
 
 struct examination {

@@ -42,6 +42,22 @@ static struct site_files *make_stand_in(const struct inputs *in, const struct si
     return stand_in;
 }
 
+static bool is_same(struct testimony a, struct testimony b)
+{
+    return a.is_known == b.is_known && a.number == b.number && a.hashes[0] == b.hashes[0];
+}
+
+/* An apply that the switches saw begin was made since they forgot, by a member that was sure of its
+ * files or was told to be. Where every host may talk to every other, there is nothing to lose. */
+static bool may_have_missed(const struct witnesses *witnesses, const struct site_files *files,
+                            struct testimony ours)
+{
+    if (!partitions_isolate(&files->partitions))
+        return false;
+    struct testimony begun = witness_read(witnesses, WITNESS_ATTEMPTS);
+    return !is_same(begun, ours);
+}
+
 static struct verdict ask(const struct inputs *in, const struct site_files *files,
                           struct version version, struct inquiry inquiry)
 {
@@ -49,11 +65,11 @@ static struct verdict ask(const struct inputs *in, const struct site_files *file
     witnesses.asks_all = inquiry.asks_all;
     struct verdict verdict = {
         testimony_later(witness_read(&witnesses, WITNESS_FILES), inquiry.missed)};
-    /* Where every host may talk to every other, withholding would only keep the fabric down. */
-    verdict.withholds =
-        !files->unusable && in->config->mode != CONFIG_OBSERVE &&
-        standing_withholds(verdict.said, testimony_of(version, &files->hashes),
-                           inquiry.was_away && partitions_isolate(&files->partitions));
+    struct testimony ours = testimony_of(version, &files->hashes);
+    bool doubts =
+        inquiry.was_away && !verdict.said.is_known && may_have_missed(&witnesses, files, ours);
+    verdict.withholds = !files->unusable && in->config->mode != CONFIG_OBSERVE &&
+                        standing_withholds(verdict.said, ours, doubts);
     verdict.is_unsure = verdict.withholds && !verdict.said.is_known;
     return verdict;
 }
@@ -109,11 +125,6 @@ struct reading {
     struct testimony stood_in; /* ... made when the switches said this */
     struct verdict verdict;
 };
-
-static bool is_same(struct testimony a, struct testimony b)
-{
-    return a.is_known == b.is_known && a.number == b.number && a.hashes[0] == b.hashes[0];
-}
 
 static void consult(void *context)
 {
@@ -262,7 +273,9 @@ static void track_absence(struct site_manager *manager)
     const struct node *node = manager->node;
     const struct cluster_state *state = node->state;
     struct consulting *witness = &manager->witness;
-    if (!node->site_is_judged && state->sm.state != SM_STOPPED)
+    bool adopts = !witness->has_stepped && state->sm.state != SM_STOPPED;
+    witness->has_stepped = true;
+    if (adopts)
         witness->was_away = manager->ledger->unsure; /* its host has run all along */
     else if (node->own->link == LINK_DOWN && state->leader == NOBODY && witness->has_had_leader)
         witness->was_away |=
@@ -287,21 +300,34 @@ void witness_event(struct site_manager *manager, enum node_event event)
         event == NODE_MAPPED || event == NODE_LEADS; /* a switch may have rebooted */
     if (event != NODE_STEPPED && event != NODE_MAPPED)
         return;
-    track_absence(manager);
+    if (event == NODE_STEPPED)
+        track_absence(manager);
     read_if_due(manager);
     write_if_due(manager);
 }
 
+struct site_files *site_ordered(const struct site_manager *manager)
+{
+    return manager->ledger->unsure ? manager->files : manager->node->site;
+}
+
 static void describe_doubt(const struct site_manager *manager, json_t *status)
 {
-    int64_t generation = json_get_int(json_array_get(manager->history, 0), "generation");
-    AUTO_FREE char *command =
-        generation ? xasprintf("rollback %" PRId64, generation) : xstrdup("apply");
-    AUTO_FREE char *advice = xasprintf("start or reconnect the other members. If this one has "
-                                       "missed no change: smwarden config %s --force",
-                                       command);
-    status_problem(status, manager->node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING,
-                   advice,
+    const struct node *node = manager->node;
+    const json_t *last = json_array_get(manager->history, 0);
+    AUTO_BUF struct buf silent = {0}, advice = {0};
+    EACH_PEER(i, node)
+        if (!node_heartbeat(node, i))
+            buf_printf(&silent, "%s%s", silent.size ? " and " : "", node_name(node, i));
+    buf_printf(&advice, "start or reconnect %s. ", silent.size ? silent.data : "the other members");
+    if (last)
+        buf_printf(&advice,
+                   "If nothing was changed after %s: smwarden config rollback %" PRId64 " --force",
+                   json_get_text(last, "time"), json_get_int(last, "generation"));
+    else
+        buf_puts(&advice, "If this member's files are right: smwarden config apply --force");
+    status_problem(status, node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING,
+                   advice.data,
                    "this member cannot know that its partitions are the latest: the switches have "
                    "forgotten the last order, and a member is silent. As master it gives no port a "
                    "P_Key that it does not hold");

@@ -156,6 +156,12 @@ class Observer:
                 port.require(mad.directed(route, mad.FORWARDING_TABLE, block, mad.SET,
                                           b"\xff" * 64))
 
+    def reset_pkeys(self, host: str) -> None:
+        """Leaves it only the default key, as a real adapter has at power-on."""
+        route = self._simulator.cabling.routes_from(self.host)[host]
+        with self._simulator.port(self.host) as port:
+            port.require(mad.directed(route, mad.PKEY_TABLE, 0, mad.SET, b"\xff\xff" + bytes(62)))
+
     def pkeys(self, host: str) -> set[int]:
         """The first block of its table; empty while it is out of reach."""
         route = self._simulator.cabling.routes_from(self.host).get(host)

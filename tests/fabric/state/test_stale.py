@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from rig import ISOLATING, FabricTest, fat_tree, holds_for, wait_until
 
+HOSTS = "node002", "node003", "node005"
 OUT, IN = {0x7fff}, {0x7fff, 0x8010}
 
 
@@ -44,8 +45,7 @@ class StaleTest(FabricTest):
         self.fabric.await_master(master)
         self.await_quiet(master)
         tables = self.fabric.observer.tables()
-        self.assertEqual([tables.pkeys[host] for host in ("node002", "node003", "node005")],
-                         [OUT, IN, IN])
+        self.assertEqual([tables.pkeys[host] for host in HOSTS], [OUT, IN, IN])
         self.assertEqual(tables.index_0["node005"], 0x8010)
 
 
@@ -211,6 +211,54 @@ class Keys(StaleTest):
         self.assertNotIn("cannot know", sm2.check())
         sm1.power_on()
         self.await_text(sm1.check, r"WARNING.*\(tenant add blue --hosts node005\) is not in force")
+
+    def cut_the_sites_power(self):
+        for member in self.fabric.members:
+            member.power_off()
+        self.erase_records()
+        for host in HOSTS:
+            self.fabric.observer.reset_pkeys(host)
+            self.fabric.links.unplug(host)
+            self.fabric.links.plug(host)
+
+    def miss_the_exchange_of_three(self, *absent):
+        members = self.begin(members=3)
+        for index in absent:
+            members[index].power_off()
+        self.exchange(members[0])
+        wait_until(lambda: all("generation 3" in member.journal() for index, member
+                               in enumerate(members[1:], 1) if index not in absent), "it has spread")
+        self.cut_the_sites_power()
+        self.watch_node002()
+        self.start_unsure(members[2])
+        self.assertEqual([self.keys(host) for host in HOSTS], [OUT] * 3)
+        members[1].power_on()
+        self.await_text(members[1].check, "cannot know that its partitions")
+        return members
+
+    def test_a_standby_is_no_surer_than_its_master(self):
+        _, sm2, sm3 = self.miss_the_exchange_of_three(1, 2)
+        holds_for(lambda: sm2.status()["keys_withheld"], "it withholds keys too", 3)
+        sm3.power_off()
+        self.fabric.await_master(sm2)
+        self.await_quiet(sm2)
+        self.assertEqual([self.keys(host) for host in HOSTS], [OUT] * 3)
+
+    def test_the_doubt_can_be_ended_on_a_standby_but_only_by_force(self):
+        _, sm2, sm3 = self.miss_the_exchange_of_three(2)
+        self.refuses(sm2, "config", "rollback", "3", because="may lack")
+        sm2.cli("config", "rollback", "3", "--force")
+        self.stands(sm3)
+
+    def test_nothing_is_built_on_the_keys_that_a_power_cut_left(self):
+        sm1, sm2 = self.begin()
+        self.exchange(sm1)
+        self.cut_the_sites_power()
+        self.start_unsure(sm1)
+        for command in ("config", "pull"), ("tenant", "list"):
+            self.refuses(sm1, *command, because="cannot know which partitions")
+        sm1.cli("tenant", "add", "red", "--hosts", "node008", "--force")
+        self.stands(sm1)
 
     def test_an_open_fabric_comes_up_whole_under_a_lone_member(self):
         sm1, sm2 = self.start(partitions="Default=0x7fff, ipoib : ALL=full;\n"
