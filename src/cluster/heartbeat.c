@@ -231,8 +231,8 @@ static const char *const own_names[] = {"same", "behind", "edited", NULL};
 #define IF(part) offsetof(struct heartbeat, part.told)
 
 static const struct part {
-    const char
-        *name; /* NULL for fields of the heartbeat itself; its first then shows that it is told */
+    /* NULL for fields of the heartbeat itself; its first then shows that it is told. */
+    const char *name;
     size_t told;
     const struct field *fields;
 } parts[] = {

@@ -99,8 +99,8 @@ struct update {
     struct error refusal;
 };
 
-/* Takes over `walk`, which may be NULL. */
 json_t *links_outcome_json(const struct node *node, struct write_outcome outcome);
+/* Takes over `walk`, which may be NULL. */
 void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
                   bool polls);
 /* For the update's thread. */

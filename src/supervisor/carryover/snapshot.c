@@ -9,7 +9,6 @@
 #include <endian.h>
 
 enum {
-
     LAG_TOLERATED_MS = 2000,
     RETRY_MS = 2000,
     GROUP_LIMIT = 4096,

@@ -67,7 +67,6 @@ struct carryover {
         uint32_t routed_with;
         struct balance balance; /* by the leader's latest reading */
         struct error failure;
-
     } snapshot;
 
     struct restore {
@@ -139,7 +138,6 @@ void balance_status(const struct carryover *carryover, json_t *status);
 void balance_metrics(void *carryover, struct metrics *metrics);
 
 /* rebalance.c */
-
 void rebalance_event(struct carryover *carryover, enum node_event event);
 /* Whether the next snapshot is to be compared with the last, for rebalance_tables_read. */
 bool rebalance_awaits_tables(const struct carryover *carryover);

@@ -226,8 +226,8 @@ class Keys(StaleTest):
         for index in absent:
             members[index].power_off()
         self.exchange(members[0])
-        wait_until(lambda: all("generation 3" in member.journal() for index, member
-                               in enumerate(members[1:], 1) if index not in absent), "it has spread")
+        for index in {1, 2} - set(absent):
+            self.await_text(members[index].journal, "generation 3")
         self.cut_the_sites_power()
         self.watch_node002()
         self.start_unsure(members[2])
