@@ -117,19 +117,14 @@ class Tracking(TopologyTest):
         await_event(sm1, "3 hosts went: node[001-003]")
 
     def test_the_walk_after_a_sweep_is_not_made_twice(self):
-        def needs_no_walk(number):
-            self.fabric.links.unplug(f"node00{number}")
-            wait_until(lambda: sm1.status()["fabric"]["adapters"] == 11 - number, "sm1 has walked")
-            self.await_quiet(sm1)
-            # Only a new walk would find this, as no sweep follows.
-            self.fabric.simulator.console(f'Baselid "node007"[1] {90 + number}')
-            said = sm1.cli("topology", "diff").stdout
-            self.assertIn(f"host node00{number} went: on leaf", said)
-            return f"to {90 + number}" not in said
-
         sm1, _ = self.track(settle="10m")
-        # Another part may want a walk of its own just then, but not every time.
-        self.assertTrue(any(map(needs_no_walk, range(1, 5))))
+        self.fabric.links.unplug("node001")
+        wait_until(lambda: sm1.status()["fabric"]["adapters"] == 10, "sm1 has walked")
+        self.await_quiet(sm1)
+        self.fabric.await_ready()  # which takes the walk after the last sweep
+        # Only a new walk would find this, as no sweep follows.
+        self.fabric.simulator.console('Baselid "node007"[1] 99')
+        self.assertEqual(sm1.cli("topology", "diff").stdout, "host node001 went: on leaf01/2\n")
         sm1.cli("topology", "show", "--refresh")
         self.assertIn("changed LID", sm1.cli("topology", "diff").stdout)
 
