@@ -122,6 +122,9 @@ void cli_put_line(enum tone tone, const char *text);
 
 /* The M_Keys with which this node's OpenSM runs, or would. The caller frees them. */
 struct key_files cli_key_files(const struct config *config);
+/* The file of --public-key; else the one beside the key of `config`, which may be NULL; else the
+ * hosts' usual one. The caller frees it. */
+char *cli_public_key_path(const struct cli *cli, const struct config *config);
 /* Forgets the configuration and the daemon's address. */
 void cli_disconnect(struct cli *cli);
 int cli_run_on_all(struct cli *cli, const struct command *command);

@@ -50,15 +50,21 @@ static bool find_address(struct cli *cli, struct error *error)
     return true;
 }
 
+char *cli_public_key_path(const struct cli *cli, const struct config *config)
+{
+    return config && !cli->public_key_file
+               ? xasprintf("%s.pub", config->key_file)
+               : xstrdup(cli->public_key_file ?: PUBLIC_KEY_DEFAULT_PATH);
+}
+
 /* With neither a key nor --ca-file, the system's certificates are trusted. */
 static bool load_public_key(struct cli *cli, struct error *error)
 {
-    AUTO_FREE char *usual =
-        cli->url ? xstrdup(PUBLIC_KEY_DEFAULT_PATH) : xasprintf("%s.pub", cli->config->key_file);
+    AUTO_FREE char *path = cli_public_key_path(cli, cli->url ? NULL : cli->config);
     uint8_t key[KEY_SIZE];
-    if (cli->ca_file || cli->public_key || (!cli->public_key_file && !file_exists(usual)))
+    if (cli->ca_file || cli->public_key || (!cli->public_key_file && !file_exists(path)))
         return true;
-    if (!key_load_public(cli->public_key_file ?: usual, key, error))
+    if (!key_load_public(path, key, error))
         return false;
     cli->public_key = xmemdup(key, sizeof key);
     return true;

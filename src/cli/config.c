@@ -45,7 +45,7 @@ static void review(const struct config *config, const struct site_files *files,
         mad_port_is_local(keys.guid) ? key_files_open_port(&keys, &(struct error){0}) : NULL;
     struct fabric_map *map = port ? map_walk(port, NULL) : NULL;
     struct live_fabric fabric = {port, map, keys.guid};
-    doctor_review_files(files, config, map && map->ports.count > 1 ? &fabric : NULL, preview);
+    doctor_review_files(files, config, map_is_of_fabric(map) ? &fabric : NULL, preview);
     map_unref(map);
     mad_port_close(port);
 }

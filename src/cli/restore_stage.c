@@ -116,7 +116,7 @@ static bool compare_keys(const struct staged *staged, const struct live_fabric *
 {
     bool is_open;
     AUTO_SITE_FILES struct site_files *found =
-        isolation_as_found(staged->config, staged->files, fabric, &is_open);
+        isolation_as_found(staged->config, staged->files, fabric, false, &is_open);
     isolation_preview(found, staged->files, fabric, difference);
     return is_open;
 }
@@ -212,7 +212,7 @@ bool staged_meet_fabric(struct staged *staged, struct error *error)
     struct fabric_map *map = map_walk(port, NULL);
     struct live_fabric fabric = {port, map, guid};
     bool met = true;
-    if (map && map->whole && map->ports.count > 1)
+    if (map_is_of_fabric(map) && map->whole)
         met = take_lids(staged, map, error) && take_routes(staged, &fabric, error) &&
               meet_partitions(staged, &fabric, error);
     else

@@ -98,7 +98,7 @@ static struct topology *find_graph(const struct doctor_site *site, struct discov
 {
     if (site->inventory) {
         discovery->map = map_walk(discovery->port, discovery->abort);
-        if (discovery->map && discovery->map->ports.count > 1)
+        if (map_is_of_fabric(discovery->map))
             return topo_ref(inventory_view(site->inventory, VIEW_PRESENT));
         return FAIL_NULL(error, DISCOVERY_FOUND_NOTHING);
     }

@@ -180,7 +180,7 @@ static void note_mute_ports(struct topology *topology)
 /* NULL if nothing answers. */
 static struct topology *read_graph(struct discovery *discovery)
 {
-    if (discovery->map && !count_gaps(discovery->map) && discovery->map->ports.count > 1) {
+    if (map_is_of_fabric(discovery->map) && !count_gaps(discovery->map)) {
         struct topology *topology = graph_of(discovery->map);
         if (ask_nodes(discovery, topology))
             return topology;
@@ -190,7 +190,7 @@ static struct topology *read_graph(struct discovery *discovery)
         discovery->map = NULL;
     }
     settle_map(discovery);
-    if (!discovery->map || discovery->map->ports.count < 2)
+    if (!map_is_of_fabric(discovery->map))
         return NULL;
     struct topology *topology = graph_of(discovery->map);
     if (!ask_nodes(discovery, topology))

@@ -30,8 +30,8 @@ static void read_batch(struct mad_port *port, const struct fabric_map *map,
     smp_batch(port, infos, count);
     for (size_t i = 0; i < count; i++) {
         const struct map_port *seen = tables[i]->port;
-        bool configured = !seen->switch_port || seen->state == PORT_ACTIVE;
-        if (configured && infos[i].outcome == MAD_ANSWERED &&
+        tables[i]->is_set_up = !seen->switch_port || seen->state == PORT_ACTIVE;
+        if (infos[i].outcome == MAD_ANSWERED &&
             smp_field64(&infos[i], IB_NODE_PORT_GUID_F) == seen->guid)
             tables[i]->size =
                 MIN(smp_field(&infos[i], IB_NODE_PARTITION_CAP_F), ARRAY_LEN(tables[i]->keys));

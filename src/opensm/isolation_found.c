@@ -57,8 +57,57 @@ static void list_members(const struct partitions *partitions, const struct holdi
     buf_puts(out, first->pkey == DEFAULT_PKEY ? ",\n    SELF=full;\n" : ";\n");
 }
 
+static bool are_all_open(const holdings *all)
+{
+    LIST_EACH(holding, all)
+        if (holding->pkey != DEFAULT_PKEY || !(holding->level & MEMBER_FULL))
+            return false;
+    return true;
+}
+
+static bool shows_limited_adapter(const struct partition_fabric *ports,
+                                  const struct pkey_table *tables)
+{
+    for (size_t i = 0; i < ports->count; i++)
+        if (ports->ports[i].kind == PORTS_ADAPTERS && tables[i].size &&
+            !(isolation_level_in(&tables[i], DEFAULT_PKEY) & MEMBER_FULL))
+            return true;
+    return false;
+}
+
+static bool shows_other_partition(const struct partitions *partitions,
+                                  const struct pkey_table *tables, size_t count)
+{
+    LIST_EACH(definition, &partitions->definitions)
+        if (definition->pkey != DEFAULT_PKEY)
+            return true;
+    for (size_t i = 0; i < count; i++)
+        for (size_t key = 0; key < tables[i].used; key++)
+            if ((tables[i].keys[key] & DEFAULT_PKEY) != DEFAULT_PKEY)
+                return true;
+    return false;
+}
+
+static void describe_holdings(const struct partitions *partitions, const holdings *all,
+                              struct buf *out)
+{
+    const struct holding *at = all->items, *end = at ? at + all->count : NULL;
+    for (int pkey = 1; pkey <= DEFAULT_PKEY; pkey++) {
+        if (partitions_have(partitions, pkey) || (at != end && at->pkey == pkey))
+            define(partitions, pkey, out);
+        for (const struct holding *first = at; at != end && at->pkey == pkey; first = at) {
+            while (at != end && at->pkey == pkey && at->at_index_0 == first->at_index_0)
+                at++;
+            list_members(partitions, first, at, out);
+        }
+    }
+    /* A file that says nothing would open the fabric. */
+    if (!all->count)
+        buf_puts(out, "0x7fff : SELF=full;\n");
+}
+
 static char *describe_found(const struct site_files *files, const struct live_fabric *fabric,
-                            bool *is_open)
+                            bool may_stay_open, bool *is_open)
 {
     const struct partitions *partitions = &files->partitions;
     struct partition_fabric ports = isolation_ports(files, fabric);
@@ -66,37 +115,31 @@ static char *describe_found(const struct site_files *files, const struct live_fa
     holdings all = {0};
     struct buf out = {0};
     for (size_t i = 0; i < ports.count; i++)
-        add_holdings(&tables[i], &all);
+        if (tables[i].is_set_up)
+            add_holdings(&tables[i], &all);
     LIST_SORT(&all, compare_holdings);
-    *is_open = true;
-    LIST_EACH(holding, &all)
-        *is_open &= holding->pkey == DEFAULT_PKEY && holding->level & MEMBER_FULL;
     buf_puts(&out, HEADING);
-    const struct holding *at = all.items, *end = at ? at + all.count : NULL;
-    for (int pkey = 1; pkey <= DEFAULT_PKEY; pkey++) {
-        if (partitions_have(partitions, pkey) || (at != end && at->pkey == pkey))
-            define(partitions, pkey, &out);
-        for (const struct holding *first = at; at != end && at->pkey == pkey; first = at) {
-            while (at != end && at->pkey == pkey && at->at_index_0 == first->at_index_0)
-                at++;
-            list_members(partitions, first, at, &out);
-        }
-    }
-    /* A file that says nothing would open the fabric. */
-    if (!all.count)
-        buf_puts(&out, "0x7fff : SELF=full;\n");
+    describe_holdings(partitions, &all, &out);
+    bool stays_open =
+        may_stay_open && !partitions_isolate(partitions) && !shows_limited_adapter(&ports, tables);
+    if (stays_open)
+        buf_printf(&out, "0x7fff, sl=%u : ALL_CAS=full;\n",
+                   partitions_sl(partitions, DEFAULT_PKEY));
+    *is_open = may_stay_open ? stays_open && !shows_other_partition(partitions, tables, ports.count)
+                             : are_all_open(&all);
     free(all.items);
     free((void *)ports.ports);
     return buf_take(&out);
 }
 
 struct site_files *isolation_as_found(const struct config *config, const struct site_files *files,
-                                      const struct live_fabric *fabric, bool *is_open)
+                                      const struct live_fabric *fabric, bool may_stay_open,
+                                      bool *is_open)
 {
     AUTO_SITE struct site site = {0};
     site_copy(&site, &files->site);
     free(site.texts[SITE_PARTITIONS]);
-    site.texts[SITE_PARTITIONS] = describe_found(files, fabric, is_open);
+    site.texts[SITE_PARTITIONS] = describe_found(files, fabric, may_stay_open, is_open);
     struct site_files *found = site_make_files(config, &site);
     found->applied = files->applied;
     return found;

@@ -140,8 +140,11 @@ bool isolation_verify(const struct site_files *before, const struct site_files *
     struct partition_fabric ports = isolation_ports(files, fabric);
     AUTO_FREE bool *changed = old ? find_changed(old, partitions, &ports) : NULL;
     AUTO_FREE struct pkey_table *tables = isolation_read(fabric, &ports, changed);
-    for (size_t i = 0; i < ports.count; i++)
+    for (size_t i = 0; i < ports.count; i++) {
+        if (!tables[i].is_set_up)
+            tables[i].size = tables[i].used = 0;
         *unread += tables[i].port && !tables[i].size;
+    }
     bool holds = check_keys(partitions, fabric, &ports, tables, error) &&
                  check_index_0(partitions, fabric, &ports, tables, error) &&
                  check_groups(old, partitions, fabric, error);

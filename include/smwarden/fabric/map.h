@@ -87,6 +87,12 @@ struct fabric_map *map_walk(struct mad_port *port, const atomic_bool *abort);
 struct fabric_map *map_ref(struct fabric_map *map);
 void map_unref(struct fabric_map *map);
 
+/* Whether the walk got beyond the local port. `map` may be NULL. */
+static inline bool map_is_of_fabric(const struct fabric_map *map)
+{
+    return map && map->ports.count > 1;
+}
+
 const struct map_port *map_find_port(const struct fabric_map *map, uint64_t guid);
 /* The switch's index, or -1. */
 int map_find_switch(const struct fabric_map *map, uint64_t guid);

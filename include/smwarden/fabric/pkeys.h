@@ -12,7 +12,8 @@ struct pkey_table {
     const struct map_port *port;                       /* set by the caller; NULL to pass it over */
     uint16_t keys[PKEY_BLOCKS_READ * PKEYS_PER_BLOCK]; /* without the empty entries */
     uint16_t at_index_0;
-    size_t size, used; /* the first is zero if it was not read, or no SM has set the port up */
+    size_t size, used; /* the first is zero if it was not read */
+    bool is_set_up;    /* by an SM; if not, its keys are left from earlier, or from power-on */
 };
 
 /* Blocks. */

@@ -23,10 +23,15 @@ void paths_preview(const struct site_files *before, const struct site_files *aft
 bool isolation_verify(const struct site_files *before, const struct site_files *files,
                       const struct live_fabric *fabric, size_t *unread, struct error *error);
 
-/* `files`, with partitions under which each port keeps just the keys that it holds. `*is_open`
- * tells that each is a full member of the default partition and of no other. */
+/* `files`, with partitions under which each port keeps just the keys that an SM has given it.
+ * `*is_open` tells that each is a full member of the default partition and of no other.
+ *
+ * `may_stay_open` is for files that may well be the latest. If they leave the default partition
+ * open, and no adapter shows otherwise, set up or not, it then stays open. `*is_open` tells that
+ * neither the files nor any port have more than that. */
 struct site_files *isolation_as_found(const struct config *config, const struct site_files *files,
-                                      const struct live_fabric *fabric, bool *is_open);
+                                      const struct live_fabric *fabric, bool may_stay_open,
+                                      bool *is_open);
 
 /* For those. The caller frees `ports`. */
 struct partition_fabric isolation_ports(const struct site_files *files,

@@ -145,6 +145,14 @@ static inline const struct heartbeat *node_heartbeat(const struct node *node, in
     return member == NOBODY ? NULL : node->heartbeats[member];
 }
 
+static inline bool node_hears_all(const struct node *node)
+{
+    EACH_PEER(i, node)
+        if (!node_heartbeat(node, i))
+            return false;
+    return true;
+}
+
 /* The routing engine in force on the master, as its log tells; empty if unknown. */
 const char *node_engine(const struct node *node);
 /* Such as "leaf01/7". */

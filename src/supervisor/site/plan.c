@@ -41,7 +41,7 @@ static void take_masters_files(struct plan *plan)
 static void walk_afresh(struct plan *plan)
 {
     struct fabric_map *map = map_walk(plan->run.in.port, &plan->run.cancelled);
-    bool is_better = map && (map->switches.count || map->ports.count > 1);
+    bool is_better = map_is_of_fabric(map);
     map_unref(is_better ? plan->run.in.map : map);
     plan->run.in.map = is_better ? map : plan->run.in.map;
 }
@@ -271,9 +271,7 @@ void plan_begin(struct plan plan)
     plan.is_behind = site_withholds(plan.manager) &&
                      (plan.is_unsure || node->state->leader == NOBODY || node_is_leader(node));
     /* Its own apply has not been acknowledged, whoever is silent. */
-    plan.hears_all = plan.manager->applying.preview ||
-                     __builtin_popcount(node->heartbeats[node->self]->report.hears) + 1 ==
-                         (int)node->config->members.count;
+    plan.hears_all = plan.manager->applying.preview || node_hears_all(node);
     plan.can_hand_over = has_standby(node);
     plan.base = plan.manager->own.base ? site_files_ref(plan.manager->own.base) : NULL;
     plan.master = node->config->members

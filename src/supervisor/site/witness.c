@@ -31,15 +31,25 @@ bool witness_says_behind(const struct site_manager *manager)
            (!manager->taking && standing_is_behind(manager->witness.said, witness_ours(manager)));
 }
 
-/* The member's own map may be minutes old. */
-static struct site_files *make_stand_in(const struct inputs *in, const struct site_files *files,
-                                        bool *is_open)
+/* Settles the verdict by the ports' keys. The member's own map may be minutes old. */
+static void find_stand_in(const struct inputs *in, const struct site_files *files,
+                          struct verdict *verdict)
 {
+    static const struct fabric_map nothing;
     struct fabric_map *map = map_walk(in->port, NULL);
-    struct live_fabric fabric = {in->port, map && map->ports.count > 1 ? map : in->map};
-    struct site_files *stand_in = isolation_as_found(in->config, files, &fabric, is_open);
+    struct live_fabric fabric = {in->port, map_is_of_fabric(map) ? map : in->map ?: &nothing};
+    bool is_open;
+    verdict->stand_in =
+        isolation_as_found(in->config, files, &fabric, verdict->is_unsure, &is_open);
+    verdict->found_open =
+        is_open && (verdict->is_unsure ? map_is_of_fabric(map) : !verdict->withholds);
+    verdict->withholds = !verdict->found_open;
+    verdict->is_unsure &= verdict->withholds;
+    if (verdict->found_open) {
+        site_files_unref(verdict->stand_in);
+        verdict->stand_in = NULL;
+    }
     map_unref(map);
-    return stand_in;
 }
 
 static bool is_same(struct testimony a, struct testimony b)
@@ -48,14 +58,10 @@ static bool is_same(struct testimony a, struct testimony b)
 }
 
 /* An apply that the switches saw begin was made since they forgot, by a member that was sure of its
- * files or was told to be. Where every host may talk to every other, there is nothing to lose. */
-static bool may_have_missed(const struct witnesses *witnesses, const struct site_files *files,
-                            struct testimony ours)
+ * files or was told to be. */
+static bool may_have_missed(const struct witnesses *witnesses, struct testimony ours)
 {
-    if (!partitions_isolate(&files->partitions))
-        return false;
-    struct testimony begun = witness_read(witnesses, WITNESS_ATTEMPTS);
-    return !is_same(begun, ours);
+    return !is_same(witness_read(witnesses, WITNESS_ATTEMPTS), ours);
 }
 
 static struct verdict ask(const struct inputs *in, const struct site_files *files,
@@ -66,8 +72,7 @@ static struct verdict ask(const struct inputs *in, const struct site_files *file
     struct verdict verdict = {
         testimony_later(witness_read(&witnesses, WITNESS_FILES), inquiry.missed)};
     struct testimony ours = testimony_of(version, &files->hashes);
-    bool doubts =
-        inquiry.was_away && !verdict.said.is_known && may_have_missed(&witnesses, files, ours);
+    bool doubts = inquiry.was_away && !verdict.said.is_known && may_have_missed(&witnesses, ours);
     verdict.withholds = !files->unusable && in->config->mode != CONFIG_OBSERVE &&
                         standing_withholds(verdict.said, ours, doubts);
     verdict.is_unsure = verdict.withholds && !verdict.said.is_known;
@@ -78,14 +83,16 @@ struct verdict witness_judge(const struct inputs *in, const struct site_files *f
                              struct version version, struct inquiry inquiry)
 {
     struct verdict verdict = ask(in, files, version, inquiry);
-    verdict.stand_in = verdict.withholds ? make_stand_in(in, files, &(bool){0}) : NULL;
+    if (verdict.withholds)
+        find_stand_in(in, files, &verdict);
     return verdict;
 }
 
 void witness_note(struct site_manager *manager, const struct verdict *verdict)
 {
     manager->witness.said = verdict->said;
-    manager->witness.was_away &= !verdict->said.is_known;
+    manager->witness.was_away &= !verdict->said.is_known && !verdict->found_open;
+    manager->witness.found_open |= verdict->found_open;
     manager->ledger->missed = verdict->withholds ? verdict->said : (struct testimony){false};
     manager->ledger->unsure = verdict->is_unsure;
 }
@@ -136,12 +143,8 @@ static void consult(void *context)
     bool looks_for_keys = !verdict->said.is_known && job->doubts_open && job->run.in.map;
     bool stand_in_holds =
         job->has_stand_in && !job->is_for_takeover && is_same(verdict->said, job->stood_in);
-    if (stand_in_holds || !(verdict->withholds || looks_for_keys))
-        return;
-    bool is_open;
-    verdict->stand_in = make_stand_in(&job->run.in, job->files, &is_open);
-    verdict->found_open = !verdict->withholds && is_open;
-    verdict->withholds = !verdict->found_open;
+    if (!stand_in_holds && (verdict->withholds || looks_for_keys))
+        find_stand_in(&job->run.in, job->files, verdict);
 }
 
 static void consulted(void *context)
@@ -160,7 +163,6 @@ static void consulted(void *context)
     bool is_first = !manager->node->site_is_judged;
     manager->node->site_is_judged = true;
     witness_note(manager, verdict);
-    witness->found_open |= verdict->found_open;
     witness->read_for_takeover_at =
         job->is_for_takeover ? job->began_at : witness->read_for_takeover_at;
     if (verdict->withholds ? stand_in != NULL : witness->withheld_from != NULL)
@@ -258,10 +260,7 @@ static bool peers_confirm(const struct site_manager *manager)
 {
     const struct node *node = manager->node;
     const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
-    bool hears_all = true;
-    EACH_PEER(i, node)
-        hears_all &= node_heartbeat(node, i) != NULL;
-    return (hears_all && !replica_is_behind(manager->applied) && !manager->taking) ||
+    return (node_hears_all(node) && !replica_is_behind(manager->applied) && !manager->taking) ||
            (leader && !node_is_leader(node) &&
             site_hashes_equal(&leader->site.hashes, &manager->files->hashes));
 }
@@ -330,7 +329,7 @@ static void describe_doubt(const struct site_manager *manager, json_t *status)
                    advice.data,
                    "this member cannot know that its partitions are the latest: the switches have "
                    "forgotten the last order, and a member is silent. As master it gives no port a "
-                   "P_Key that it does not hold");
+                   "P_Key that it does not hold, but for that of an open default partition");
 }
 
 void witness_status(const struct site_manager *manager, json_t *status)

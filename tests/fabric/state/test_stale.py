@@ -10,6 +10,7 @@ from rig import ISOLATING, FabricTest, fat_tree, holds_for, wait_until
 
 HOSTS = "node002", "node003", "node005"
 OUT, IN = {0x7fff}, {0x7fff, 0x8010}
+OPEN = "Default=0x7fff, ipoib : ALL=full;\n"
 
 
 class StaleTest(FabricTest):
@@ -260,18 +261,43 @@ class Keys(StaleTest):
         sm1.cli("tenant", "add", "red", "--hosts", "node008", "--force")
         self.stands(sm1)
 
-    def test_an_open_fabric_comes_up_whole_under_a_lone_member(self):
-        sm1, sm2 = self.start(partitions="Default=0x7fff, ipoib : ALL=full;\n"
-                                         "store=0x10 : ALL=full;\n")
-        self.fabric.links.unplug("node005")
-        for member in sm2, sm1:
-            member.power_off()
+    def miss_an_apply(self, before, after):
+        """Both end up off, and every switch forgets. Gives the member that missed it."""
+        sm1, sm2 = self.start(partitions=before)
+        sm2.power_off()
+        sm1.configure(partitions=after.format(node003=self.fabric.cabling.nodes["node003"].guid))
+        sm1.cli("config", "apply", "--force")
+        sm1.power_off()
         self.erase_records()
-        sm2.power_on()
-        self.fabric.await_master(sm2)
+        return sm2
+
+    def test_a_lone_member_keeps_an_open_default_partition_and_withholds_the_others(self):
+        stale = self.miss_an_apply(f"{OPEN}store=0x10 : ALL=full;",
+                                   OPEN + "store=0x10 : {node003:#x}=full;")
+        self.watch_node002()
+        self.fabric.links.unplug("node005")
+        self.start_unsure(stale)
         self.fabric.links.plug("node005")
         self.fabric.await_routed()
-        self.assertEqual(self.keys("node005"), {0xffff, 0x8010})
+        self.assertEqual([self.keys(host) for host in HOSTS],
+                         [{0xffff}, {0xffff, 0x8010}, {0xffff}])
+
+    def test_a_host_that_stayed_up_shows_a_lone_member_that_the_fabric_was_isolated(self):
+        stale = self.miss_an_apply(OPEN, ISOLATING)
+        for host in set(self.fabric.cabling.hosts()) - {"sm1", "sm2"}:
+            self.fabric.links.unplug(host)
+            self.fabric.links.plug(host)
+        self.fabric.observer.reset_pkeys("node002")
+        self.start_unsure(stale)
+        self.assertEqual([self.keys(host) for host in HOSTS], [OUT] * 3)
+
+    def test_a_fabric_without_partitions_comes_up_whole_under_a_lone_member(self):
+        _, sm2 = self.start(partitions=OPEN)
+        self.cut_the_sites_power()
+        sm2.power_on()
+        self.fabric.await_master(sm2)
+        self.assertEqual([self.keys(host) for host in HOSTS], [{0xffff}] * 3)
+        self.assertFalse(sm2.status()["keys_withheld"])
 
     def test_a_lone_member_that_is_current_gives_a_new_port_its_keys(self):
         sm1, sm2 = self.begin()
