@@ -1,4 +1,4 @@
-/* link list, show, disable, enable, clear and accept */
+/* link list, show, disable, enable, clear and accept; switch drain and resume */
 #include "link.h"
 
 #include "smwarden/inventory/inventory.h"
@@ -69,13 +69,26 @@ static json_t *who_asks(void)
     return json_textf("%.32s@%s", user, host);
 }
 
-/* Takes over `body`. `outcome` follows the link's name. */
-static int give_order(struct cli *cli, const char *verb, json_t *body, const char *outcome)
+static void print_consequences(const json_t *result)
+{
+    if (*json_get_text(result, "loss"))
+        cli_warn("%s", json_get_text(result, "loss"));
+    if (json_get_bool(result, "moves_others"))
+        puts("OpenSM computes all routes anew for this, so others move too.");
+    JSON_EACH(link, json_object_get(result, "down"))
+        cli_warn("%s is down", json_string_value(link));
+    if (json_is_false(json_object_get(result, "replicated")))
+        puts("UNREPLICATED: no standby has the record yet, so a failover would lose it.");
+    if (json_is_false(json_object_get(result, "saved")))
+        puts("UNSAVED: the record is not on the leader's disk; see smwarden status.");
+}
+
+/* Takes over `body`. `outcome` follows the name of the link or switch. */
+static int give_order(struct cli *cli, const char *path, json_t *body, const char *outcome)
 {
     struct error error;
-    AUTO_FREE char *path = xasprintf("/v1/links/%s", verb);
-    json_object_update_new(
-        body, json_pack("{so so}", "link", json_text(cli->arguments.items[0]), "by", who_asks()));
+    json_object_update_new(body, json_pack("{so so}", strstr(path, "switches") ? "switch" : "link",
+                                           json_text(cli->arguments.items[0]), "by", who_asks()));
     json_auto_t *result = ask(cli, "POST", path, body, &error);
     if (!result)
         return cli_fail(cli, "%s", error.text);
@@ -85,42 +98,61 @@ static int give_order(struct cli *cli, const char *verb, json_t *body, const cha
     }
     link_print_routes(result);
     cli_succeed(cli, "%s %s", json_get_text(result, "name"), outcome);
-    if (json_is_false(json_object_get(result, "replicated")))
-        puts("UNREPLICATED: no standby has the record yet, so a failover would lose it.");
-    if (json_is_false(json_object_get(result, "saved")))
-        puts("UNSAVED: the record is not on the leader's disk; see smwarden status.");
+    print_consequences(result);
     return EXIT_SUCCESS;
+}
+
+static int take_out(struct cli *cli, const char *path, json_t *body, const char *past)
+{
+    bool dry = cli_flag(cli, "dry-run");
+    AUTO_FREE char *outcome = xasprintf(dry ? "may be %s. Nothing was changed." : "is %s.", past);
+    json_object_update_new(body, json_pack("{so sb sb}", "reason",
+                                           json_text(cli_flag(cli, "reason")), "dry_run", dry,
+                                           "accept_loss", cli_flag(cli, "accept-loss") != NULL));
+    if (dry || cli_flag(cli, "reason"))
+        return give_order(cli, path, body, outcome);
+    json_decref(body);
+    return cli_fail(cli, "it needs --reason, for whoever finds it %s", past), EXIT_USAGE;
 }
 
 static int run_disable(struct cli *cli)
 {
-    bool dry = cli_flag(cli, "dry-run"), cut_off = cli_flag(cli, "cut-off");
-    if (!dry && !cli_flag(cli, "reason"))
-        return cli_fail(cli, "link disable needs --reason, for whoever finds the link disabled"),
-               EXIT_USAGE;
-    return give_order(cli, "disable",
-                      json_pack("{so sb sb}", "reason", json_text(cli_flag(cli, "reason")),
-                                "dry_run", dry, "cut_off", cut_off),
-                      dry ? "may be disabled, which ends those routes. Nothing was changed."
-                          : "is disabled. OpenSM reroutes what can go another way.");
+    return take_out(cli, "/v1/links/disable",
+                    json_pack("{sb}", "cut_off", cli_flag(cli, "cut-off") != NULL), "disabled");
 }
 
 static int run_enable(struct cli *cli)
 {
-    return give_order(cli, "enable", json_object(),
+    return give_order(cli, "/v1/links/enable", json_object(),
                       "is enabled. It carries traffic once it has trained and OpenSM has swept.");
 }
 
 static int run_clear(struct cli *cli)
 {
-    return give_order(cli, "clear", json_object(),
+    return give_order(cli, "/v1/links/clear", json_object(),
                       "has its error counters cleared, and is judged anew.");
 }
 
 static int run_accept(struct cli *cli)
 {
-    return give_order(cli, "accept", json_object(), "is accepted as it is.");
+    return give_order(cli, "/v1/links/accept", json_object(), "is accepted as it is.");
 }
+
+static int run_drain(struct cli *cli)
+{
+    return take_out(cli, "/v1/switches/drain", json_object(), "drained");
+}
+
+static int run_resume(struct cli *cli)
+{
+    return give_order(cli, "/v1/switches/resume", json_object(),
+                      "is resumed. It carries traffic once OpenSM has swept.");
+}
+
+#define ACCEPT_LOSS_FLAG                                                                         \
+    {                                                                                            \
+        "accept-loss", NULL, "Go ahead where the routes cannot be moved first, and lose packets" \
+    }
 
 COMMAND(list_command) = {
     "link list",
@@ -149,12 +181,16 @@ COMMAND(disable_command) = {
     "SWITCH/PORT",
     GROUP_LINKS,
     "Take a link out of use",
-    "Disables that switch port, shows whose routes move, and records who did it and why. Refuses a "
-    "member's link, and the last path to anything. The port stays disabled through failovers and "
-    "reboots of its switch.",
+    "Moves the routes off it, reads that back, and then disables the port at the end that stays in "
+    "reach. Refuses a member's link, and what would cut anybody off, close a credit loop or make "
+    "the "
+    "routing engine give up. The link stays disabled through failovers and reboots of its "
+    "switches, "
+    "unless a later fault makes it needed.",
     (const struct flag[]){{"reason", "TEXT", "Why; required"},
                           {"dry-run", NULL, "Only show what would be rerouted"},
                           {"cut-off", NULL, "Allow a host's link, and so cut its adapter off"},
+                          ACCEPT_LOSS_FLAG,
                           {0}},
     .run = run_disable};
 
@@ -178,3 +214,25 @@ COMMAND(clear_command) = {
 COMMAND(accept_command) = {"link accept", "SWITCH/PORT", GROUP_LINKS,
                            "Accept that a link is gone, or runs at a lower rate",
                            .run = run_accept};
+
+COMMAND(drain_switch_command) = {
+    "switch drain",
+    "NAME",
+    GROUP_LINKS,
+    "Move all routes off a switch",
+    "Returns once no route between hosts crosses it, so that it can be updated, rebooted or "
+    "replaced. "
+    "Refuses what link disable would, and a switch whose hosts are up. It stays drained through "
+    "its reboots and through failovers, unless a later fault makes it needed.",
+    (const struct flag[]){{"reason", "TEXT", "Why; required"},
+                          {"dry-run", NULL, "Only tell whether it may be drained"},
+                          ACCEPT_LOSS_FLAG,
+                          {0}},
+    .run = run_drain};
+
+COMMAND(resume_switch_command) = {"switch resume",
+                                  "NAME",
+                                  GROUP_LINKS,
+                                  "Put a drained switch back in use",
+                                  "It gets its share of the routes, and its links are judged anew.",
+                                  .run = run_resume};

@@ -193,7 +193,10 @@ static void tell_orders(struct staged *staged)
             preview_warn(preview, "%s is %s, as it was", staged->config->members.items[i].name,
                          agreement->fences[i].active ? "fenced" : "drained");
     LIST_EACH(order, &orders)
-        preview_change(preview, "%s stays disabled, unless it has been enabled since",
+        preview_change(preview,
+                       link_order_is_drain(order)
+                           ? "%s stays drained"
+                           : "%s stays disabled, unless it has been enabled since",
                        order->port.text);
     size_t count = json_array_size(json_object_get(jobs, "jobs"));
     if (count)

@@ -1,27 +1,13 @@
 #include "smwarden/doctor/doctor.h"
+#include "smwarden/opensm/replay.h"
 #include "smwarden/topology/tiers.h"
 
 #define CHECK "credit_loops"
 #define LAST_SL 15
 
-static bool names_any(const char *engine, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strstr(engine, names[i]))
-            return true;
-    return false;
-}
-
-static bool assigns_sls(const char *engine)
-{
-    static const char *const engines[] = {"lash", "dfsssp", "nue", "torus-2QoS"};
-    return names_any(engine, engines, ARRAY_LEN(engines));
-}
-
 static bool is_adaptive(const char *engine)
 {
-    static const char *const engines[] = {"ar_", "dfp"};
-    return names_any(engine, engines, ARRAY_LEN(engines));
+    return strstr(engine, "ar_") || strstr(engine, "dfp");
 }
 
 static void add_cycle(const struct topo_loop_check *check, bool with_lanes, json_t *finding)
@@ -45,7 +31,7 @@ static void check_class(const struct topology *topology, const struct topo_switc
         finding =
             doctor_add(findings, DOCTOR_OK, CHECK, NULL,
                        "no credit loop in class %s (SL %d): its lanes break each cycle", name, sl);
-    else if (assigns_sls(engine))
+    else if (engine_assigns_sls(engine))
         finding = doctor_add(findings, DOCTOR_WARNING, CHECK,
                              "make every job take its SL from the SA's path records, which NCCL "
                              "and UCX do not by default, or use an engine that needs no SLs",
@@ -90,11 +76,12 @@ void doctor_check_loops(const struct topology *topology, struct topo_switch_tabl
                         void *context, json_t *findings)
 {
     struct topo_loop_check merged = topo_check_loops(topology, tables, TOPO_ONE_LANE);
-    if (merged.dead_ends > 0)
-        doctor_add(findings, DOCTOR_WARNING, "routes",
+    if (merged.cut_from)
+        doctor_add(findings, merged.outdated ? DOCTOR_WARNING : DOCTOR_CRITICAL, "routes",
                    "if no sweep was under way, check OpenSM's log and the root_guid_file",
-                   "routes between hosts lead nowhere at %s",
-                   text_count(merged.dead_ends, "forwarding entry").text);
+                   "routes between hosts lead nowhere at %s, such as from %s to %s",
+                   text_count(merged.dead_ends + merged.outdated, "forwarding entry").text,
+                   merged.cut_from->name, merged.cut_to->name);
     if (merged.cycle.count == 0)
         doctor_add(findings, DOCTOR_OK, CHECK, NULL,
                    "no credit loop in any class, among %s between links",

@@ -128,7 +128,8 @@ static bool examine_fabric(const struct doctor_site *site, const json_t *members
         doctor_check_slow_links(topology, findings);
     const char *engine =
         *site->engine ? site->engine : opensm_options_get(options, "routing_engine");
-    return doctor_examine_tables(discovery, topology, classes, engine ?: "", findings) ||
+    return doctor_examine_tables(discovery, topology, site->orders, classes, engine ?: "",
+                                 findings) ||
            FAIL(error, DISCOVERY_ABORTED);
 }
 

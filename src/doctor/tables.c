@@ -94,7 +94,8 @@ static bool is_routed(const struct topology *topology)
 }
 
 bool doctor_examine_tables(struct discovery *discovery, const struct topology *topology,
-                           const json_t *classes, const char *engine, json_t *findings)
+                           const struct link_orders *orders, const json_t *classes,
+                           const char *engine, json_t *findings)
 {
     if (topology->switches.count == 0)
         return true;
@@ -107,6 +108,8 @@ bool doctor_examine_tables(struct discovery *discovery, const struct topology *t
     struct reading reading = {discovery, topology};
     struct topo_switch_tables *tables = xcalloc(topology->nodes.count, sizeof(*tables));
     read_forwarding(&reading, tables);
+    LIST_EACH(node, &topology->switches)
+        tables[(*node)->index].is_drained = orders && link_orders_drain(orders, (*node)->guid);
     if (!*discovery->abort) {
         doctor_check_loops(topology, tables, classes, engine, read_lanes, &reading, findings);
         doctor_check_spread(topology, tables, engine, findings);

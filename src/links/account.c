@@ -27,8 +27,13 @@ static void shift(void *items, size_t count, size_t size, size_t by)
 void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t now_ms)
 {
     int64_t slot = now_ms / (flap_window_ms / LINK_FLAP_SLOTS);
-    LIST_EACH(link, table)
+    LIST_EACH(link, table) {
         SHIFT(link->flaps, llabs(slot - table->head.flap_slot));
+        /* The clock may have been set back. */
+        link->since_ms = MIN(link->since_ms, now_ms);
+        link->counted_ms = MIN(link->counted_ms, now_ms);
+        link->spared_ms = MIN(link->spared_ms, now_ms + LINK_SPARE_MS);
+    }
     table->head.flap_slot = slot;
 
     int64_t hour = now_ms / LINK_HOUR_MS, passed = hour - table->head.hour;

@@ -11,14 +11,16 @@ static json_t *describe_end(const struct link *link, int index)
                      end->is_switch);
 }
 
-static json_t *describe_order(const struct link_order *order)
+json_t *link_order_json(const struct link_order *order)
 {
     if (!order)
         return json_null();
-    return json_pack(
-        "{so so so ss ss? sb}", "port", json_text(order->port.text), "by", json_text(order->by),
-        "reason", json_text(order->reason), "time", clock_format(order->time_ms).text, "until",
-        order->until_ms ? clock_format(order->until_ms).text : NULL, "automatic", order->automatic);
+    return json_pack("{so so so ss ss? sb sb so}", link_order_is_drain(order) ? "switch" : "port",
+                     json_text(order->port.text), "by", json_text(order->by), "reason",
+                     json_text(order->reason), "time", clock_format(order->time_ms).text, "until",
+                     order->until_ms ? clock_format(order->until_ms).text : NULL, "automatic",
+                     order->automatic, "given_back", order->is_given_back, "trouble",
+                     json_text(*order->trouble ? order->trouble : NULL));
 }
 
 static json_t *describe_series(const struct link *link)
@@ -53,8 +55,7 @@ json_t *link_json(const struct link *link, const struct link_orders *orders)
         clock_format(link->since_ms).text, "rate", topo_rate_text(link->rate).text, "verdict",
         link_is_unknown(link) ? "unknown" : link_verdict_name(link->verdict), "faults", faults,
         "reason", json_text(buf_text(&reason)), "advice", json_text(buf_text(&advice)), "disabled",
-        describe_order(link->ordered_down ? link_order_of(orders, link) : NULL), "series",
-        describe_series(link));
+        link_order_json(link_order_of(orders, link)), "series", describe_series(link));
 }
 
 void link_add_counters(const struct link *link, json_t *described)

@@ -100,6 +100,8 @@ static void sort_change(const struct link *old, const struct link *link, struct 
 {
     static const struct link healthy;
     old = old ?: &healthy;
+    if (link_is_drained(link))
+        return;
     if (went_down(old, link))
         *LIST_ADD(&by[WENT_DOWN]) = link;
     if (link_joins_switches(link) && !link_is_up(old) && link_is_up(link))
@@ -175,10 +177,25 @@ void link_add_action(const struct link_table *table, const struct link *link, co
 {
     AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
     AUTO_FREE char *kind = xasprintf("link_%s", verb);
-    json_t *text = json_textf("link %s %s by %s%s%s", link_name(link).text, verb, by,
+    AUTO_FREE char *words = text_replace(verb, "_", " ");
+    json_t *text = json_textf("link %s %s by %s%s%s", link_name(link).text, words, by,
                               *reason ? ": " : "", reason);
     json_t *data = add_link_event(&graph, (struct links){&link, 1},
                                   link->ordered_down ? LOG_WARNING : LOG_INFO, kind, text, events);
     json_object_update_new(data,
                            json_pack("{so so}", "by", json_text(by), "reason", json_text(reason)));
+}
+
+void link_add_order_event(const struct link_order *order, const char *verb, const char *by,
+                          const char *reason, json_t *events)
+{
+    bool is_drain = link_order_is_drain(order);
+    AUTO_FREE char *kind = xasprintf("%s_%s", is_drain ? "switch" : "link", verb),
+                   *words = text_replace(verb, "_", " ");
+    json_t *text = json_textf("%s %s %s by %s%s%s", is_drain ? "switch" : "port", order->port.text,
+                              words, by, *reason ? ": " : "", reason);
+    json_object_update_new(add_event(events, LOG_INFO, kind, text, &(struct hostlist){0}),
+                           json_pack("{so so so}", is_drain ? "switch" : "port",
+                                     json_text(order->port.text), "by", json_text(by), "reason",
+                                     json_text(reason)));
 }

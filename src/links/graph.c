@@ -1,9 +1,6 @@
 #include "smwarden/links/graph.h"
 
-enum {
-    ON_THE_WAY_UP = 1,
-    ON_THE_WAY_DOWN = 2,
-};
+#include <strings.h>
 
 static int compare_ports(const void *a, const void *b)
 {
@@ -20,6 +17,25 @@ int link_graph_find(const struct link_graph *graph, uint64_t guid)
 {
     const struct link_switch *found = LIST_SEARCH(&graph->switches, &guid, compare_guids);
     return found ? (int)(found - graph->switches.items) : -1;
+}
+
+const struct link_switch *link_graph_named(const struct link_graph *graph, const char *text,
+                                           struct error *error)
+{
+    const struct link_switch *found = NULL;
+    uint64_t guid;
+    bool is_guid = text_to_guid(text, &guid);
+    LIST_EACH(node, &graph->switches) {
+        if (!(is_guid && node->guid == guid) && strcasecmp(node->any_end->name, text) != 0)
+            continue;
+        if (found)
+            return FAIL_NULL(error, "several switches are called %.80s; give a GUID, such as %s",
+                             text, text_guid(node->guid).text);
+        found = node;
+    }
+    return found
+               ?: FAIL_NULL(error, "no switch is called \"%.80s\"; see: smwarden topology show",
+                            text);
 }
 
 static const struct link_end *far_end(const struct link_port *port)
@@ -102,70 +118,7 @@ void link_hosts_behind(const struct link_graph *graph, const struct link *link,
 
 static bool carries(const struct link *link)
 {
-    return link->state == LINK_IS_UP && !link->ordered_down;
-}
-
-/* Which switches can be reached from `start` over links that work, but for `without`. The caller
- * frees the result. */
-static uint8_t *reach(const struct link_graph *graph, int start, const struct link *without,
-                      bool up_then_down)
-{
-    uint8_t *reached = xcalloc(graph->switches.count, sizeof *reached);
-    AUTO_FREE struct visit {
-        int index, way;
-    } *queue = xcalloc(2 * graph->switches.count, sizeof *queue);
-    size_t count = 0;
-    queue[count++] = (struct visit){start, reached[start] = ON_THE_WAY_UP};
-    for (const struct visit *at = queue; at < queue + count; at++) {
-        LIST_EACH(port, &graph->switches.items[at->index]) {
-            if (port->far_switch < 0 || port->link == without || !carries(port->link))
-                continue;
-            int climb = up_then_down ? far_end(port)->tier - port->near->tier : 0;
-            int way = climb < 0 ? ON_THE_WAY_DOWN : at->way;
-            if ((climb > 0 && at->way == ON_THE_WAY_DOWN) || (reached[port->far_switch] & way))
-                continue;
-            reached[port->far_switch] |= way;
-            queue[count++] = (struct visit){port->far_switch, way};
-        }
-    }
-    return reached;
-}
-
-static bool has_hosts(const struct link_switch *node)
-{
-    LIST_EACH(port, node)
-        if (*port->link->host || (port->far_switch < 0 && port->near->tier == 0))
-            return true;
-    return false;
-}
-
-static bool keeps_routes_of(const struct link_graph *graph, int start, const struct link *link,
-                            struct error *error)
-{
-    const struct link_switch *switches = graph->switches.items;
-    AUTO_FREE uint8_t *before = reach(graph, start, NULL, true),
-                      *after = reach(graph, start, link, true);
-    for (size_t i = 0; i < graph->switches.count; i++)
-        if (before[i] && !after[i] && has_hosts(&switches[i]))
-            return FAIL(error, "it is the last path up and then down between %s and %s",
-                        switches[start].any_end->name, switches[i].any_end->name);
-    return true;
-}
-
-bool link_is_redundant(const struct link_graph *graph, const struct link *link, bool up_then_down,
-                       struct error *error)
-{
-    AUTO_FREE uint8_t *reached =
-        reach(graph, link_graph_find(graph, link->ends[0].guid), link, false);
-    if (!reached[link_graph_find(graph, link->ends[1].guid)])
-        return FAIL(error, "it is the last path between %s and %s", link->ends[0].name,
-                    link->ends[1].name);
-    AUTO_FREE bool *below = switches_behind(graph, link);
-    for (size_t i = 0; i < graph->switches.count && up_then_down; i++)
-        if (below[i] && has_hosts(&graph->switches.items[i]) &&
-            !keeps_routes_of(graph, (int)i, link, error))
-            return false;
-    return true;
+    return link->state == LINK_IS_UP && !link->ordered_down && !link_is_drained(link);
 }
 
 bool link_leaves_half(const struct link_graph *graph, const struct link *link)

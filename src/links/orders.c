@@ -4,7 +4,8 @@
 static const struct field fields[] = {
     FIELD("guid", GUID, struct link_order, at.switch_guid),
     FIELD("port", INT, struct link_order, at.port),
-    FIELD("far_guid", GUID, struct link_order, far_guid),
+    FIELD("far_guid", GUID, struct link_order, far.switch_guid),
+    FIELD("far_port", INT, struct link_order, far.port),
     FIELD("name", TEXT, struct link_order, port.text),
     FIELD("by", TEXT, struct link_order, by),
     FIELD("reason", TEXT, struct link_order, reason),
@@ -13,6 +14,15 @@ static const struct field fields[] = {
     FIELD("automatic", BOOL, struct link_order, automatic),
     FIELD("stamp", INT, struct link_order, stamp),
     FIELD("doubted_by", INT, struct link_order, doubted_by),
+    FIELD("lossless", BOOL, struct link_order, is_lossless),
+    FIELD("pending", BOOL, struct link_order, is_pending),
+    FIELD("given_back", BOOL, struct link_order, is_given_back),
+    FIELD("did_harm", BOOL, struct link_order, did_harm),
+    FIELD("trouble", TEXT, struct link_order, trouble),
+    FIELD("on_trial", BOOL, struct link_order, trial.is_open),
+    FIELD("had_loop", BOOL, struct link_order, trial.had_loop),
+    FIELD("had_dead_ends", INT, struct link_order, trial.dead_ends),
+    FIELD("had_engine", TEXT, struct link_order, trial.engine),
     {0},
 };
 
@@ -55,19 +65,82 @@ void link_orders_free(struct link_orders *orders)
     *orders = (struct link_orders){0};
 }
 
-struct link_order *link_order_of(const struct link_orders *orders, const struct link *link)
+const struct link_orders *link_orders_in(const struct copies *copies)
 {
-    LIST_EACH(order, orders)
-        for (int end = 0; end < 2; end++)
-            if (order->at.switch_guid == link->ends[end].guid &&
-                order->at.port == link->ends[end].port && order->far_guid == link->ends[!end].guid)
-                return order;
-    return NULL;
+    static const struct link_orders none;
+    return blob_value(copies_find(copies, ORDERS_REPLICA)) ?: &none;
 }
 
 static bool is_same_port(struct location a, struct location b)
 {
     return a.switch_guid == b.switch_guid && a.port == b.port;
+}
+
+bool link_order_is_at(const struct link_order *order, struct location at)
+{
+    return is_same_port(order->at, at) || (order->far.port && is_same_port(order->far, at));
+}
+
+bool link_order_covers(const struct link_order *order, const struct link *link)
+{
+    for (int end = 0; end < 2; end++)
+        if (order->at.switch_guid == link->ends[end].guid &&
+            (link_order_is_drain(order) ? link_joins_switches(link)
+                                        : order->at.port == link->ends[end].port &&
+                                              order->far.switch_guid == link->ends[!end].guid))
+            return true;
+    return false;
+}
+
+struct link *link_order_link(const struct link_order *order, const struct link_table *table)
+{
+    LIST_EACH(link, table)
+        if (link_order_covers(order, link))
+            return link;
+    return NULL;
+}
+
+struct link_order *link_order_of(const struct link_orders *orders, const struct link *link)
+{
+    LIST_EACH(order, orders)
+        if (!link_order_is_drain(order) && link_order_covers(order, link))
+            return order;
+    return NULL;
+}
+
+struct link_order *link_orders_at(const struct link_orders *orders, struct location at)
+{
+    LIST_EACH(order, orders)
+        if (link_order_is_at(order, at))
+            return order;
+    return NULL;
+}
+
+const struct link_order *link_orders_drain(const struct link_orders *orders, uint64_t guid)
+{
+    const struct link_order *order = link_orders_at(orders, (struct location){guid, 0});
+    return order && link_order_is_in_force(order) ? order : NULL;
+}
+
+void link_orders_list_avoided(const struct link_orders *orders, struct buf *out)
+{
+    LIST_EACH(order, orders)
+        if (link_order_is_in_force(order))
+            buf_printf(out, GUID_FORMAT " %d " GUID_FORMAT "\n", order->at.switch_guid,
+                       order->at.port, order->far.switch_guid);
+}
+
+bool link_orders_follow_clock(struct link_orders *orders, int64_t now_ms)
+{
+    bool changed = false;
+    LIST_EACH(order, orders) {
+        if (!order->until_ms || order->time_ms <= now_ms)
+            continue;
+        order->until_ms -= order->time_ms - now_ms;
+        order->time_ms = now_ms;
+        changed = true;
+    }
+    return changed;
 }
 
 int64_t link_orders_next_stamp(const struct link_orders *orders, int64_t wall_ms)
@@ -97,7 +170,8 @@ static bool take_lifted(struct link_orders *orders, struct lifted_order lifted)
     if (is_news)
         LIST_SORT(&orders->lifted, compare_lifted);
     for (size_t i = orders->count; i-- > 0;)
-        if (is_same_port(orders->items[i].at, lifted.at) && orders->items[i].stamp < lifted.stamp) {
+        if (link_order_is_at(&orders->items[i], lifted.at) &&
+            orders->items[i].stamp < lifted.stamp) {
             LIST_TAKE(orders, i);
             is_news = true;
         }
@@ -125,10 +199,12 @@ static bool take_order(struct link_orders *orders, const struct link_order *orde
 {
     struct link_order *known = NULL;
     LIST_EACH(lifted, &orders->lifted)
-        if (is_same_port(lifted->at, order->at) && lifted->stamp > order->stamp)
+        if (link_order_is_at(order, lifted->at) && lifted->stamp > order->stamp)
             return false;
     LIST_EACH(each, orders)
-        known = is_same_port(each->at, order->at) ? each : known;
+        if (is_same_port(each->at, order->at) ||
+            (link_order_is_at(each, order->at) && each->at.switch_guid == order->far.switch_guid))
+            known = each;
     if (known && !outranks(order, from, known, orders))
         return false;
     *(known ?: LIST_ADD(orders)) = *order;
@@ -152,7 +228,9 @@ bool link_orders_doubt(struct link_orders *orders, const struct link_table *tabl
         return false;
     LIST_EACH(link, table) {
         struct link_order *order = link_order_of(orders, link);
-        if (order && link_is_up(link) && order->stamp < stamp)
+        if (order && !(link->marks & MARK_SWITCHED_OFF) &&
+            !link->ends[link_order_end(order, link)].lost_ms && !order->is_pending &&
+            !order->is_given_back && order->stamp < stamp)
             order->doubted_by = stamp;
     }
     orders->last_enable = stamp;
@@ -163,7 +241,14 @@ void link_table_apply_orders(struct link_table *table, const struct link_orders 
                              int64_t now_ms)
 {
     LIST_EACH(link, table) {
-        link->ordered_down = link_order_of(orders, link);
+        link->ordered_down = false;
+        link->marks &= ~MARK_DRAINED;
+        LIST_EACH(order, orders) {
+            if (order->is_given_back || !link_order_covers(order, link))
+                continue;
+            link->ordered_down |= !link_order_is_drain(order);
+            link->marks |= link_order_is_drain(order) ? MARK_DRAINED : 0;
+        }
         if (!link_is_up(link) && link_is_switched_off(link) != (link->state == LINK_IS_DISABLED))
             link_set_state(table, link, LINK_IS_DOWN, now_ms);
     }

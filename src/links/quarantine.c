@@ -1,87 +1,145 @@
-/* What may be disabled, and what is disabled or enabled without being asked. */
-#include "smwarden/links/orders.h"
+#include "smwarden/links/quarantine.h"
 
 #include "smwarden/links/verdict.h"
 
 enum {
     LAST_STRIKE = 3,
+    MOST_FORECASTS = 10, /* for the bad links, each time */
     /* Disabling mends no other fault. */
     CABLE_FAULTS = 1 << FAULT_ERRORS | 1 << FAULT_DROPS | 1 << FAULT_DEGRADED | 1 << FAULT_SLOW,
 };
 
-bool link_may_disable(const struct link_graph *graph, const struct link *link,
-                      const struct link_rules *rules, struct error *error)
+/* Assumes the orders from `first` up to `end` back, and tells whether the fabric needs them. */
+static bool are_needed(const struct link_graph *graph, struct link_orders *orders, size_t first,
+                       size_t end, const struct link_facts *facts, struct error *why)
 {
-    int member = config_member_by_guid(rules->config, link->ends[1].guid);
-    if (link_joins_switches(link))
-        return link_is_redundant(graph, link, rules->up_then_down, error);
-    if (member >= 0) {
-        const char *name = rules->config->members.items[member].name;
-        return FAIL(error,
-                    "it is the link of the member %s; to cut that off, run: smwarden fence %s",
-                    name, name);
+    bool any = false;
+    LIST_EACH(order, orders) {
+        size_t index = order - orders->items;
+        const struct link *link = link_order_link(order, graph->table);
+        order->is_assumed_back = index >= first && index < end && link_order_is_in_force(order) &&
+                                 link && link_joins_switches(link) &&
+                                 !link_order_is_at(order, facts->skipped);
+        any |= order->is_assumed_back;
     }
-    return rules->cut_off ||
-           FAIL(error, "it is the last path to %s; if that is to be cut off, add --cut-off",
-                link->ends[1].name);
+    return any && !forecast_spares(graph, facts->engine, orders, why);
 }
 
-static bool is_at(const struct link *link, const struct location *location)
+/* Halves the orders while one half will do, so that few are given back and few forecasts made. */
+static bool find_needed(const struct link_graph *graph, struct link_orders *orders,
+                        const struct link_facts *facts, struct error *why)
 {
-    return location && link->ends[0].guid == location->switch_guid &&
-           link->ends[0].port == location->port;
+    size_t first = 0, end = orders->count;
+    if (!are_needed(graph, orders, first, end, facts, why))
+        return false;
+    while (end - first > 1) {
+        size_t middle = (first + end) / 2;
+        if (are_needed(graph, orders, middle, end, facts, why))
+            first = middle;
+        else if (are_needed(graph, orders, first, middle, facts, why))
+            end = middle;
+        else
+            return are_needed(graph, orders, first, end, facts, why);
+    }
+    return true;
 }
 
-static struct link_action action_for_order(const struct link_graph *graph, struct link *link,
-                                           const struct link_order *order, struct link_rules rules,
-                                           int64_t now_ms)
+/* An operator's order stays while its port is disabled, since the port may be what is at fault. */
+static bool has_lapsed(const struct link_order *order, const struct link_table *table)
 {
-    bool reachable = !link->ends[order->at.switch_guid != link->ends[0].guid].lost_ms;
-    rules.cut_off = true;
-    if (order->automatic && reachable && order->until_ms && now_ms >= order->until_ms)
-        return (struct link_action){LINK_DO_RELEASE, link, "it is tried again"};
-    if (order->automatic && reachable && !link_leaves_half(graph, link))
-        return (struct link_action){LINK_DO_RELEASE, link, "too few other links are left"};
-    if (link_is_up(link) && !order->doubted_by && link_may_disable(graph, link, &rules, NULL))
-        return (struct link_action){LINK_DO_REPEAT, link};
-    return (struct link_action){LINK_DO_NONE};
+    const struct link *successor = link_table_at(table, order->at);
+    return order->automatic || order->is_given_back || link_order_is_drain(order) ||
+           (successor && link_is_up(successor));
 }
 
-static bool has_room(const struct link_orders *orders, const struct links_config *config)
+static const char *reason_to_release(const struct link_graph *graph, const struct link_order *order,
+                                     int64_t now_ms)
 {
+    const struct link *link = link_order_link(order, graph->table);
+    if (!link)
+        return has_lapsed(order, graph->table) ? "its cabling has changed" : NULL;
+    if (!order->automatic || link->ends[link_order_end(order, link)].lost_ms)
+        return NULL;
+    if (order->until_ms && now_ms >= order->until_ms)
+        return "it is tried again";
+    return link_leaves_half(graph, link) ? NULL : "too few other links are left";
+}
+
+/* A link that is still training would seem to be of no use. */
+static bool may_retake(const struct link_graph *graph, const struct link_orders *orders,
+                       const struct link_order *order, const struct link_facts *facts)
+{
+    if (!order->is_given_back || order->did_harm || !facts->is_settled ||
+        (order->is_lossless && !facts->can_move_routes))
+        return false;
+    return (link_order_is_drain(order) ||
+            link_order_link(order, graph->table)->state == LINK_IS_UP) &&
+           forecast_allows(graph, facts->engine, orders, *order, NULL);
+}
+
+/* One at a time, so that any harm can be laid to it. */
+static bool may_add(const struct link_orders *orders, const struct link_facts *facts)
+{
+    const struct links_config *config = &facts->config->links;
     int held = 0;
-    LIST_EACH(order, orders)
+    LIST_EACH(order, orders) {
         held += order->automatic;
-    return held < config->quarantine_limit && orders->count < LINK_MOST_ORDERS;
+        if (order->trial.is_open && link_order_is_in_force(order) && !*order->trouble)
+            return false;
+    }
+    return config->quarantine == QUARANTINE_AUTO && facts->can_move_routes && facts->is_settled &&
+           held < config->quarantine_limit && orders->count < LINK_MOST_ORDERS;
 }
 
-static bool deserves_quarantine(const struct link *link, int64_t now_ms)
+static bool deserves_quarantine(const struct link *link, const struct link_orders *orders,
+                                const struct link_facts *facts)
 {
-    return link_joins_switches(link) && link->state == LINK_IS_UP && !link->ordered_down &&
-           link->faults & CABLE_FAULTS && now_ms >= link->spared_ms;
+    return link_joins_switches(link) && link->state == LINK_IS_UP && link->faults & CABLE_FAULTS &&
+           facts->now_ms >= link->spared_ms && !link_order_of(orders, link) &&
+           !link_order_is_at(&(struct link_order){link_location(link, 0)}, facts->skipped);
 }
 
-struct link_action link_next_action(const struct link_table *table,
-                                    const struct link_orders *orders, struct link_rules rules,
-                                    const struct location *skipped, int64_t now_ms)
+static struct link *next_to_quarantine(const struct link_graph *graph,
+                                       const struct link_orders *orders,
+                                       const struct link_facts *facts)
 {
-    const struct links_config *config = &rules.config->links;
-    bool may_add = config->quarantine == QUARANTINE_AUTO && has_room(orders, config);
+    size_t count;
+    AUTO_FREE const struct link **bad = link_table_rank(graph->table, LINK_BAD, &count);
+    for (size_t i = 0, forecasts = 0; i < count && forecasts < MOST_FORECASTS; i++) {
+        if (!deserves_quarantine(bad[i], orders, facts) || !link_leaves_half(graph, bad[i]))
+            continue;
+        struct link_order order = {link_location(bad[i], 0), link_location(bad[i], 1)};
+        if (forecast_allows(graph, facts->engine, orders, order, NULL))
+            return &graph->table->items[bad[i] - graph->table->items];
+        forecasts++;
+    }
+    return NULL;
+}
+
+struct link_action link_next_action(const struct link_table *table, struct link_orders *orders,
+                                    const struct link_facts *facts)
+{
     struct link_action action = {LINK_DO_NONE};
-    if (!may_add && !orders->count)
+    if (!orders->count && !may_add(orders, facts))
         return action;
     AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
-    LIST_EACH(link, table) {
-        const struct link_order *order = link_order_of(orders, link);
-        if (order && !action.kind && !is_at(link, skipped))
-            action = action_for_order(&graph, link, order, rules, now_ms);
+    LIST_EACH(order, orders) {
+        const char *reason = reason_to_release(&graph, order, facts->now_ms);
+        if (reason && !link_order_is_at(order, facts->skipped)) {
+            action = (struct link_action){LINK_DO_RELEASE, order};
+            error_set(&action.reason, "%s", reason);
+            return action;
+        }
     }
-    size_t count;
-    AUTO_FREE const struct link **bad = link_table_rank(table, LINK_BAD, &count);
-    for (size_t i = 0; i < count && may_add && !action.kind; i++)
-        if (deserves_quarantine(bad[i], now_ms) && !is_at(bad[i], skipped) &&
-            link_leaves_half(&graph, bad[i]) && link_may_disable(&graph, bad[i], &rules, NULL))
-            action = (struct link_action){LINK_DO_QUARANTINE, &table->items[bad[i] - table->items]};
+    if (find_needed(&graph, orders, facts, &action.reason))
+        return action.kind = LINK_DO_GIVE_BACK, action;
+    LIST_EACH(order, orders)
+        order->is_assumed_back = false;
+    LIST_EACH(order, orders)
+        if (link_order_link(order, table) && may_retake(&graph, orders, order, facts))
+            return (struct link_action){LINK_DO_RETAKE, order};
+    action.link = may_add(orders, facts) ? next_to_quarantine(&graph, orders, facts) : NULL;
+    action.kind = action.link ? LINK_DO_QUARANTINE : LINK_DO_NONE;
     return action;
 }
 

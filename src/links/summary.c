@@ -43,7 +43,8 @@ struct link_counts link_count(const struct link_table *table)
     LIST_EACH(link, table) {
         counts.verdicts[link->verdict]++;
         counts.ailing[link->verdict] += is_ailing(link);
-        counts.down += !link_is_up(link) && !link_has(link, FAULT_DISABLED);
+        counts.down +=
+            !link_is_up(link) && !link_has(link, FAULT_DISABLED) && !link_is_drained(link);
         counts.disabled += !link_is_up(link) && link_has(link, FAULT_DISABLED);
         counts.unknown += link_is_unknown(link);
         counts.lost_uplinks += link_is_missed(link);
@@ -180,7 +181,7 @@ static void add_trouble(const struct link *const *ranked, size_t ranked_count, e
         [BAD] = {"bad_links", "link", "bad"},
         [SUSPECT] = {"suspect_links", "link", "suspect"},
         [DISABLED] = {"disabled_links", "link", "disabled"},
-        [UP_AGAINST_ORDER] = {"disabled_links", "disabled link", "up again"},
+        [UP_AGAINST_ORDER] = {"disabled_links", "link", "to be disabled, but up"},
     };
     json_auto_t *details = json_array();
     AUTO_BUF struct buf advice = {0};

@@ -165,13 +165,13 @@ static struct wanted read_wanted(char *text)
     return wanted;
 }
 
-struct link *link_table_find(const struct link_table *table, const char *text, int *end,
-                             struct error *error)
+struct link *link_table_find(const struct link_table *table, const char *text, struct error *error)
 {
     AUTO_FREE char *copy = xstrdup(text);
     struct wanted wanted = read_wanted(copy);
     struct link *found = NULL;
     bool node_known = false;
+    int end = 0;
     LIST_EACH(link, table) {
         for (int i = 0; i < 2; i++) {
             if (!is_wanted_node(link, i, &wanted))
@@ -181,10 +181,10 @@ struct link *link_table_find(const struct link_table *table, const char *text, i
                 continue;
             if (found)
                 return FAIL_NULL(error, "%.80s has several links; name one, such as %s or %s", text,
-                                 link_end_name(&found->ends[*end]).text,
+                                 link_end_name(&found->ends[end]).text,
                                  link_end_name(&link->ends[link->ends[i].is_switch ? i : 0]).text);
             found = link;
-            *end = link->ends[i].is_switch ? i : 0;
+            end = link->ends[i].is_switch ? i : 0;
         }
     }
     if (found)

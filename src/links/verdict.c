@@ -188,6 +188,10 @@ static void judge(struct link *link, const struct config *site, struct whole who
     uint64_t errors = link_recent_errors(link);
     int drops = (int)link_recent_drops(link) - (int)drops_in_doubt(link);
     link->faults = link->verdict = 0;
+    if (link_is_drained(link) && !link->ordered_down) {
+        link->marks &= ~(MARK_FLAPPING | MARK_UNREAD);
+        return;
+    }
     find(link, FAULT_DISABLED, false,
          link->ordered_down || (link_joins_switches(link) && link->state == LINK_IS_DISABLED));
     find(link, FAULT_DOWN, false, link_is_missed(link));
@@ -283,7 +287,7 @@ static void explain_fault(const struct link *link, enum link_fault fault, struct
     struct short_text rate = topo_rate_text(link->rate);
     switch (fault) {
     case FAULT_DISABLED:
-        buf_puts(out, link_is_up(link) ? "disabled, but up again" : "disabled");
+        buf_puts(out, link_is_up(link) ? "to be disabled, but up" : "disabled");
         break;
     case FAULT_DOWN:
         explain_down(link, out);
@@ -321,6 +325,8 @@ static void explain_fault(const struct link *link, enum link_fault fault, struct
 void link_explain(const struct link *link, struct buf *out)
 {
     const char *separator = "";
+    if (link_is_drained(link) && !link->faults)
+        buf_puts(out, "its switch is drained");
     if (link_is_unknown(link))
         buf_puts(out, "neither end gives its counters");
     for (enum link_fault fault = 0; fault < LINK_FAULTS; fault++) {

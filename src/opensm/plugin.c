@@ -85,6 +85,16 @@ bool plugin_is_loaded(const char *run_dir, pid_t pid)
            (!pid || loader == (uint64_t)pid);
 }
 
+void plugin_set_avoided(const char *run_dir, const char *lines)
+{
+    AUTO_FREE char *path = path_of(run_dir, PLUGIN_AVOID_FILE);
+    struct error error;
+    if (*lines ? !dir_create_for(path, 0700, &error) ||
+                     !file_write_volatile(path, lines, strlen(lines), 0600, &error)
+               : !set_flag(run_dir, PLUGIN_AVOID_FILE, false, &error))
+        log_warning("OpenSM's plugin cannot be told which links to avoid: %s", error.text);
+}
+
 bool plugin_ask_rebalance(const char *run_dir, struct error *error)
 {
     return set_flag(run_dir, PLUGIN_REBALANCE_FILE, true, error);

@@ -16,6 +16,12 @@
 /* No other process that gets our pid will have a directory with such a file open. */
 #define FILE_NAME "smwarden-saved-routes"
 
+bool engine_assigns_sls(const char *engine)
+{
+    return strstr(engine, "lash") || strstr(engine, "dfsssp") || strstr(engine, "nue") ||
+           strstr(engine, "torus-2QoS");
+}
+
 bool engine_keeps_entries(const char *engine)
 {
     return text_equal(engine, "minhop") || text_equal(engine, "updn") || text_equal(engine, "dnup");

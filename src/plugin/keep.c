@@ -1,6 +1,6 @@
 /* minhop, updn and dnup keep each entry that is still a shortest way, unless some port has come up
  * since they last ran. A host's port counts, so each reboot reroutes the fabric. Here they start
- * from scratch only for a new link between switches, or on request. */
+ * from scratch only on request, and a new link between switches gets its share of the routes. */
 #include "plugin.h"
 
 #include "smwarden/plugin/protocol.h"
@@ -19,11 +19,10 @@ struct links {
 };
 
 static struct {
-    osm_opensm_t *osm;
-    int (*build_tables)(void *ucast_mgr); /* OpenSM's own, which the three engines share */
-    struct links routed;                  /* those that the present routes could use */
-    bool sweeping;                        /* the console's `reroute` routes outside a sweep */
-    bool rebalance;
+    struct links routed; /* those that the present routes could use */
+    struct links seen;   /* besides, those that were not yet active */
+    bool sweeping;       /* the console's `reroute` routes outside a sweep */
+    bool rebalance, owes_sweep;
 } state;
 
 static int compare_links(const void *a, const void *b)
@@ -31,7 +30,18 @@ static int compare_links(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct link));
 }
 
-static struct links find_links(osm_subn_t *subnet, bool only_active)
+static bool is_among(const struct links *links, const struct link *link)
+{
+    return links->count && bsearch(link, links->items, links->count, sizeof *link, compare_links);
+}
+
+static bool is_active(const osm_switch_t *sw, uint8_t number)
+{
+    return osm_physp_get_port_state(osm_node_get_physp_ptr(sw->p_node, number)) == IB_LINK_ACTIVE;
+}
+
+/* With `known`, only those that are active or among them. */
+static struct links find_links(osm_subn_t *subnet, const struct links *known)
 {
     struct links links = {
         calloc((size_t)cl_qmap_count(&subnet->sw_guid_tbl) * UINT8_MAX, sizeof *links.items), 0};
@@ -40,77 +50,70 @@ static struct links find_links(osm_subn_t *subnet, bool only_active)
     EACH_IN(osm_switch_t, sw, &subnet->sw_guid_tbl) {
         for (uint8_t number = 1; number < sw->num_ports; number++) {
             const osm_switch_t *far = switch_beyond(sw, number);
-            const osm_physp_t *port = osm_node_get_physp_ptr(sw->p_node, number);
-            if (far && osm_link_is_healthy(port) &&
-                (!only_active || osm_physp_get_port_state(port) == IB_LINK_ACTIVE))
-                links.items[links.count++] =
-                    (struct link){osm_node_get_node_guid(sw->p_node), number,
-                                  osm_node_get_node_guid(far->p_node)};
+            if (!far || !osm_link_is_healthy(osm_node_get_physp_ptr(sw->p_node, number)))
+                continue;
+            struct link link = {osm_node_get_node_guid(sw->p_node), number,
+                                osm_node_get_node_guid(far->p_node)};
+            if (!known || is_active(sw, number) || is_among(known, &link))
+                links.items[links.count++] = link;
         }
     }
     qsort(links.items, links.count, sizeof *links.items, compare_links);
     return links;
 }
 
-static void remember(struct links links)
+static void replace(struct links *old, struct links links)
 {
-    free(state.routed.items);
-    state.routed = links;
+    free(old->items);
+    *old = links;
 }
 
-static const char *reason_to_start_afresh(const struct links *links)
+/* OpenSM activates a link only after it has written the tables, so routes that moved onto it in the
+ * same sweep would lose packets. */
+static size_t share_new_links(osm_subn_t *subnet)
 {
-    if (state.rebalance || !state.sweeping)
-        return "that was asked for";
-    if (!state.routed.items || !links->items)
-        return "the present routes are not known";
-    for (size_t i = 0; i < links->count; i++)
-        if (!bsearch(&links->items[i], state.routed.items, state.routed.count, sizeof *links->items,
-                     compare_links))
-            return "a link between switches has come up";
-    return NULL;
-}
-
-static int build_tables(void *engine_context)
-{
-    osm_opensm_t *osm = state.osm;
-    struct links links = find_links(&osm->subn, false);
-    const char *reason = reason_to_start_afresh(&links);
-    remember(links);
-    if (!supervisor_wants_routes_kept(&osm->subn))
-        return state.build_tables(&osm->sm.ucast_mgr);
-    osm->subn.ignore_existing_lfts = reason != NULL;
-    int status = state.build_tables(&osm->sm.ucast_mgr);
-    if (reason)
-        osm_log(&osm->log, OSM_LOG_INFO, "smwarden: routed afresh, because %s\n", reason);
-    else if (status == 0)
-        osm_log(&osm->log, OSM_LOG_INFO, PLUGIN_KEPT_MESSAGE ", and placed %zu\n",
-                place_routes(&osm->subn));
-    return status;
-}
-
-/* updn and dnup only count hops, and leave the tables to minhop's function. */
-void keep_wrap_engines(osm_opensm_t *osm)
-{
-    osm_routing_engine_t *minhop = osm->default_routing_engine;
-    if (state.osm || !minhop || !minhop->ucast_build_fwd_tables)
-        return;
-    state.osm = osm;
-    state.build_tables = minhop->ucast_build_fwd_tables;
-    minhop->ucast_build_fwd_tables = build_tables;
-    for (osm_routing_engine_t *engine = osm->routing_engine_list; engine; engine = engine->next) {
-        bool counts_hops = engine->type == OSM_ROUTING_ENGINE_TYPE_UPDN ||
-                           engine->type == OSM_ROUTING_ENGINE_TYPE_DNUP;
-        if (engine->ucast_build_fwd_tables == (counts_hops ? NULL : state.build_tables))
-            engine->ucast_build_fwd_tables = build_tables;
+    struct links all = find_links(subnet, NULL), usable = find_links(subnet, &state.routed);
+    struct new_exits *fresh = NULL;
+    for (const struct link *link = all.items; link && link < all.items + all.count; link++) {
+        if (!is_among(&usable, link))
+            state.owes_sweep |= !is_among(&state.seen, link);
+        else if (!is_among(&state.routed, link) && (fresh = fresh ?: calloc(1, sizeof *fresh)))
+            fresh->by_lid[switch_lid(osm_get_switch_by_guid(subnet, link->near_guid))][link->port] =
+                true;
     }
+    size_t moved = fresh ? share_routes(subnet, fresh) : 0;
+    free(fresh);
+    replace(&state.routed, usable);
+    replace(&state.seen, all);
+    return moved;
+}
+
+int keep_build_tables(osm_opensm_t *osm, engine_step_fn *build_tables)
+{
+    const char *reason = state.rebalance || !state.sweeping ? "that was asked for"
+                         : !state.routed.items              ? "the present routes are not known"
+                                                            : NULL;
+    bool is_wanted = supervisor_wants_routes_kept(&osm->subn);
+    if (is_wanted)
+        osm->subn.ignore_existing_lfts = reason != NULL;
+    int status = build_tables(&osm->sm.ucast_mgr);
+    if (is_wanted && !reason && status == 0) {
+        size_t placed = place_routes(&osm->subn);
+        osm_log(&osm->log, OSM_LOG_INFO, PLUGIN_KEPT_MESSAGE ", and placed %zu\n",
+                placed + share_new_links(&osm->subn));
+        return status;
+    }
+    replace(&state.routed, find_links(&osm->subn, NULL));
+    if (is_wanted && reason)
+        osm_log(&osm->log, OSM_LOG_INFO, "smwarden: routed afresh, because %s\n", reason);
+    return status;
 }
 
 void keep_after_discovery(osm_opensm_t *osm)
 {
     state.sweeping = true;
     if (osm->subn.sm_state != IB_SMINFO_STATE_MASTER)
-        remember((struct links){0});
+        replace(&state.routed, (struct links){0});
     state.rebalance |= supervisor_take_rebalance(&osm->subn);
     if (!state.rebalance)
         return;
@@ -121,11 +124,13 @@ void keep_after_discovery(osm_opensm_t *osm)
 /* Only an SM activates links, so any other came up after the last master's routing. */
 void keep_after_replay(osm_subn_t *subnet)
 {
-    remember(find_links(subnet, true));
+    replace(&state.routed, find_links(subnet, &(struct links){0}));
 }
 
-void keep_after_writes(bool replayed)
+void keep_after_writes(osm_subn_t *subnet, bool replayed)
 {
-    state.sweeping = false;
+    if (state.owes_sweep)
+        subnet->force_heavy_sweep = TRUE;
+    state.sweeping = state.owes_sweep = false;
     state.rebalance &= replayed;
 }

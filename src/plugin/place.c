@@ -10,11 +10,6 @@ struct destination {
     const osm_switch_t *leaf; /* NULL unless the port is a host's, and cabled to a switch */
 };
 
-/* How many LIDs leave a switch by each port, OSM_NO_PATH included. */
-struct tally {
-    uint32_t by_exit[UINT8_MAX + 1];
-};
-
 static struct destination destination_of(osm_subn_t *subnet, uint16_t lid)
 {
     const osm_port_t *port = osm_get_port_by_lid_ho(subnet, lid);
@@ -22,21 +17,35 @@ static struct destination destination_of(osm_subn_t *subnet, uint16_t lid)
     return (struct destination){port, far ? far->p_node->sw : NULL};
 }
 
-static void count_lids_of(const osm_physp_t *host, const osm_switch_t *sw, struct tally *tally)
+struct lid_range lids_of_host_at(const osm_switch_t *leaf, uint8_t number, const osm_switch_t *sw)
 {
+    const osm_physp_t *port = osm_node_get_physp_ptr(leaf->p_node, number),
+                      *host = port ? port->p_remote_physp : NULL;
+    if (!host || host->p_node->sw)
+        return (struct lid_range){0};
     size_t first = cl_ntoh16(osm_physp_get_base_lid(host));
     size_t end = first + ((size_t)1 << osm_physp_get_lmc(host));
-    for (size_t lid = first; lid < end && lid <= sw->max_lid_ho; lid++)
+    return (struct lid_range){first, end > sw->max_lid_ho ? sw->max_lid_ho + 1u : end};
+}
+
+static void count_lids(struct lid_range lids, const osm_switch_t *sw, struct tally *tally)
+{
+    for (size_t lid = lids.first; lid < lids.end; lid++)
         tally->by_exit[sw->new_lft[lid]]++;
 }
 
-static void count_hosts_on(const osm_switch_t *leaf, const osm_switch_t *sw, struct tally *tally)
+void count_hosts_on(const osm_switch_t *leaf, const osm_switch_t *sw, struct tally *tally)
 {
-    for (uint8_t number = 1; number < leaf->num_ports; number++) {
-        const osm_physp_t *port = osm_node_get_physp_ptr(leaf->p_node, number);
-        if (port && port->p_remote_physp && !port->p_remote_physp->p_node->sw)
-            count_lids_of(port->p_remote_physp, sw, tally);
-    }
+    for (uint8_t number = 1; number < leaf->num_ports; number++)
+        count_lids(lids_of_host_at(leaf, number, sw), sw, tally);
+}
+
+bool exit_leads_to(const osm_switch_t *sw, uint8_t exit, const osm_switch_t *leaf)
+{
+    uint8_t hops = osm_switch_get_hop_count(sw, switch_lid(leaf), exit);
+    return hops != OSM_NO_PATH && hops == osm_switch_get_least_hops(sw, switch_lid(leaf)) &&
+           switch_beyond(sw, exit) &&
+           osm_physp_is_healthy(osm_node_get_physp_ptr(sw->p_node, exit));
 }
 
 /* Of the exits that the engine allows: the one that carries the fewest of that port's other LIDs,
@@ -45,16 +54,12 @@ static uint8_t best_exit(const osm_switch_t *sw, struct destination to, const st
                          uint8_t engines_choice)
 {
     struct tally own = {0}, leaf = {0};
-    count_lids_of(to.port->p_physp, sw, &own);
+    count_lids(lids_of_host_at(to.leaf, to.port->p_physp->p_remote_physp->port_num, sw), sw, &own);
     count_hosts_on(to.leaf, sw, &leaf);
-    uint16_t leaf_lid = switch_lid(to.leaf);
     uint8_t best = engines_choice;
     uint64_t least = UINT64_MAX;
     for (uint8_t exit = 1; exit < sw->num_ports; exit++) {
-        if (osm_switch_get_hop_count(sw, leaf_lid, exit) !=
-                osm_switch_get_least_hops(sw, leaf_lid) ||
-            !switch_beyond(sw, exit) ||
-            !osm_physp_is_healthy(osm_node_get_physp_ptr(sw->p_node, exit)))
+        if (!exit_leads_to(sw, exit, to.leaf))
             continue;
         uint64_t cost = (uint64_t)own.by_exit[exit] << 32 | (uint64_t)leaf.by_exit[exit] << 16 |
                         all->by_exit[exit];

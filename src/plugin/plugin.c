@@ -24,6 +24,11 @@ enum {
 static int (*load_file)(void *osm);
 static bool routes_offered, replayed;
 
+static int count_hops_quickly(void *context)
+{
+    return hops_count(&((osm_opensm_t *)context)->subn) ? HOPS_DONE : HOPS_LEFT_TO_OPENSM;
+}
+
 /* With no routes on offer, the next engine counts the hops, and need not have it done twice. */
 static int count_hops(void *context)
 {
@@ -31,7 +36,9 @@ static int count_hops(void *context)
     const char *file = osm->subn.opt.lfts_file;
     struct stat link;
     routes_offered = lstat(file, &link) == 0 && S_ISLNK(link.st_mode) && access(file, R_OK) == 0;
-    return !routes_offered || hops_count(&osm->subn) ? HOPS_DONE : HOPS_LEFT_TO_OPENSM;
+    int status = routes_offered ? avoid_count_hops(osm, count_hops_quickly, osm) : HOPS_DONE;
+    avoid_reveal(&osm->subn);
+    return status;
 }
 
 static int route(void *context)
@@ -40,8 +47,11 @@ static int route(void *context)
     int status = routes_offered ? load_file(osm) : ENGINE_FAILED;
     replayed = status == 0;
     bool took_over = replayed && osm->subn.first_time_master_sweep;
-    if (took_over)
+    if (took_over) {
+        avoid_hide(&osm->subn);
         keep_after_replay(&osm->subn);
+        avoid_reveal(&osm->subn);
+    }
     defer_at_routing(osm, took_over);
     return status;
 }
@@ -72,7 +82,7 @@ static void after_writes(osm_opensm_t *osm)
     if (replayed)
         osm_ucast_cache_invalidate(&osm->sm.ucast_mgr);
     defer_after_writes(&osm->subn);
-    keep_after_writes(replayed);
+    keep_after_writes(&osm->subn, replayed);
     replayed = false;
 }
 
@@ -81,9 +91,10 @@ static void report(void *context, osm_epi_event_id_t event, void *data)
     osm_opensm_t *osm = context;
     if (event == OSM_EVENT_ID_HEAVY_SWEEP_START) {
         wrap_file_engine(osm);
-        keep_wrap_engines(osm);
+        engines_wrap(osm);
     } else if (event == OSM_EVENT_ID_HEAVY_SWEEP_DONE) {
         keep_after_discovery(osm);
+        avoid_after_discovery(osm);
     } else if (event == OSM_EVENT_ID_UCAST_ROUTING_DONE) {
         after_writes(osm);
     }

@@ -9,6 +9,7 @@
 #include <opensm/osm_opensm.h>
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #define EACH_IN(type, item, map)                                                      \
     for (type *item = (type *)cl_qmap_head(map); &item->map_item != cl_qmap_end(map); \
@@ -29,6 +30,34 @@ static inline const osm_switch_t *switch_beyond(const osm_switch_t *sw, uint8_t 
     return far == sw ? NULL : far;
 }
 
+static inline bool switch_has_hosts(const osm_switch_t *sw)
+{
+    for (uint8_t number = 1; number < sw->num_ports; number++) {
+        const osm_physp_t *port = osm_node_get_physp_ptr(sw->p_node, number);
+        if (port && port->p_remote_physp && !port->p_remote_physp->p_node->sw)
+            return true;
+    }
+    return false;
+}
+
+/* An engine's count of hops, or its making of the tables. Negative if it gives up. */
+typedef int engine_step_fn(void *context);
+
+/* engines.c. Called at the start of each heavy sweep. */
+void engines_wrap(osm_opensm_t *osm);
+
+/* avoid.c. Called once a heavy sweep has found the fabric. */
+void avoid_after_discovery(osm_opensm_t *osm);
+/* The rest are called within one routing, with the subnet locked. */
+/* Takes what the supervisor lists out of the subnet, until avoid_reveal. False if that is nothing.
+ */
+bool avoid_hide(osm_subn_t *subnet);
+/* Hides, and then calls `count_hops`. It reveals again if the engine does better that way. */
+int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *context);
+/* Adds the routes to and from the hidden switches. */
+void avoid_finish_tables(osm_subn_t *subnet);
+void avoid_reveal(osm_subn_t *subnet);
+
 /* hops.c. Fills in the hop counts that OpenSM's minhop would, by one breadth-first search from
  * each switch. False for a fabric that it leaves to OpenSM. The subnet must be locked. */
 bool hops_count(osm_subn_t *subnet);
@@ -39,21 +68,44 @@ void defer_at_routing(osm_opensm_t *osm, bool replayed);
 /* Called once that routing's tables are written. */
 void defer_after_writes(osm_subn_t *subnet);
 
-/* keep.c. Called at the start of each heavy sweep. */
-void keep_wrap_engines(osm_opensm_t *osm);
-/* Called once that sweep has found the fabric. */
+/* keep.c. Stands in for minhop's `build_tables`. */
+int keep_build_tables(osm_opensm_t *osm, engine_step_fn *build_tables);
+/* Called once a heavy sweep has found the fabric. */
 void keep_after_discovery(osm_opensm_t *osm);
 /* Called with the subnet locked, once a new master has loaded the saved tables. */
 void keep_after_replay(osm_subn_t *subnet);
 /* Called once any routing's tables are written. */
-void keep_after_writes(bool replayed);
+void keep_after_writes(osm_subn_t *subnet, bool replayed);
 
 /* place.c. Spreads the entries that an engine has added or changed, and leaves those of absent
  * hosts in the tables. Returns how many it placed. The subnet must be locked. */
 size_t place_routes(osm_subn_t *subnet);
 
+/* How many LIDs leave a switch by each port, OSM_NO_PATH included. */
+struct tally {
+    uint32_t by_exit[UINT8_MAX + 1];
+};
+
+struct lid_range {
+    size_t first, end;
+};
+
+/* Those that `sw` routes; none unless a host is on that port. */
+struct lid_range lids_of_host_at(const osm_switch_t *leaf, uint8_t number, const osm_switch_t *sw);
+void count_hosts_on(const osm_switch_t *leaf, const osm_switch_t *sw, struct tally *tally);
+/* Whether the engine allows that exit for the leaf's hosts. */
+bool exit_leads_to(const osm_switch_t *sw, uint8_t exit, const osm_switch_t *leaf);
+
+/* share.c. Moves their share of the routes onto new links, and returns how many that was. */
+struct new_exits {
+    bool by_lid[UINT16_MAX + 1][UINT8_MAX + 1]; /* of a switch, and then by port */
+};
+size_t share_routes(osm_subn_t *subnet, const struct new_exits *fresh);
+
 /* supervisor.c. Tells the supervisor that the plugin is loaded. */
 void supervisor_greet(const osm_subn_t *subnet);
 bool supervisor_wants_routes_kept(const osm_subn_t *subnet);
+/* NULL if nothing is to be avoided. */
+FILE *supervisor_open_avoided(const osm_subn_t *subnet);
 /* True once for each request. */
 bool supervisor_take_rebalance(const osm_subn_t *subnet);

@@ -37,6 +37,11 @@ bool supervisor_wants_routes_kept(const osm_subn_t *subnet)
     return access(path_of(subnet, PLUGIN_KEEP_FILE), F_OK) == 0;
 }
 
+FILE *supervisor_open_avoided(const osm_subn_t *subnet)
+{
+    return fopen(path_of(subnet, PLUGIN_AVOID_FILE), "re");
+}
+
 bool supervisor_take_rebalance(const osm_subn_t *subnet)
 {
     return unlink(path_of(subnet, PLUGIN_REBALANCE_FILE)) == 0;

@@ -21,8 +21,32 @@ struct graph {
     const struct topo_node **owners; /* by port */
     uint16_t *entry_lanes;           /* by port: on which the switch's own hosts leave by it */
     uint16_t **waits;                /* by channel, then by the next switch's port: a lane mask */
+    const struct topo_node *source, *target; /* the switches between which the route in hand runs */
     struct topo_loop_check result;
 };
+
+static bool is_active(const struct topo_port *port)
+{
+    return port->peer && port->state != TOPO_INIT && port->state != TOPO_ARMED;
+}
+
+static bool takes(const struct topo_port *cable, int lid)
+{
+    const struct topo_port *far = &cable->peer->ports[cable->peer_port];
+    return cable->peer->kind == TOPO_SWITCH ||
+           (lid >= far->lid && lid < far->lid + (1 << far->lmc));
+}
+
+/* A host that has just left has no entry on its own switch. */
+static void note_dead_end(struct graph *g, const struct topo_node *node, bool has_entry)
+{
+    bool is_outdated = has_entry || node == g->target;
+    if (!g->result.cut_from || (!is_outdated && !g->result.dead_ends)) {
+        g->result.cut_from = g->source;
+        g->result.cut_to = g->target;
+    }
+    ++*(is_outdated ? &g->result.outdated : &g->result.dead_ends);
+}
 
 static int lane_of(const struct graph *g, const struct topo_node *node, int in_port, int out_port)
 {
@@ -61,11 +85,14 @@ static int next_port(struct graph *g, const struct topo_node *node, int lid)
     const struct topo_switch_tables *table = &g->tables[node->index];
     struct hop *hop = &g->hops[node->index];
     int out = (size_t)lid < table->lid_count ? table->ports[lid] : 0;
-    const struct topo_node *peer = out <= node->port_count ? node->ports[out].peer : NULL;
+    bool has_entry = out && out <= node->port_count;
+    const struct topo_port *cable = &node->ports[has_entry ? out : 0];
+    const struct topo_node *peer = is_active(cable) && takes(cable, lid) ? cable->peer : NULL;
     if (hop->lid != lid) {
         hop->lid = lid;
         hop->lanes_taken = 0;
-        g->result.dead_ends += !peer && table->ports;
+        if (!peer && table->ports)
+            note_dead_end(g, node, has_entry);
     }
     return peer && peer->kind == TOPO_SWITCH ? out : 0;
 }
@@ -104,23 +131,24 @@ static void follow(struct graph *g, const struct topo_node *node, int port, int 
 static void follow_all_routes(struct graph *g)
 {
     LIST(const struct topo_node *) sources = {0};
-    AUTO_FREE bool *wanted = xcalloc(TOPO_LAST_LID + 1, sizeof(*wanted));
+    AUTO_FREE const struct topo_node **targets = xcalloc(TOPO_LAST_LID + 1, sizeof(*targets));
     LIST_EACH(node, &g->topology->switches) {
         bool source = false;
         EACH_LINK(port, *node) {
             const struct topo_port *far = &port->peer->ports[port->peer_port];
-            if (!topo_is_endpoint(port->peer))
+            if (!topo_is_endpoint(port->peer) || !is_active(port) || !is_active(far))
                 continue;
             source = true;
             for (int i = 0; far->lid && i < 1 << far->lmc && far->lid + i <= TOPO_LAST_LID; i++)
-                wanted[far->lid + i] = true;
+                targets[far->lid + i] = *node;
         }
         if (source)
             *LIST_ADD(&sources) = *node;
     }
     for (int lid = 1; lid <= TOPO_LAST_LID; lid++) {
-        for (size_t i = 0; wanted[lid] && i < sources.count; i++) {
-            const struct topo_node *node = sources.items[i];
+        g->target = targets[lid];
+        for (size_t i = 0; g->target && i < sources.count; i++) {
+            const struct topo_node *node = g->source = sources.items[i];
             int port = next_port(g, node, lid);
             unsigned lanes = port ? g->entry_lanes[g->hops[node->index].first_port + port] : 0;
             for (; lanes; lanes &= lanes - 1)

@@ -29,7 +29,9 @@ static void index_links(struct survey *survey)
     LIST_EACH(entry, &survey->topology->nodes) {
         const struct topo_node *node = *entry;
         EACH_LINK(port, node)
-            if (node->kind == TOPO_SWITCH && port->peer->kind == TOPO_SWITCH)
+            if (node->kind == TOPO_SWITCH && port->peer->kind == TOPO_SWITCH &&
+                !survey->tables[node->index].is_drained &&
+                !survey->tables[port->peer->index].is_drained)
                 *LIST_ADD(&survey->links) = (struct link){.far = port->peer->index,
                                                           .port = topo_port_number(node, port),
                                                           .up = port->peer->tier > node->tier};

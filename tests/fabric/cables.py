@@ -4,7 +4,9 @@ import json
 import re
 from typing import Any
 
+from reboots import engine_conf
 from rig import FabricTest, Member, wait_until
+from rig.topology import End
 
 # Each poll is then one that the test has asked for.
 BY_HAND = {"links": {"poll_interval": "never"}}
@@ -72,3 +74,35 @@ class CableTest(FabricTest):
             wait_until(lambda: named(json.loads(member.get("/v1/links"))) == expected, "it is so")
         except AssertionError:
             self.assertEqual(named(links(member)), expected)
+
+
+class RemovalTest(CableTest):
+    """Fails if a link between switches carried a route at the moment when it was disabled."""
+
+    def begin(self, engine: str = "minhop", rooted: bool = False, **arguments: Any) -> list[Member]:
+        fabric = self.build(**{"options": BY_HAND, **arguments})
+        for member in fabric.members:
+            member.configure(engine_conf(fabric, engine, rooted))
+        self.cuts = 0
+        self.lost: dict[End, set[int]] = {}
+        fabric.links.before_disable = self._note_losses
+        self.addCleanup(lambda: self.assertEqual(self.lost, {}, "LIDs that were still routed"))
+        return fabric.start()
+
+    def _note_losses(self, end: End) -> None:
+        nodes = self.fabric.cabling.nodes
+        if end in self.fabric.cabling.down or not nodes[nodes[end[0]].cables[end[1]][0]].is_switch:
+            return
+        try:
+            lids = self.fabric.observer.lids_over(*end)
+        except (AssertionError, KeyError):  # the test has pulled a cable meanwhile
+            return
+        self.cuts += 1
+        if lids:
+            self.lost[end] = lids
+
+    def disable(self, member: Member, link: str, *words: str) -> str:
+        return member.cli("link", "disable", link, "--reason", "repair", *words).stdout
+
+    def drain(self, member: Member, switch: str, *words: str) -> str:
+        return member.cli("switch", "drain", switch, "--reason", "firmware", *words).stdout

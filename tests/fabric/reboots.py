@@ -10,14 +10,15 @@ from rig.tables import Tables
 from rig.waiting import PATIENCE
 
 
-def engine_conf(fabric: Fabric, engine: str) -> str:
-    """updn is given its roots, which it would otherwise guess from where the hosts are."""
+def engine_conf(fabric: Fabric, engine: str, rooted: bool = False) -> str:
+    """updn is always given its roots, which it would otherwise guess from where the hosts are."""
     roots = fabric.path / "roots"
     switches = fabric.cabling.switches()
     top = [name for name in switches if name.startswith("core")] or \
         [name for name in switches if name.startswith("spine")]
     roots.write_text("".join(f"{fabric.cabling.nodes[name].guid:#018x}\n" for name in top))
-    return f"routing_engine {engine}\n" + (f"root_guid_file {roots}\n" if engine == "updn" else "")
+    return f"routing_engine {engine}\n" + \
+        (f"root_guid_file {roots}\n" if rooted or engine == "updn" else "")
 
 
 def await_tables(fabric: Fabric, gone: dict[str, tuple[str, int]],

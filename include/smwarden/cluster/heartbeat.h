@@ -58,6 +58,7 @@ struct heartbeat {
         /* The latest two snapshots since which every routing has kept or replayed the routes. */
         int64_t kept, kept_before;
         int64_t spread_percent, uneven_switches; /* of the latest; zero if not measured */
+        char fault[HEARTBEAT_TEXT_SIZE]; /* of those: hosts without a route, or a credit loop */
     } snapshot;
     struct paths_status {
         bool told;     /* by a leader that has the bridge on */

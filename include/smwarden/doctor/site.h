@@ -5,7 +5,7 @@
 #include "smwarden/config/config.h"
 #include "smwarden/core/evidence.h"
 #include "smwarden/fabric/discover.h"
-#include "smwarden/links/table.h"
+#include "smwarden/links/orders.h"
 #include "smwarden/opensm/review.h"
 
 /* All that is wrong with a site's files, as `config check`, an apply and the doctor tell it. See
@@ -21,6 +21,7 @@ struct doctor_site {
     /* These are NULL where no daemon runs. */
     const struct link_table *links;
     const struct blob *inventory;
+    const struct link_orders *orders;
 };
 
 /* Judges the files, the members and the fabric. Blocks. Without `discovery->port`, `failure` says
@@ -28,6 +29,8 @@ struct doctor_site {
 void doctor_site_examine(const struct doctor_site *site, struct discovery *discovery,
                          const char *failure, json_t *findings);
 /* Reads the tables of a fabric that has just been discovered, and appends the findings about them.
- * False if the discovery was aborted meanwhile. The other arguments are as in doctor.h. */
+ * False if the discovery was aborted meanwhile. `orders` may be NULL, and the other arguments are
+ * as in doctor.h. */
 bool doctor_examine_tables(struct discovery *discovery, const struct topology *topology,
-                           const json_t *classes, const char *engine, json_t *findings);
+                           const struct link_orders *orders, const json_t *classes,
+                           const char *engine, json_t *findings);

@@ -33,15 +33,14 @@ struct link_graph link_graph_of(const struct link_table *table);
 void link_graph_free(struct link_graph *graph);
 /* The switch's index, or -1. */
 int link_graph_find(const struct link_graph *graph, uint64_t guid);
+/* The switch of that name or GUID, or NULL. */
+const struct link_switch *link_graph_named(const struct link_graph *graph, const char *text,
+                                           struct error *error);
 /* Each adds to `hosts`: those cabled to the switch or to one below it; a host link's own host, or
  * those below the link's lower switch. */
 void link_hosts_below(const struct link_graph *graph, int index, struct hostlist *hosts);
 void link_hosts_behind(const struct link_graph *graph, const struct link *link,
                        struct hostlist *hosts);
-/* Refuses a link between switches that is the last path to a switch or, where routes must go
- * `up_then_down`, the last such path between two switches that have hosts. */
-bool link_is_redundant(const struct link_graph *graph, const struct link *link, bool up_then_down,
-                       struct error *error);
 /* Whether, without it, each of its switches still has half its links to the other's tier. */
 bool link_leaves_half(const struct link_graph *graph, const struct link *link);
 

@@ -31,6 +31,8 @@ struct topo_changes link_list_topology_faults(const struct link_table *table,
                                               int64_t flap_window_ms);
 
 /* describe.c */
+/* Null for NULL. */
+json_t *link_order_json(const struct link_order *order);
 json_t *link_json(const struct link *link, const struct link_orders *orders);
 /* Adds the counters to the `ends` that link_json made. */
 void link_add_counters(const struct link *link, json_t *described);
@@ -55,3 +57,6 @@ void link_add_changes(const struct link_table *before, const struct link_table *
 /* `verb` is "disabled" or the like, and gives the kind. */
 void link_add_action(const struct link_table *table, const struct link *link, const char *verb,
                      const char *by, const char *reason, json_t *events);
+/* The same for a drain, or for a port that has no link. */
+void link_add_order_event(const struct link_order *order, const char *verb, const char *by,
+                          const char *reason, json_t *events);

@@ -11,7 +11,8 @@
 #define LINK_REPLICA "link-verdicts"
 #define LINK_NO_ANSWER "(no answer)"
 #define LINK_HOUR_MS INT64_C(3600000)
-#define LINK_BOOT_MS (LINK_HOUR_MS / 4) /* in which a host brings up all its adapters, for good */
+#define LINK_SPARE_MS (24 * LINK_HOUR_MS) /* from the quarantine, after `link enable` */
+#define LINK_BOOT_MS (LINK_HOUR_MS / 4)   /* in which a host brings up all its adapters, for good */
 
 enum {
     LINK_HOURS = 24,
@@ -36,7 +37,9 @@ enum link_mark {
     MARK_SWITCHED_OFF = 8, /* the walk found a port of it disabled, by whomever */
     MARK_RESTARTED = 16,   /* since it went away, a device on it has begun anew */
     MARK_UNREAD = 32,      /* up, but neither end gives its counters */
-    LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD, /* which no walk decides */
+    MARK_DRAINED = 64,     /* it joins switches, one of which is drained */
+    /* No walk decides these. */
+    LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD | MARK_DRAINED,
 };
 
 /* The structures down to link_header are stored and sent as they are. A new field goes in `spare`,
@@ -135,10 +138,8 @@ int link_compare(const void *a, const void *b);
 struct link *link_table_match(const struct link_table *table, const struct link *link);
 /* The link that has this port at either end, by linear search, or NULL. */
 struct link *link_table_at(const struct link_table *table, struct location location);
-/* Finds SWITCH/PORT, GUID/PORT, an adapter, or a host that has one link. Sets `*end` to the switch
- * that was named, or else to zero. */
-struct link *link_table_find(const struct link_table *table, const char *text, int *end,
-                             struct error *error);
+/* Finds SWITCH/PORT, GUID/PORT, an adapter, or a host that has one link. */
+struct link *link_table_find(const struct link_table *table, const char *text, struct error *error);
 
 struct link_name {
     char text[2 * LINK_NAME_SIZE + 12];
@@ -163,11 +164,16 @@ static inline bool link_is_switched_off(const struct link *link)
     return link->ordered_down || link->marks & MARK_SWITCHED_OFF;
 }
 
+static inline bool link_is_drained(const struct link *link)
+{
+    return link->marks & MARK_DRAINED;
+}
+
 /* Whether it joins switches, is not up, and was meant to be. */
 static inline bool link_is_missed(const struct link *link)
 {
     return link_joins_switches(link) && !link_is_up(link) && !link_is_switched_off(link) &&
-           !link->excused;
+           !link->excused && !link_is_drained(link);
 }
 
 static inline struct location link_location(const struct link *link, int end)

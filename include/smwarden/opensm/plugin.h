@@ -19,6 +19,9 @@ void plugin_forget(const char *run_dir);
 /* Whether the OpenSM with that pid has loaded it; for zero, whether the last one had. */
 bool plugin_is_loaded(const char *run_dir, pid_t pid);
 
+/* Sets what gets no routes from the next heavy sweep on, as in PLUGIN_AVOID_FILE. */
+void plugin_set_avoided(const char *run_dir, const char *lines);
+
 /* Has the next heavy sweep route afresh. */
 bool plugin_ask_rebalance(const char *run_dir, struct error *error);
 /* Whether no sweep has taken that request yet. */

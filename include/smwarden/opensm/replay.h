@@ -12,6 +12,8 @@
 bool replay_suits_engine(const char *engine);
 /* Whether it can start from the present tables, and change only the entries that it must. */
 bool engine_keeps_entries(const char *engine);
+/* Whether it avoids credit loops by the SLs that it gives paths. */
+bool engine_assigns_sls(const char *engine);
 /* Why the options that OpenSM runs with, defaults included, rule replay out; or NULL. */
 const char *replay_obstacle(const struct opensm_options *site, bool keep_routes);
 /* Whether, with those options, replayed routes would stay unrepaired without the plugin. */

@@ -12,6 +12,9 @@
 #define PLUGIN_LOADED_FILE "loaded"       /* the plugin writes OpenSM's pid into it */
 #define PLUGIN_KEEP_FILE "keep-routes"    /* exists while opensm.keep_routes is on */
 #define PLUGIN_REBALANCE_FILE "rebalance" /* the plugin removes it, and has OpenSM route afresh */
+/* What gets no routes, a line for each: a switch's GUID, a port, and the GUID of the switch beyond.
+ * Port 0 stands for the whole switch. There is no file if there is nothing. */
+#define PLUGIN_AVOID_FILE "avoid"
 
 /* Starts the line that the plugin logs just before OpenSM logs a routing that kept the routes. */
 #define PLUGIN_KEPT_MESSAGE "smwarden: kept the routes"

@@ -66,6 +66,16 @@ struct carried {
     struct blob *trade;          /* the struct lid_trade of that takeover, or NULL */
 };
 
+/* What the leader found in the tables that it last read back. */
+struct route_check {
+    bool is_current;  /* OpenSM has not routed since, and the replica `tables` holds them */
+    bool is_settled;  /* OpenSM has dealt with the fabric on which they were read */
+    bool is_unrouted; /* it has, and no engine could route it */
+    bool has_loop;
+    size_t dead_ends;
+    int64_t routed_at; /* of the routing that made them */
+};
+
 /* What services tell the supervisor. */
 struct service_news {
     uint64_t epoch_seen; /* elsewhere, such as in a host's document */
@@ -101,6 +111,7 @@ struct node {
     bool site_is_judged; /* the fabric has been asked whether `site` is out of date */
     bool stopping;
     struct carried carried;
+    struct route_check routes;
 
     struct service_news *news;
     struct timer *tick;

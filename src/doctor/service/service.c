@@ -33,8 +33,9 @@ static void examine(void *context)
 {
     struct examination *job = context;
     const struct inputs *in = &job->run.in;
-    struct doctor_site site = {in->config, in->site, job->engine,
-                               .links = link_table_in(&in->copies), in->inventory};
+    struct doctor_site site = {in->config,    in->site,
+                               job->engine,   .links = link_table_in(&in->copies),
+                               in->inventory, link_orders_in(&in->copies)};
     for (size_t i = 0; i < in->config->members.count; i++)
         site.facts[i] = answer_json(&job->facts[i]);
     answers_free(job->facts);

@@ -15,12 +15,12 @@ struct fenced_ports fenced_ports_of(const struct node *node)
     return ports;
 }
 
-static bool is_on_record(struct location at, const struct link_orders *orders,
-                         const struct fenced_ports *fences)
+static bool is_on_record(struct location at, const struct link_table *table,
+                         const struct link_orders *orders, const struct fenced_ports *fences)
 {
-    LIST_EACH(order, orders)
-        if (order->at.switch_guid == at.switch_guid && order->at.port == at.port)
-            return true;
+    const struct link *link = link_table_at(table, at);
+    if (link_orders_at(orders, at) || (link && link_is_drained(link)))
+        return true;
     for (int i = 0; i < MAX_MEMBERS; i++)
         if (fences->of[i].switch_guid == at.switch_guid && fences->of[i].port == at.port)
             return true;
@@ -35,7 +35,8 @@ found_ports find_disabled_ports(const struct inputs *in, const struct link_order
         const struct map_switch *node = &in->map->switches.items[i];
         const struct topo_node *known = inventory_find(in->inventory, node->guid);
         for (struct location at = {node->guid, 1}; at.port <= node->port_count; at.port++) {
-            if (!node->links[at.port].is_disabled || is_on_record(at, orders, fences))
+            if (!node->links[at.port].is_disabled ||
+                is_on_record(at, link_table_in(&in->copies), orders, fences))
                 continue;
             struct found_port *port = LIST_ADD(&found);
             port->at = at;

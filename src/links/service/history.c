@@ -135,7 +135,7 @@ static void get_link(void *history, struct request *request)
     const struct link_table *table = link_table_in(request->node->copies);
     const char *name = request_parameter(request, "link") ?: "";
     struct error error;
-    const struct link *link = link_table_find(table, name, &(int){0}, &error);
+    const struct link *link = link_table_find(table, name, &error);
     if (!name[strspn(name, " \t")] || strlen(name) > sizeof(struct link_name)) {
         refuse(request, 400, "the link is missing, or over %zu bytes long",
                sizeof(struct link_name));

@@ -45,10 +45,12 @@ static void write_list(struct request *request, const struct run *run, json_t *m
         return;
     json_auto_t *summary = link_summary_json(table), *ports = json_array();
     LIST_EACH(order, orders)
-        json_array_append_new(ports, json_text(order->port.text));
+        if (!link_order_is_drain(order))
+            json_array_append_new(ports, json_text(order->port.text));
     json_object_update_new(summary,
-                           json_pack("{sO sO so}", "stale", json_object_get(material, "stale"),
-                                     "disabled_ports", ports, "unrecorded_ports",
+                           json_pack("{so sO sO so}", "drained_switches", links_drains_json(orders),
+                                     "stale", json_object_get(material, "stale"), "disabled_ports",
+                                     ports, "unrecorded_ports",
                                      list_found(run, json_object_get(material, "fences"))));
     json_write(&text, summary);
     buf_truncate(&text, text.size - strlen("}"));
@@ -111,18 +113,25 @@ static bool admit(const struct link_service *service, struct request *request,
                   enum link_operation operation)
 {
     json_t *body = request->body;
-    bool disables = operation == OP_DISABLE && !json_get_bool(body, "dry_run");
+    bool on_switch = operation == OP_DRAIN || operation == OP_RESUME,
+         disables =
+             (operation == OP_DISABLE || operation == OP_DRAIN) && !json_get_bool(body, "dry_run");
     struct error error;
     if (!*json_get_text(body, "by"))
         json_object_set_new(body, "by", json_string("an operator"));
     if (!check_flag(body, "dry_run", &error) || !check_flag(body, "cut_off", &error) ||
-        !check_text(body, "link", operation != OP_POLL, sizeof(struct link_name), &error) ||
+        !check_flag(body, "accept_loss", &error) ||
+        !check_text(body, on_switch ? "switch" : "link", operation != OP_POLL,
+                    sizeof(struct link_name), &error) ||
         !check_text(body, "reason", disables, LINK_LONGEST_REASON, &error) ||
         !check_text(body, "by", false, LINK_LONGEST_BY, &error))
         refuse(request, 400, "%s", error.text);
-    else if ((disables || operation == OP_ENABLE || operation == OP_CLEAR) &&
+    else if ((disables || operation == OP_ENABLE || operation == OP_CLEAR ||
+              operation == OP_RESUME) &&
              service->node->config->mode == CONFIG_OBSERVE)
         refuse(request, 409, "in observe mode smwarden changes nothing");
+    else if (operation == OP_RESUME && service->node->state->paused)
+        refuse(request, 409, "smwarden is paused, and asks for no sweep; run: smwarden pause off");
     else if (!service->leader_since)
         refuse(request, 503, "the subnet has no leader just now; try again");
     else if (service->waiting.count >= MOST_WAITING)
@@ -136,17 +145,20 @@ static void enqueue(struct request *request, enum link_operation operation)
 {
     struct link_service *service = node_state_of(request->node, &links_service);
     *LIST_ADD(&service->waiting) = (struct waiting_order){request, operation, clock_ms()};
-    if (operation == OP_POLL || operation == OP_DISABLE)
+    if (operation == OP_POLL)
         node_announce(service->node, NODE_WANTS_WALK);
     links_step(service);
 }
 
 static void post_order(void *service, struct request *request)
 {
-    enum link_operation operation = text_ends_with(request->path, "poll")      ? OP_POLL
-                                    : text_ends_with(request->path, "disable") ? OP_DISABLE
-                                    : text_ends_with(request->path, "enable")  ? OP_ENABLE
-                                                                               : OP_CLEAR;
+    static const char *const verbs[] = {
+        [OP_POLL] = "poll",    [OP_DISABLE] = "disable", [OP_ENABLE] = "enable",
+        [OP_CLEAR] = "clear",  [OP_ACCEPT] = "accept",   [OP_DRAIN] = "drain",
+        [OP_RESUME] = "resume"};
+    enum link_operation operation = OP_POLL;
+    while (!text_ends_with(request->path, verbs[operation]))
+        operation++;
     if (read_filter(request, &(struct link_filter){0}) && admit(service, request, operation))
         enqueue(request, operation);
 }
@@ -171,8 +183,8 @@ static void post_accept(void *service, struct request *request)
     struct error error;
     if (!admit(service, request, OP_ACCEPT))
         return;
-    const struct link *link = link_table_find(
-        link_table_in(node->copies), json_get_text(request->body, "link"), &(int){0}, &error);
+    const struct link *link =
+        link_table_find(link_table_in(node->copies), json_get_text(request->body, "link"), &error);
     if (!link) {
         refuse(request, 404, "%s", error.text);
     } else if (!link_awaits_acceptance(link)) {
@@ -194,10 +206,16 @@ ROUTES(&links_service,
        {"POST", LINKS_PATH "/poll", ACCESS_ADMIN, post_order,
         "Walk the fabric and read the counters now, then list the links.", DISCOVERY_MS},
        {"POST", LINKS_PATH "/disable", ACCESS_ADMIN, post_order,
-        "Disable a link: {link, reason, by, dry_run, cut_off}.", DISCOVERY_MS},
+        "Move the routes off a link, and disable it: {link, reason, by, dry_run, cut_off, "
+        "accept_loss}.",
+        DISCOVERY_MS},
        {"POST", LINKS_PATH "/enable", ACCESS_ADMIN, post_order, "Enable a link: {link, by}.",
         DISCOVERY_MS},
        {"POST", LINKS_PATH "/clear", ACCESS_ADMIN, post_order,
         "Clear a link's error counters, and judge it anew: {link, by}.", DISCOVERY_MS},
        {"POST", LINKS_PATH "/accept", ACCESS_ADMIN, post_accept,
-        "Accept that a link is down, or its rate: {link, by}.", DISCOVERY_MS});
+        "Accept that a link is down, or its rate: {link, by}.", DISCOVERY_MS},
+       {"POST", "/v1/switches/drain", ACCESS_ADMIN, post_order,
+        "Move the routes off a switch: {switch, reason, by, dry_run, accept_loss}.", DISCOVERY_MS},
+       {"POST", "/v1/switches/resume", ACCESS_ADMIN, post_order,
+        "Give a drained switch its share of the routes again: {switch, by}.", DISCOVERY_MS});

@@ -6,6 +6,7 @@ enum {
     /* How long a poll waits for a walk, and a new acting leader for what its peers have. */
     PATIENCE_MS = 10000,
     ORDER_PATIENCE_MS = 120000,
+    ROUTES_PATIENCE_MS = 60000,
     STALE_INTERVALS = 3,
     STALE_GRACE_MS = 10000,
 };
@@ -74,7 +75,9 @@ static void follow_role(struct link_service *service)
     if (keeps == (service->leader_since != 0))
         return;
     service->leader_since = keeps ? clock_ms() : 0;
-    service->awaits_walk_since = 0;
+    service->awaits_walk_since = service->acted_at = 0;
+    service->progress = (struct progress){0};
+    service->has_read_back = node->routes.is_current;
     *service->failure.text = '\0';
     links_forget_maps(service);
     runner_cancel(&service->runner);
@@ -100,12 +103,21 @@ static bool poll_is_due(struct link_service *service, int64_t now)
     return ready || now - service->awaits_walk_since > PATIENCE_MS;
 }
 
+bool links_know_routes(const struct link_service *service)
+{
+    return service->has_read_back || !node_is_leader(service->node) ||
+           clock_ms() - service->leader_since > ROUTES_PATIENCE_MS;
+}
+
 static bool order_is_ready(const struct link_service *service)
 {
     const struct waiting_order *first = service->waiting.items;
-    return service->waiting.count &&
-           ((first->operation != OP_POLL && first->operation != OP_DISABLE) ||
-            service->seen_up_to >= first->since);
+    if (!service->waiting.count)
+        return false;
+    if (first->operation == OP_POLL)
+        return service->seen_up_to >= first->since;
+    bool removes = first->operation == OP_DISABLE || first->operation == OP_DRAIN;
+    return !service->awaiting && (!removes || links_know_routes(service));
 }
 
 static bool has_news(const struct link_service *service, int64_t now)
@@ -150,10 +162,26 @@ void links_step(struct link_service *service)
     follow_role(service);
     while (service->waiting.count && !service->leader_since)
         refuse_first(service, "the leader has changed");
+    if (service->awaiting && !service->leader_since)
+        refuse(
+            links_end_waiting(service), 503,
+            "the leader has changed. The order is on record, and the new leader goes on with it; "
+            "see: smwarden status");
     while (service->waiting.count && now - service->waiting.items[0].since > ORDER_PATIENCE_MS)
-        refuse_first(service, "the fabric could not be walked in time");
+        refuse_first(service, service->awaiting ? "an earlier order is still under way"
+                                                : "the fabric could not be walked in time");
     if (may_start(service, now))
         start_next(service, now);
+}
+
+/* On every member, so that a new master's first routing spares them too. */
+static void follow_orders(struct link_service *service)
+{
+    const struct node *node = service->node;
+    int64_t tag = blob_tag(replica_blob(service->orders));
+    if (tag != service->avoided_tag)
+        links_tell_plugin(node->config, link_orders_in(node->copies));
+    service->avoided_tag = tag;
 }
 
 static void on_event(void *state, enum node_event event)
@@ -164,8 +192,15 @@ static void on_event(void *state, enum node_event event)
     if (event == NODE_MAPPED)
         queue_map(service);
     service->unjudged |= event == NODE_RELOADED;
-    if (event == NODE_STEPPED)
+    if (event == NODE_READ_BACK) {
+        service->has_read_back = true;
+        service->unjudged |= link_orders_in(service->node->copies)->count ||
+                             service->node->config->links.quarantine == QUARANTINE_AUTO;
+    }
+    if (event == NODE_STEPPED) {
+        follow_orders(service);
         links_step(service);
+    }
 }
 
 static void add_heartbeat(void *state, struct heartbeat *heartbeat)
@@ -205,12 +240,6 @@ struct blob *link_orders_merged(const struct blob *ours, const struct blob *newe
     return merged;
 }
 
-const struct link_orders *link_orders_in(const struct copies *copies)
-{
-    static const struct link_orders none;
-    return blob_value(copies_find(copies, ORDERS_REPLICA)) ?: &none;
-}
-
 static void judge_again(void *context)
 {
     ((struct link_service *)context)->unjudged = true;
@@ -227,6 +256,8 @@ static void *start(const struct node *node)
         node->replicas, &(struct replica_spec){ORDERS_REPLICA, link_orders_decode, judge_again,
                                                service, link_orders_merged});
     note_poll(service, true);
+    service->avoided_tag = -1;
+    follow_orders(service);
     node_start(node, &link_hook_service);
     node_start(node, &link_history_service);
     return service;

@@ -1,6 +1,7 @@
 /* What the parts of the link service share. */
 #pragma once
 
+#include "smwarden/links/quarantine.h"
 #include "smwarden/links/report.h"
 #include "smwarden/supervisor/inventory.h"
 #include "smwarden/supervisor/request.h"
@@ -16,13 +17,28 @@ enum link_operation {
     OP_DISABLE,
     OP_ENABLE,
     OP_CLEAR,
-    OP_ACCEPT
+    OP_ACCEPT,
+    OP_DRAIN,
+    OP_RESUME,
 };
 
 struct waiting_order {
     struct request *request;
     enum link_operation operation;
     int64_t since;
+};
+
+/* An order that is on record, and whose giver waits until it is carried out. */
+struct awaited {
+    struct location at; /* zero if there is none */
+    int64_t deadline;
+    bool is_new, has_ended;
+};
+
+/* Of moving the routes off what is ordered. */
+struct progress {
+    int sweeps;       /* that were asked for, in vain so far */
+    int64_t asked_at; /* the latest */
 };
 
 struct lane_memory {
@@ -34,6 +50,7 @@ struct lane_memory {
 struct link_service {
     const struct node *node;
     struct replica *table, *orders;
+    int64_t avoided_tag; /* of the orders of which the plugin has been told */
     int64_t polled_ms,
         polled_at; /* the table's latest poll, by the poller's wall clock and on ours */
 
@@ -44,7 +61,12 @@ struct link_service {
     LIST(struct fabric_map *) maps; /* that have yet to be taken in, oldest first */
     LIST(struct waiting_order) waiting;
     int64_t poll_at, awaits_walk_since, action_at, retry_at;
-    bool unjudged;
+    int64_t acted_at;
+    bool unjudged, has_read_back;
+    int unsaved; /* changes of the orders that are on their way to the disks */
+    struct awaited awaited;
+    struct request *awaiting;
+    struct progress progress;
     struct runner runner;
     struct lane_memory lanes;
     struct location failed_at; /* the link on which the latest automatic action failed */
@@ -55,8 +77,6 @@ struct link_service {
 bool link_orders_decode(struct blob *blob, struct error *error);
 /* For replica_spec. */
 struct blob *link_orders_merged(const struct blob *ours, const struct blob *newer);
-/* Empty if there are none. */
-const struct link_orders *link_orders_in(const struct copies *copies);
 
 /* found.c: switch ports that are disabled, with no order and no fence on record. */
 struct fenced_ports {
@@ -79,19 +99,26 @@ struct update {
     struct run run;
     struct fabric_map *walk; /* to take in, or NULL */
     struct waiting_order order;
-    struct link_rules rules;
+    int64_t began_at;
+    struct awaited awaited;
+    struct progress progress;
+    struct engine engine;
+    struct route_check routes;
+    struct error obstacle; /* why OpenSM cannot move routes off a link that is up; or empty */
     struct location skipped;
     struct fenced_ports fences;
     struct lane_memory lanes;
-    bool polls, may_act, tables_are_current;
+    bool polls, tables_are_current;
+    bool may_act, may_cut; /* without being asked; since every order is safe on record */
+    bool knows_routes;     /* the engine is known, or it is no use waiting for that */
+    bool is_settled;       /* as in struct link_facts */
 
     struct link_table table;
     struct link_orders orders;
     json_t *events;
     struct blob *new_table;
-    bool acted;      /* on the fabric */
-    bool has_doubts; /* the orders have changed for that alone */
-    bool wants_walk;
+    bool acted; /* on the fabric */
+    bool has_changed_orders, wants_walk, wants_sweep;
     struct error poll_failure, action_failure;
     struct location failed_at;
     json_t *result; /* of the order; or else ... */
@@ -100,6 +127,8 @@ struct update {
 };
 
 json_t *links_outcome_json(const struct node *node, struct write_outcome outcome);
+/* Gives the request that was awaiting, to be answered. */
+struct request *links_end_waiting(struct link_service *service);
 /* Takes over `walk`, which may be NULL. */
 void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
                   bool polls);
@@ -110,13 +139,45 @@ void update_read_new_ports(struct update *update);
 void update_measure_lanes(struct update *update, struct pma *pma);
 void update_apply_order(struct update *update);
 void update_act(struct update *update);
+/* Sets `awaited.has_ended`, and then the result or the refusal. */
+void update_follow_awaited(struct update *update);
+/* For the journal. What is at that port is left alone for a while. */
+void update_fail(struct update *update, struct location at, const char *format, ...) PRINTF_LIKE(3);
+
+/* removal.c, for the update's thread. */
+/* Makes an order of `orders` one that is to be carried out. */
+void removal_open(struct update *update, struct link_order *order);
+void removal_advance(struct update *update, bool only_awaited);
+void removal_give_back(struct update *update, struct link_order *order, const char *why);
+/* Walks the fabric, and gives a copy of the table that has taken that in. */
+struct link_table removal_look_afresh(struct update *update);
+
+/* ports.c. Those that take an update are for its thread. */
+void links_tell_plugin(const struct config *config, const struct link_orders *orders);
+/* The end that is nearer to us, and so stays in reach if the link becomes the last path. */
+int ports_near_end(const struct fabric_map *map, const struct link *link, int in_a_tie);
+/* Makes it an order for that end. */
+void ports_aim(struct link_order *order, const struct link *link, int end);
+bool ports_disable(struct update *update, struct link *link, int end, struct error *error);
+/* Both pass over a switch that has left the fabric. */
+bool ports_enable_at(struct update *update, struct location at, struct error *error);
+bool ports_enable_link(struct update *update, struct link *link, struct error *error);
+/* Undoes the order on the fabric, and marks it as given back. */
+bool ports_put_back(struct update *update, struct link_order *order, struct error *error);
+/* Ends any order at that port. */
+void ports_lift(struct update *update, struct location at);
+/* Does both, and has the links judged anew. */
+bool ports_release(struct update *update, struct link_order *order, struct error *error);
 
 /* service.c */
 bool links_are_stale(const struct node *node);
+/* After a takeover, the engine is known only once OpenSM has routed by itself. */
+bool links_know_routes(const struct link_service *service);
 void links_forget_maps(struct link_service *service);
 void links_step(struct link_service *service);
 
 /* routes.c and report.c */
+json_t *links_drains_json(const struct link_orders *orders);
 void links_list(void *service, struct request *request);
 void links_status(void *service, json_t *status);
 void links_metrics(void *service, struct metrics *metrics);

@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include "smwarden/fabric/witness.h"
+#include "smwarden/opensm/replay.h"
 
 #include <malloc.h>
 
@@ -28,7 +29,7 @@ static void ask_for_enables(struct update *update)
     const struct inputs *in = &update->run.in;
     struct witnesses witnesses = {in->port, update->walk, in->config->cluster};
     if (update->walk && update->orders.count)
-        update->has_doubts =
+        update->has_changed_orders |=
             link_orders_doubt(&update->orders, &update->table,
                               (int64_t)witness_read(&witnesses, WITNESS_LINKS).number);
 }
@@ -41,7 +42,10 @@ static void work(void *context)
     struct link_table *table = &update->table;
     int64_t now_ms = clock_wall_ms();
     *table = link_table_copy(before);
-    update->rules.config = in->config;
+    struct short_text engine = {""};
+    TEXT_COPY(engine.text, update->engine.name);
+    update->engine = engine_of(engine.text, in->site,
+                               in->map->switches.count ? in->map->switches.items[0].guid : 0);
     link_orders_merge(&update->orders, link_orders_in(&in->copies));
 
     link_table_age(table, in->config->topology.flap_window, now_ms);
@@ -60,11 +64,19 @@ static void work(void *context)
 
     if (update->order.request && !update->run.cancelled)
         update_apply_order(update);
-    else if (update->may_act && !update->run.cancelled)
+    else if (!update->run.cancelled)
         update_act(update);
     link_table_judge(table, in->config);
+    if (update->awaited.at.switch_guid && !update->order.request && !update->run.cancelled)
+        update_follow_awaited(update);
     update->new_table = link_table_blob(table);
     malloc_trim(0);
+}
+
+void update_fail(struct update *update, struct location at, const char *format, ...)
+{
+    TEXT_FORMAT(update->action_failure.text, format);
+    update->failed_at = at;
 }
 
 static void note_failure(struct link_service *service, const struct update *update)
@@ -86,7 +98,7 @@ static void note_failure(struct link_service *service, const struct update *upda
 /* For when a probation ends, though nothing else happens. */
 static void schedule_action(struct link_service *service, const struct link_orders *orders)
 {
-    service->action_at = 0;
+    service->action_at = service->awaited.deadline;
     LIST_EACH(order, orders) {
         int64_t left = order->until_ms - clock_wall_ms();
         int64_t at = clock_ms() + (left > 0 ? left : PAUSED_ACTION_MS);
@@ -95,18 +107,34 @@ static void schedule_action(struct link_service *service, const struct link_orde
     }
 }
 
+static void orders_stored(struct write_outcome outcome, void *context)
+{
+    struct link_service *service = context;
+    service->unsaved--;
+    service->unjudged = true;
+}
+
+static void publish_orders(struct link_service *service, struct link_orders *orders)
+{
+    const struct node *node = service->node;
+    link_orders_merge(orders, link_orders_in(node->copies)); /* a peer's may have come */
+    struct blob *blob = blob_from_json(link_orders_to_json(orders));
+    link_orders_decode(blob, NULL);
+    replica_publish(service->orders, node->state->epoch, blob);
+    service->unsaved++;
+    replica_await(service->orders, STANDBY_WAIT_MS, orders_stored, service);
+}
+
 static void put_in_force(struct link_service *service, struct update *update)
 {
     const struct node *node = service->node;
-    if (update->acted || update->has_doubts) {
-        link_orders_merge(&update->orders,
-                          link_orders_in(node->copies)); /* a peer's may have come */
-        struct blob *orders = blob_from_json(link_orders_to_json(&update->orders));
-        link_orders_decode(orders, NULL);
-        replica_publish(service->orders, node->state->epoch, orders);
-    }
-    if (update->acted)
+    if (update->has_changed_orders)
+        publish_orders(service, &update->orders);
+    if (update->acted) {
         links_forget_maps(service);
+        service->acted_at = update->began_at;
+    }
+    service->progress = update->progress;
     replica_publish(service->table, node->state->epoch, blob_ref(update->new_table));
     JSON_EACH(event, update->events)
         journal_add(node->journal, (int)json_get_int(event, "level"), json_get_text(event, "kind"),
@@ -116,6 +144,8 @@ static void put_in_force(struct link_service *service, struct update *update)
     schedule_action(service, &update->orders);
     if (update->acted || update->wants_walk)
         node_announce(node, NODE_WANTS_WALK);
+    if (update->wants_sweep)
+        node_announce(node, NODE_WANTS_SWEEP);
 }
 
 json_t *links_outcome_json(const struct node *node, struct write_outcome outcome)
@@ -132,6 +162,12 @@ static void stored(struct write_outcome outcome, void *context)
     reply_json(request, json_incref(request->body));
 }
 
+static void keep_result(struct request *request, json_t *result)
+{
+    json_decref(request->body);
+    request->body = json_incref(result);
+}
+
 static void answer(struct link_service *service, const struct update *update, bool stands)
 {
     struct request *request = update->order.request;
@@ -141,15 +177,39 @@ static void answer(struct link_service *service, const struct update *update, bo
         refuse(request, update->status, "%s", update->refusal.text);
     } else if (update->order.operation == OP_POLL) {
         links_list(service, request);
+    } else if (update->awaited.at.switch_guid) {
+        keep_result(request, update->result);
+        service->awaited = update->awaited;
+        service->awaiting = request;
     } else if (update->acted) {
-        json_decref(request->body);
-        request->body = json_incref(update->result);
+        keep_result(request, update->result);
         replica_await(service->orders, STANDBY_WAIT_MS, stored, request);
     } else {
         if (update->order.operation == OP_ACCEPT)
             json_object_update(update->result, json_object_get(request->body, "outcome"));
         reply_json(request, json_incref(update->result));
     }
+}
+
+struct request *links_end_waiting(struct link_service *service)
+{
+    struct request *request = service->awaiting;
+    service->awaiting = NULL;
+    service->awaited = (struct awaited){0};
+    return request;
+}
+
+static void answer_awaiting(struct link_service *service, const struct update *update)
+{
+    struct request *request = links_end_waiting(service);
+    if (update->status) {
+        refuse(request, update->status, "cannot %s %s: %s",
+               update->awaited.at.port ? "disable" : "drain", json_get_text(request->body, "name"),
+               update->refusal.text);
+        return;
+    }
+    json_object_update(request->body, update->result);
+    replica_await(service->orders, STANDBY_WAIT_MS, stored, request);
 }
 
 /* What was done to the fabric must be on record, whoever leads by now. */
@@ -162,8 +222,14 @@ static void finished(void *context)
         put_in_force(service, update);
     else if (service->leader_since && !service->node->stopping)
         node_announce(service->node, NODE_WANTS_WALK);
+    /* The update may have told the plugin of something that then did not come about. */
+    if (update->has_changed_orders || *update->action_failure.text || update->status)
+        links_tell_plugin(service->node->config, link_orders_in(service->node->copies));
     if (update->order.request)
         answer(service, update, stands);
+    else if (stands && update->awaited.has_ended && service->awaiting)
+        answer_awaiting(service, update);
+    engine_free(&update->engine);
     service->lanes = update->lanes;
     blob_unref(update->new_table);
     link_orders_free(&update->orders);
@@ -173,11 +239,19 @@ static void finished(void *context)
     links_step(service);
 }
 
-static bool routes_up_then_down(const struct node *node)
+static void find_obstacle(const struct node *node, struct error *obstacle)
 {
     const char *engine = node_engine(node);
-    return !*engine || strcasestr(engine, "updn") || strcasestr(engine, "dnup") ||
-           strcasestr(engine, "ftree");
+    if (!node_is_leader(node) || !node->heartbeats[node->self]->keeps_routes)
+        error_set(obstacle, "the master's OpenSM runs without smwarden's plugin");
+    else if (!*engine)
+        error_set(obstacle, "OpenSM's log has not named its routing engine");
+    else if (!engine_keeps_entries(engine) && !text_equal(engine, "ftree"))
+        error_set(obstacle, "the plugin does not work with %s", engine);
+    else if (node->state->paused)
+        error_set(obstacle, "smwarden is paused");
+    else if (!node->map->whole)
+        error_set(obstacle, "some switches do not answer");
 }
 
 void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
@@ -187,7 +261,10 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
     struct update update = {
         .walk = walk,
         .order = order,
-        .rules.up_then_down = routes_up_then_down(node),
+        .began_at = clock_ms(),
+        .awaited = order.request ? (struct awaited){0} : service->awaited,
+        .progress = service->progress,
+        .routes = node->routes,
         .skipped = clock_ms() < service->failed_until ? service->failed_at : (struct location){0},
         .fences = fenced_ports_of(node),
         .lanes = service->lanes,
@@ -195,9 +272,16 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
         /* Only what the latest walk has shown may be acted on. */
         .may_act = node->config->mode != CONFIG_OBSERVE && !node->state->paused &&
                    !service->maps.count && !node->walking && node->map->whole,
+        .may_cut = node->config->mode != CONFIG_OBSERVE && !service->unsaved,
+        .knows_routes = links_know_routes(service),
+        .is_settled = node->routes.is_current && node->routes.is_settled &&
+                      node->routes.routed_at >= service->acted_at,
         .tables_are_current = routing_is_current(node),
-        .events = json_array()};
-    service->unjudged = false;
+        .events = json_array(),
+        .result = json_object()};
+    TEXT_COPY(update.engine.name, node_engine(node));
+    find_obstacle(node, &update.obstacle);
+    service->unjudged &= order.request != NULL;
     service->action_at = 0;
     if (polls) {
         service->poll_at = clock_ms();

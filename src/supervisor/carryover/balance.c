@@ -1,18 +1,12 @@
 /* How evenly the leader's routes are spread, from the tables that it reads back. */
 #include "state.h"
 
-#include "smwarden/fabric/discover.h"
 #include "smwarden/opensm/replay.h"
 #include "smwarden/topology/spread.h"
 
-struct balance balance_measure(struct mad_port *port, const struct fabric_map *map,
-                               const struct fabric_tables *tables)
+struct balance balance_measure(const struct topology *topology,
+                               const struct topo_switch_tables *rows)
 {
-    AUTO_TOPOLOGY struct topology *topology = discover_outline(port, map);
-    AUTO_FREE struct topo_switch_tables *rows = xcalloc(topology->nodes.count + 1, sizeof *rows);
-    LIST_EACH(node, &topology->switches)
-        rows[(*node)->index] = (struct topo_switch_tables){
-            (uint8_t *)tables_routes(tables, (*node)->guid), .lid_count = tables->lid_count};
     struct topo_spreads spreads = topo_measure_spread(topology, rows);
     struct balance balance = {0};
     LIST_EACH(spread, &spreads) {
@@ -61,9 +55,9 @@ void balance_status(const struct carryover *carryover, json_t *status)
     status_line(status, "Routes", "%s", text.data);
 }
 
-void balance_metrics(void *state, struct metrics *metrics)
+void balance_metrics(const struct carryover *carryover, struct metrics *metrics)
 {
-    const struct node *node = ((const struct carryover *)state)->node;
+    const struct node *node = carryover->node;
     const struct heartbeat *leader = node_heartbeat(node, node->state->leader);
     if (!leader || !leader->snapshot.spread_percent)
         return;

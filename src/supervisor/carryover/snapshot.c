@@ -22,7 +22,8 @@ struct capture {
     struct own_port own;
     struct blob *tables;
     struct table_changes changes;
-    struct balance balance;
+    char engine[32];
+    struct audit audit;
     json_t *moved;
     struct error error;
 };
@@ -119,7 +120,7 @@ static void read_back(void *context)
         return;
     if (capture->after_takeover || capture->after_rebalance)
         compare(capture, &tables);
-    capture->balance = balance_measure(capture->run.in.port, capture->run.in.map, &tables);
+    capture->audit = audit_tables(&capture->run.in, &tables, capture->engine);
     capture->tables = tables_blob(&tables, &capture->error);
 }
 
@@ -129,7 +130,7 @@ static void publish(const struct capture *capture)
     struct snapshot *snapshot = &carryover->snapshot;
     snapshot->must_compare = false;
     snapshot->failure = (struct error){""};
-    snapshot->balance = capture->balance;
+    audit_take(carryover, &capture->audit);
     saved_routes_read_back(&snapshot->saved, blob_tag(capture->tables),
                            replay_suits_engine(sm_log_summary(carryover->sm)->engine));
     replica_publish(snapshot->replica, carryover->node->state->epoch, blob_ref(capture->tables));
@@ -151,6 +152,7 @@ static void captured(void *context)
         node_announce(node, NODE_READ_BACK);
     } else if (!capture->run.cancelled) {
         snapshot->failure = capture->error;
+        ((struct carryover *)capture->run.owner)->node->routes.is_current = false;
         saved_routes_outdate(&snapshot->saved, false);
         snapshot->retry_at =
             clock_ms() + MAX(RETRY_MS, 4 * (clock_ms() - capture->run.in.map->started));
@@ -187,6 +189,7 @@ static void capture_if_due(struct carryover *carryover)
                               .after_takeover = snapshot->must_compare,
                               .after_rebalance = rebalance_awaits_tables(carryover),
                               .own = *node->own};
+    TEXT_COPY(capture.engine, logged->engine);
     RUN_ON_FABRIC(carryover, snapshot.reader, read_back, captured, capture);
 }
 
@@ -237,8 +240,6 @@ void snapshot_event(struct carryover *carryover, enum node_event event)
         saved_routes_outdate(&snapshot->saved, afresh || event == NODE_FOLLOWS);
         snapshot->walked_since_routing = snapshot->caches_published = false;
     }
-    if (event == NODE_FOLLOWS)
-        snapshot->balance = (struct balance){0};
     if (event == NODE_LEADS && !state->adopted && state->master_since != snapshot->reign) {
         snapshot->reign = state->master_since;
         snapshot->must_compare = true;
@@ -270,6 +271,7 @@ void snapshot_heartbeat(void *state, struct heartbeat *heartbeat)
     heartbeat->snapshot.spread_percent = snapshot->balance.percent;
     heartbeat->snapshot.uneven_switches = (int64_t)snapshot->balance.drifted;
     heartbeat->snapshot.routed_with = snapshot->routed_with;
+    audit_heartbeat(carryover, heartbeat);
 }
 
 /* Tables that would not be replayed are no reason to wait, but the leader's LIDs are. */

@@ -5,6 +5,7 @@
 #include "smwarden/fabric/lid_trade.h"
 #include "smwarden/opensm/cache.h"
 #include "smwarden/supervisor/carryover.h"
+#include "smwarden/topology/credit_loop.h"
 
 #include <sys/stat.h>
 
@@ -25,6 +26,13 @@ struct pending_call {
 struct balance {
     int64_t percent; /* topo_spread_ratio at the worst switch; zero if none has several uplinks */
     size_t drifted;  /* switches */
+};
+
+/* What the tables say of the fabric. */
+struct audit {
+    struct balance balance;
+    struct route_check routes;
+    struct error fault; /* empty if every host reaches every other, with no credit loop */
 };
 
 struct carryover {
@@ -65,7 +73,9 @@ struct carryover {
         struct blob *old_groups;
         int64_t retry_at, captured_map_at, reign;
         uint32_t routed_with;
-        struct balance balance; /* by the leader's latest reading */
+        struct balance balance; /* by the leader's latest reading, ... */
+        struct error fault;     /* ... as is this */
+        int64_t fault_counts_at;
         struct error failure;
     } snapshot;
 
@@ -128,14 +138,23 @@ void snapshot_heartbeat(void *carryover, struct heartbeat *heartbeat);
 void snapshot_status(const struct carryover *carryover, json_t *status);
 struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover);
 
-/* balance.c */
+/* audit.c */
 /* Blocks. */
-struct balance balance_measure(struct mad_port *port, const struct fabric_map *map,
-                               const struct fabric_tables *tables);
+struct audit audit_tables(const struct inputs *in, const struct fabric_tables *tables,
+                          const char *engine);
+void audit_take(struct carryover *carryover, const struct audit *audit);
+void audit_event(struct carryover *carryover, enum node_event event);
+void audit_heartbeat(const struct carryover *carryover, struct heartbeat *heartbeat);
+void audit_status(const struct carryover *carryover, json_t *status);
+void audit_metrics(const struct carryover *carryover, struct metrics *metrics);
+
+/* balance.c */
+struct balance balance_measure(const struct topology *topology,
+                               const struct topo_switch_tables *rows);
 /* The ratio, or null for zero. */
 json_t *balance_ratio_to_json(int64_t percent);
 void balance_status(const struct carryover *carryover, json_t *status);
-void balance_metrics(void *carryover, struct metrics *metrics);
+void balance_metrics(const struct carryover *carryover, struct metrics *metrics);
 
 /* rebalance.c */
 void rebalance_event(struct carryover *carryover, enum node_event event);

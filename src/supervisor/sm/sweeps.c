@@ -61,8 +61,10 @@ static void take(struct sm *sm, const struct opensm_event *event)
     if (event->kind == OPENSM_ERROR) {
         logged->errors++;
         TEXT_COPY(logged->last_error, event->text);
-        if (event->complaint == COMPLAINT_UNROUTED)
+        if (event->complaint == COMPLAINT_UNROUTED) {
             logged->unrouted_at = logged->logged_at;
+            node_announce(sm->node, NODE_WANTS_WALK); /* as the end of any other sweep does */
+        }
         /* With no console to count requests by, each SMP that it gives up on shows progress. */
         if (!effective_has_console(sm->node) && strstr(event->text, "ERR 3113"))
             sm->sweeping_at = logged->logged_at;

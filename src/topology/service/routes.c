@@ -152,7 +152,7 @@ static void post_accept_items(void *state, struct request *request)
     }
     LIST_EACH(item, &acceptance.items) {
         const struct link *link =
-            link_table_find(link_table_in(request->node->copies), *item, &(int){0}, NULL);
+            link_table_find(link_table_in(request->node->copies), *item, NULL);
         acceptance.even_if_same |= link && link_awaits_acceptance(link);
     }
     inventory_order_acceptance(request->node, acceptance, reply_accepted, request);

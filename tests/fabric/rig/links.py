@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from typing import Iterable, Optional
+from typing import Callable, Iterable, Optional
 
 from .mad import NODE_INFO, directed, lid_routed
 from .simulator import Simulator
@@ -23,6 +23,7 @@ class Links:
         self.disabled: set[End] = set()
         self.ever_disabled: list[End] = []
         self.keep_enabled = False  # every order to disable a port is lost
+        self.before_disable: Callable[[End], None] = lambda end: None  # the order waits for it
         threading.Thread(target=self._follow_port_changes, daemon=True).start()
 
     def _ends(self, node: str, port: Optional[int]) -> Iterable[tuple[End, End]]:
@@ -134,5 +135,7 @@ class Links:
                     continue
                 with self._following:
                     if node := self._target(sender, int(lid), tuple(map(int, route))):
+                        if what == "disable":
+                            self.before_disable((node, int(port) or 1))
                         self._port_changed(what, (node, int(port) or 1))
                 self._simulator.hub("release", token)

@@ -12,7 +12,7 @@ from typing import Collection, Optional
 from . import mad
 from .paths import path_query
 from .simulator import Simulator
-from .tables import Tables, group_reaches
+from .tables import Tables, group_reaches, routes_out_of
 from .waiting import PATIENCE
 
 SAMPLE_SECONDS = 0.05
@@ -180,6 +180,15 @@ class Observer:
     def tables(self) -> Tables:
         with self._simulator.port(self.host) as port:
             return Tables(port, self._simulator.cabling, self.host, self.members)
+
+    def lids_over(self, switch: str, number: int) -> set[int]:
+        """Those that a switch sends over a link, either way. A group must have it at both ends."""
+        cabling = self._simulator.cabling
+        routes = cabling.routes_from(self.host)
+        with self._simulator.port(self.host) as port:
+            near, far = (routes_out_of(port, routes[node], exit_port) for node, exit_port in
+                         ((switch, number), cabling.nodes[switch].cables[number]))
+        return near[0] | far[0] | near[1] & far[1]
 
     def group_reaches(self, sender: str, lid: int) -> set[str]:
         """The other hosts that get what `sender` sends to a multicast LID."""

@@ -1,11 +1,12 @@
 """The LIDs, partition keys and forwarding tables that the fabric really holds."""
 
+import graphlib
 import struct
 from collections import Counter
-from typing import Collection
+from typing import Collection, Iterator
 
 from . import mad
-from .topology import Cabling
+from .topology import Cabling, End
 
 _BLOCK = 64
 _NO_PORT = 0xff
@@ -32,6 +33,17 @@ def group_reaches(port: mad.Port, cabling: Cabling, origin: str, sender: str,
                     if exits >> number & 1 and far not in seen
                     and (name, number) not in cabling.down]
     return {name for name in seen - {sender} if not cabling.nodes[name].is_switch}
+
+
+def routes_out_of(port: mad.Port, route: tuple[int, ...], number: int) -> tuple[set[int], set[int]]:
+    """The unicast LIDs, and those of the first 32 groups, that a switch sends out of a port."""
+    top, = struct.unpack_from(">H", port.require(mad.directed(route, mad.SWITCH_INFO)), 6)
+    table = b"".join(port.require(mad.directed(route, mad.FORWARDING_TABLE, block))
+                     for block in range(top // _BLOCK + 1))[:top + 1]
+    masks = struct.unpack(">32H", port.require(
+        mad.directed(route, mad.MULTICAST_TABLE, number // 16 << 28)))
+    return ({lid for lid, exit_port in enumerate(table) if lid and exit_port == number},
+            {_FIRST_GROUP + entry for entry, mask in enumerate(masks) if mask >> number % 16 & 1})
 
 
 class Tables:
@@ -100,6 +112,36 @@ class Tables:
         return problems + [f"{leaf} does not reach {host} (LID {lid})"
                            for host in self.hosts for lid in self._lids_of(host) for leaf in leaves
                            if not self._delivers(self, leaf, lid, host)]
+
+    def _paths(self) -> Iterator[list[End]]:
+        """The ports between switches by which each route from a leaf to a host leaves."""
+        for leaf in sorted({self._links[host][1][0] for host in self.hosts}):
+            for lid in (lid for host in sorted(self.hosts) for lid in self._lids_of(host)):
+                switch, path = leaf, list[End]()
+                while len(path) < 64 and (far := self._links[switch].get(
+                        self._exit(switch, lid), ("", 0))[0]) in self.forwarding:
+                    path.append((switch, self._exit(switch, lid)))
+                    switch = far
+                yield path
+
+    def routes_through(self, switch: str) -> int:
+        return sum(any(name == switch for name, _ in path) for path in self._paths())
+
+    def credit_loop(self) -> list[End]:
+        """A cycle of ports that wait for each other; empty if there is none."""
+        waits: dict[End, set[End]] = {}
+        for path in self._paths():
+            for port, onward in zip(path, path[1:]):
+                waits.setdefault(port, set()).add(onward)
+        try:
+            graphlib.TopologicalSorter(waits).prepare()
+        except graphlib.CycleError as error:
+            return list(error.args[1])
+        return []
+
+    def paths_moved_since(self, before: "Tables") -> list[tuple[list[End], list[End]]]:
+        """Each route between the same hosts that differs: as it was, and as it is."""
+        return [pair for pair in zip(before._paths(), self._paths()) if pair[0] != pair[1]]
 
     def moved_since(self, before: "Tables") -> list[str]:
         """Each LID, set of partition keys, and route that would still work, that has changed.

@@ -1,0 +1,272 @@
+/* Takes an order from its record to its effect: has the routes moved, reads that back, and only
+ * then disables the port. A new leader goes on from wherever it finds the fabric. */
+#include "state.h"
+
+enum {
+    MOST_SWEEPS = 3, /* the first may have begun before the plugin heard */
+};
+
+void removal_open(struct update *update, struct link_order *order)
+{
+    order->is_pending = true;
+    order->is_given_back = order->did_harm = false;
+    *order->trouble = '\0';
+    order->trial =
+        (struct link_trial){true, update->routes.has_loop, (int64_t)update->routes.dead_ends};
+    TEXT_COPY(order->trial.engine, update->engine.name);
+    update->has_changed_orders = true;
+    update->progress.sweeps = 0;
+    link_table_apply_orders(&update->table, &update->orders, clock_wall_ms());
+}
+
+struct link_table removal_look_afresh(struct update *update)
+{
+    struct inputs *in = &update->run.in;
+    struct fabric_map *map = map_walk(in->port, &update->run.cancelled);
+    struct link_table table = link_table_copy(&update->table);
+    if (map)
+        link_table_observe(&table, map, clock_wall_ms());
+    map_unref(map_is_of_fabric(map) ? in->map : map);
+    in->map = map_is_of_fabric(map) ? map : in->map;
+    return table;
+}
+
+static void set_trouble(struct update *update, struct link_order *order, const char *trouble)
+{
+    update->has_changed_orders |= strncmp(order->trouble, trouble, LINK_LONGEST_REASON) != 0;
+    TEXT_COPY(order->trouble, trouble);
+}
+
+void removal_give_back(struct update *update, struct link_order *order, const char *why)
+{
+    const struct link *link = link_order_link(order, &update->table);
+    struct error error;
+    if (!ports_put_back(update, order, &error)) {
+        update_fail(update, order->at, "cannot give back %s: %s", order->port.text, error.text);
+        return;
+    }
+    set_trouble(update, order, why);
+    if (link_order_is_drain(order) || !link)
+        link_add_order_event(order, "given_back", "smwarden", why, update->events);
+    else
+        link_add_action(&update->table, link, "given_back", "smwarden", why, update->events);
+}
+
+/* A drained switch is still reached by one link. */
+static bool leaves_by(const struct fabric_tables *tables, const struct link *link, int end,
+                      const struct link_order *order)
+{
+    const uint8_t *row = tables_routes(tables, link->ends[end].guid);
+    bool is_drain = link_order_is_drain(order);
+    if (is_drain && link->ends[end].guid == order->at.switch_guid)
+        return false;
+    for (size_t lid = 1; row && lid < tables->lid_count; lid++)
+        if (row[lid] == link->ends[end].port && !(is_drain && lid == link->ends[!end].lid))
+            return true;
+    return false;
+}
+
+static bool is_live(const struct link_order *order, const struct link *link)
+{
+    return link_order_covers(order, link) && link_joins_switches(link) && link_is_up(link);
+}
+
+static bool has_live_link(const struct update *update, const struct link_order *order)
+{
+    LIST_EACH(link, &update->table)
+        if (is_live(order, link))
+            return true;
+    return false;
+}
+
+static bool is_crossed(const struct update *update, const struct link_order *order)
+{
+    const struct inputs *in = &update->run.in;
+    const struct fabric_tables *tables = tables_in(&in->copies);
+    LIST_EACH(link, &update->table) {
+        if (!is_live(order, link))
+            continue;
+        int index = map_find_switch(in->map, link->ends[0].guid);
+        if (leaves_by(tables, link, 0, order) || leaves_by(tables, link, 1, order) ||
+            (index >= 0 && tables_groups_cross(in->port, in->map, index, link->ends[0].port)))
+            return true;
+    }
+    return false;
+}
+
+static const char *harm_since(const struct update *update, const struct link_trial *trial)
+{
+    if (!trial->is_open)
+        return NULL;
+    if (update->routes.is_unrouted && (int64_t)update->routes.dead_ends > trial->dead_ends)
+        return "without it no engine could route the fabric";
+    if ((int64_t)update->routes.dead_ends > trial->dead_ends)
+        return "without it some hosts had no route to others";
+    if (update->routes.has_loop && !trial->had_loop)
+        return "without it the routes formed a credit loop";
+    return engine_is_fallback_of(&update->engine, trial->engine)
+               ? "without it the routing engine gave up"
+               : NULL;
+}
+
+/* Call once the tables that were read back lack it. False if it was given back. */
+static bool passes_trial(struct update *update, struct link_order *order, bool is_final)
+{
+    const char *harm = harm_since(update, &order->trial);
+    if (harm) {
+        order->did_harm = true;
+        removal_give_back(update, order, harm);
+    } else if (is_final && order->trial.is_open) {
+        order->trial.is_open = false;
+        update->has_changed_orders = true;
+    }
+    return !harm;
+}
+
+static void note_done(struct update *update, struct link_order *order)
+{
+    AUTO_FREE char *reason = xasprintf(
+        "%s%s", order->reason, order->is_pending ? "" : "; its port had been enabled again");
+    if (link_order_is_drain(order) && order->is_pending)
+        link_add_order_event(order, "drained", order->by, order->reason, update->events);
+    else if (!link_order_is_drain(order))
+        link_add_action(&update->table, link_order_link(order, &update->table), "disabled",
+                        order->by, reason, update->events);
+    update->has_changed_orders |= order->is_pending;
+    order->is_pending = false;
+    set_trouble(update, order, "");
+}
+
+/* A drained switch's own ports would come up at its reboot. */
+static void cut(struct update *update, struct link_order *order)
+{
+    struct error error;
+    LIST_EACH(link, &update->table) {
+        if (!link_order_covers(order, link) || link->marks & MARK_SWITCHED_OFF)
+            continue;
+        int end = link_order_is_drain(order)
+                      ? link->ends[0].guid == order->at.switch_guid
+                      : ports_near_end(update->run.in.map, link, link_order_end(order, link));
+        if (link->ends[end].lost_ms && link_order_is_drain(order))
+            continue;
+        if (!ports_disable(update, link, end, &error)) {
+            update_fail(update, order->at, "cannot disable %s: %s", link_name(link).text,
+                        error.text);
+            set_trouble(update, order, error.text);
+            return;
+        }
+        if (!link_order_is_drain(order))
+            ports_aim(order, link, end);
+    }
+    note_done(update, order);
+}
+
+/* After a failover, or a change of cables, the other end may be the one that stays in reach. */
+static void mind_the_end(struct update *update, struct link_order *order, struct link *link)
+{
+    int old = link_order_end(order, link), end = ports_near_end(update->run.in.map, link, old);
+    struct error error;
+    if (end == old || link->ends[old].lost_ms)
+        return;
+    if (ports_disable(update, link, end, &error) && ports_enable_at(update, order->at, &error))
+        ports_aim(order, link, end);
+    else
+        update_fail(update, order->at, "cannot disable %s at its other end: %s",
+                    link_name(link).text, error.text);
+}
+
+/* For a host's link, and where no link is up. */
+static void advance_unrouted(struct update *update, struct link_order *order, struct link *link)
+{
+    if (link_order_is_drain(order) || link->marks & MARK_SWITCHED_OFF) {
+        if (order->is_pending) {
+            order->trial.is_open = false;
+            note_done(update, order);
+        } else if (!update->is_settled || passes_trial(update, order, true)) {
+            set_trouble(update, order, "");
+            if (!link_order_is_drain(order))
+                mind_the_end(update, order, link);
+        }
+    } else if (order->is_pending || !link->ends[link_order_end(order, link)].lost_ms) {
+        order->trial.is_open = false;
+        cut(update, order);
+    }
+}
+
+enum readiness {
+    MUST_WAIT,
+    IS_CROSSED,
+    MAY_CUT,
+};
+
+static enum readiness advance_routed(struct update *update, struct link_order *order)
+{
+    const struct route_check *routes = &update->routes;
+    bool is_read = routes->is_current && routes->is_settled;
+    const char *obstacle = *update->obstacle.text ? update->obstacle.text : NULL;
+    if (!obstacle && is_read && !is_crossed(update, order)) {
+        if (!passes_trial(update, order, link_order_is_drain(order)))
+            return MUST_WAIT;
+        if (link_order_is_drain(order))
+            note_done(update, order);
+        return link_order_is_drain(order) ? MUST_WAIT : MAY_CUT;
+    }
+    if (is_read && update->progress.sweeps >= MOST_SWEEPS &&
+        routes->routed_at >= update->progress.asked_at)
+        obstacle =
+            obstacle ?: "OpenSM goes on routing over it; its plugin may be of an earlier release";
+    if (obstacle && order->is_lossless)
+        set_trouble(update, order, obstacle);
+    return obstacle && !order->is_lossless ? MAY_CUT : is_read ? IS_CROSSED : MUST_WAIT;
+}
+
+/* A link may have failed since the last walk. */
+static void cut_if_still_spare(struct update *update)
+{
+    AUTO_LINK_TABLE struct link_table fresh = removal_look_afresh(update);
+    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
+    struct error why;
+    bool is_spare = forecast_spares(&graph, &update->engine, &update->orders, &why);
+    update->wants_walk |= !is_spare;
+    LIST_EACH(order, &update->orders) {
+        if (order->is_assumed_back && is_spare)
+            cut(update, order);
+        else if (order->is_assumed_back)
+            set_trouble(update, order, why.text);
+        order->is_assumed_back = false;
+    }
+}
+
+static void ask_for_sweep(struct update *update)
+{
+    struct progress *progress = &update->progress;
+    if (*update->obstacle.text || progress->sweeps >= MOST_SWEEPS ||
+        update->routes.routed_at < progress->asked_at)
+        return;
+    progress->sweeps++;
+    progress->asked_at = clock_ms();
+    update->wants_sweep = true;
+}
+
+void removal_advance(struct update *update, bool only_awaited)
+{
+    bool any_crossed = false, any_ready = false;
+    LIST_EACH(order, &update->orders) {
+        struct link *link = link_order_link(order, &update->table);
+        bool is_due = link_order_is_at(order, update->awaited.at) ||
+                      (!only_awaited && !link_order_is_at(order, update->skipped));
+        enum readiness readiness = MUST_WAIT;
+        if (is_due && link && link_order_is_in_force(order) && has_live_link(update, order))
+            readiness = advance_routed(update, order);
+        else if (is_due && link && link_order_is_in_force(order))
+            advance_unrouted(update, order, link);
+        any_crossed |= readiness == IS_CROSSED;
+        any_ready |= order->is_assumed_back = readiness == MAY_CUT;
+    }
+    if (any_ready)
+        cut_if_still_spare(update);
+    if (any_crossed)
+        ask_for_sweep(update);
+    else if (update->routes.is_current && update->routes.is_settled)
+        update->progress.sweeps = 0;
+}

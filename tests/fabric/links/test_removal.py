@@ -1,0 +1,358 @@
+"""Taking links and switches out of use, judged by the switches' own tables."""
+
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from cables import BY_HAND, RemovalTest, events, links, poll, show
+from faults import Faults
+from rig import fat_tree, holds_for, wait_until
+
+AUTO = {"links": {"poll_interval": "300ms", "quarantine": "auto"}}
+NO_PLUGIN = {**BY_HAND, "opensm": {"keep_routes": False}}
+WIDE = fat_tree(32, leaf_size=8, spines=4)
+
+
+class Removal(RemovalTest):
+    def tables(self):
+        self.fabric.await_routed()
+        self.await_quiet(self.fabric.await_master(*self.fabric.members))
+        return self.fabric.observer.tables()
+
+    def await_disabled(self, *ends):
+        wait_until(lambda: self.fabric.links.disabled == set(ends), f"just {ends} are disabled")
+
+    def await_polls(self, member):
+        first = member.status()["links"]["polls"]
+        wait_until(lambda: member.status()["links"]["polls"] > first + 4, "it has polled again")
+
+    def broadcast_switches(self):
+        """The spines on the tree of a group that has a host of each leaf."""
+        for host in "node001", "node009", "node017", "node025":
+            lid = self.fabric.observer.join_group(host, 7)
+        return wait_until(lambda: [spine for spine in self.fabric.cabling.switches()
+                                   if "spine" in spine
+                                   and lid in self.fabric.observer.lids_over(spine, 3)],
+                          "the group has its tree"), lid
+
+
+class Disabling(Removal):
+    def test_only_the_routes_over_it_move_and_before_it_goes_down(self):
+        _, sm2 = self.begin(topology=WIDE)
+        (spine,), group = self.broadcast_switches()
+        before = self.tables()
+        link = {(spine, 3), self.fabric.cabling.nodes[spine].cables[3]}
+        self.disable(sm2, f"{spine}/3")
+        self.assertEqual(self.fabric.links.disabled, {(spine, 3)})
+        self.assertEqual(self.fabric.observer.group_reaches("node001", group),
+                         {"node009", "node017", "node025"})
+        moved = self.tables().paths_moved_since(before)
+        self.assertTrue(moved)
+        self.assertEqual([old for old, _ in moved if not link & set(old)], [])
+
+        before = self.tables()
+        sm2.cli("link", "enable", f"{spine}/3")
+        wait_until(lambda: len(self.tables().paths_moved_since(before)) >= 12, "it has its share")
+        self.assertEqual([new for _, new in self.tables().paths_moved_since(before)
+                          if not link & set(new)], [])
+
+    def test_it_waits_for_a_slow_routing(self):
+        sm1, _ = self.begin()
+        self.await_quiet(sm1)
+        sm1.stall_next_routing(2, busy=True)
+        self.disable(sm1, "leaf03/5")
+        self.assertEqual(self.fabric.links.disabled, {("spine01", 3)})
+
+    def test_a_second_link_that_would_close_a_credit_loop_is_refused(self):
+        sm1, _ = self.begin(options=AUTO)
+        self.set_counters("spine01", 3, SymbolErrorCounter=9000)
+        self.await_disabled(("spine01", 3))
+        self.set_counters("spine02", 4, SymbolErrorCounter=9000)
+        self.refuses(sm1, "link", "disable", "spine02/4", "--reason", "x", "--accept-loss",
+                     because="credit loop")
+        self.await_polls(sm1)
+        self.assertEqual(self.fabric.links.ever_disabled, [("spine01", 3)])
+        self.assertEqual(self.tables().credit_loop(), [])
+
+    def test_what_makes_ftree_give_up_is_refused(self):
+        sm1, _ = self.begin("ftree,no_fallback", topology=WIDE, options=AUTO)
+        self.set_counters("spine01", 3, SymbolErrorCounter=9000)
+        self.refuses(sm1, "link", "disable", "spine01/3", "--reason", "x",
+                     because="ftree gives up.*root_guid_file")
+        self.await_polls(sm1)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+
+    def test_what_leaves_updn_no_root_to_guess_is_refused(self):
+        sm1, _ = self.begin("updn,minhop")
+        self.disable(sm1, "spine01/3")
+        self.assertEqual(self.tables().routes_through("spine01"), 0)
+        self.refuses(sm1, "link", "disable", "spine02/4", "--reason", "x", because="updn gives up")
+
+    def test_a_link_that_fails_during_a_routing_keeps_the_leafs_last_one_in_use(self):
+        sm1, _ = self.begin(options=AUTO)
+        self.await_quiet(sm1)
+        sm1.stall_routing(4, busy=True)
+        self.fabric.links.unplug("leaf03", 6)
+        self.set_counters("spine01", 3, SymbolErrorCounter=9000)
+        self.tables()
+        self.await_polls(sm1)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+
+    def test_a_link_that_fails_while_the_routes_move_ends_the_order(self):
+        sm1, _ = self.begin()
+        self.await_quiet(sm1)
+        stall = sm1.stall_next_routing(2, busy=True)
+        with ThreadPoolExecutor(1) as pool:
+            order = pool.submit(self.refuses, sm1, "link", "disable", "leaf03/5", "--reason", "x",
+                                because="last path to leaf03; it stays in use")
+            wait_until(lambda: not stall.exists(), "the master is routing")
+            self.fabric.links.unplug("leaf03", 6)
+            order.result()
+        self.fabric.await_routed()
+        self.assertEqual((self.fabric.links.ever_disabled, links(sm1)["disabled_ports"]), ([], []))
+
+    def test_without_the_plugin_it_takes_consent_and_the_quarantine_only_advises(self):
+        sm1, _ = self.begin(options={**NO_PLUGIN, **AUTO})
+        self.set_counters("spine01", 3, SymbolErrorCounter=9000)
+        self.refuses(sm1, "link", "disable", "leaf03/5", "--reason", "x",
+                     because=r"without smwarden's plugin\. \d+ paths.*--accept-loss")
+        self.await_polls(sm1)
+        self.assertEqual(self.fabric.links.ever_disabled, [])
+        self.disable(sm1, "leaf03/5", "--accept-loss")
+        self.assertTrue(self.lost.pop(("spine01", 3)))
+        self.refuses(sm1, "link", "disable", "spine02/4", "--reason", "x", "--accept-loss",
+                     because="credit loop")
+
+    def test_a_result_that_is_worse_than_foreseen_is_undone(self):
+        """Of sssp's routes smwarden foresees nothing."""
+        sm1, _ = self.begin("sssp", topology=fat_tree(32, leaf_size=4, spines=2))
+        self.disable(sm1, "spine01/3", "--accept-loss")
+        self.tables()
+        self.disable(sm1, "spine02/4", "--accept-loss")
+        self.await_disabled(("spine01", 3))
+        self.assertEqual(self.tables().credit_loop(), [])
+        self.await_text(sm1.journal, "given back.*formed a credit loop")
+        self.await_text(lambda: sm1.cli("status").stdout, "spine02/4 is to be disabled, but was")
+        self.assertEqual(len(self.fabric.links.ever_disabled), 2)
+        self.lost.clear()
+
+
+class GivingBack(Removal):
+    def test_a_later_fault_gets_the_link_back_until_it_is_mended(self):
+        sm1, _ = self.begin("updn")
+        self.disable(sm1, "leaf03/5")
+        self.fabric.links.unplug("spine02", 4)
+        self.await_disabled()
+        self.fabric.await_routed()
+        self.await_text(lambda: sm1.cli("status").stdout, "given back: .*leaf0[34] and leaf0[34]")
+        self.fabric.links.plug("spine02", 4)
+        self.await_disabled(("spine01", 3))
+
+    def test_only_the_link_that_is_needed_comes_back(self):
+        sm1, _ = self.begin(topology=fat_tree(16, spines=3))
+        for link in "spine01/2", "spine01/3", "spine01/4":
+            self.disable(sm1, link)
+        for spine in "spine02", "spine03":
+            self.fabric.links.unplug(spine, 3)
+        wait_until(lambda: ("spine01", 3) not in self.fabric.links.disabled, "it is given back")
+        self.assertIn("leaf03", self.tables().forwarding)
+
+    def test_a_leaf_with_both_members_keeps_the_fabric(self):
+        self.build(options=AUTO).links.recable("sm2", ("leaf01", 8))
+        self.fabric.start()
+        self.set_counters("leaf01", 6, SymbolErrorCounter=9000)
+        self.await_disabled(("leaf01", 6))
+        self.fabric.links.unplug("leaf01", 7)
+        self.await_disabled()
+        wait_until(lambda: "leaf01" in self.fabric.cabling.routes_from("observer"), "it is back")
+        self.fabric.await_routed()
+
+    def test_the_disabled_end_follows_the_leader(self):
+        sm1, _ = self.begin()
+        self.disable(sm1, "spine01/1")
+        self.assertEqual(self.fabric.links.disabled, {("leaf01", 6)})
+        self.fabric.await_ready()
+        sm1.power_off()
+        self.await_disabled(("spine01", 1))
+        self.fabric.links.unplug("leaf01", 7)
+        wait_until(lambda: "leaf01" in self.fabric.cabling.routes_from("observer"), "it is back")
+
+    def test_with_no_supervisor_a_drained_switch_is_used_when_it_is_needed(self):
+        sm1, sm2 = self.begin("updn")
+        self.drain(sm1, "spine01")
+        for member in sm2, sm1:
+            member.kill_supervisor()
+        self.fabric.links.unplug("spine02", 3)
+        self.fabric.await_routed()
+
+
+class Records(Removal):
+    def test_a_supervisor_that_dies_as_it_disables_has_the_port_on_record(self):
+        sm1, _ = self.begin(options={"links": {**AUTO["links"], "probation": "5s"}})
+        died = threading.Event()
+        self.fabric.links.before_disable = lambda end: died.is_set() or (
+            sm1.signal_supervisor(signal.SIGKILL), died.set())
+        self.set_counters("leaf03", 5, SymbolErrorCounter=9000)
+        self.await_disabled(("spine01", 3))
+        sm1.process.wait()
+        self.await_text(sm1.start().journal, "enabled by the quarantine: it is tried again")
+        self.await_disabled()
+
+    def test_a_new_leader_finishes_what_was_begun(self):
+        sm1, sm2 = self.begin()
+        self.await_quiet(sm1)
+        stall = sm1.stall_next_routing(30, busy=True)
+        with ThreadPoolExecutor(1) as pool:
+            order = pool.submit(self.refuses, sm1, "link", "disable", "leaf03/5", "--reason", "x",
+                                because="on record, and the new leader goes on")
+            wait_until(lambda: not stall.exists(), "the master is routing")
+            sm1.kill_opensm()
+            order.result()
+        self.await_disabled(("spine01", 3))
+        self.assertEqual(show(sm2, "leaf03/5")["disabled"]["reason"], "x")
+
+    def test_a_quarantine_ends_when_its_cable_is_moved(self):
+        sm1, _ = self.begin(topology=fat_tree(16, spines=4), options=AUTO)
+        self.set_counters("leaf03", 5, SymbolErrorCounter=9000)
+        self.await_disabled(("spine01", 3))
+        self.fabric.links.recable("leaf03", ("spine01", 5), 5)
+        self.await_disabled()
+        wait_until(lambda: links(sm1)["disabled_ports"] == [], "the record has gone")
+
+    def test_an_order_ends_with_the_leaf_that_is_replaced(self):
+        sm1, _ = self.begin(topology=fat_tree(16, spines=4))
+        self.disable(sm1, "leaf03/5")
+        self.fabric.links.unplug("leaf03")
+        self.await_text(sm1.journal, "switch leaf03 is lost")
+        guid = self.fabric.cabling.nodes["leaf03"].guid = 0x0002c902000000ff
+        for port in "", "[0]":
+            self.fabric.simulator.console(f'Guid "leaf03"{port} {guid:#x}')
+        self.fabric.links.reboot("leaf03")
+        wait_until(lambda: links(sm1)["disabled_ports"] == [], "the record has gone")
+        self.assertEqual(self.fabric.links.disabled, set())
+
+    def test_a_probation_ends_though_the_clock_is_set_back(self):
+        fabric = self.build(options={"links": {**AUTO["links"], "probation": "4s"}})
+        clock = Faults(fabric.path / "none", fabric.path)
+        fabric.members[0].environment = clock.environment
+        sm1, _ = fabric.start()
+        self.set_counters("leaf03", 5, SymbolErrorCounter=9000)
+        self.await_disabled(("spine01", 3))
+        clock.step_clock(-1)
+        self.await_disabled()
+        self.set_counters("leaf04", 1, SymbolErrorCounter=3)
+        self.await_polls(sm1)
+        self.assertEqual(max(max(period["errors"]) for period in show(sm1, "leaf04/1")["history"]), 3)
+
+
+class Check(Removal):
+    def harm(self, engine):
+        members = self.begin(engine, topology=fat_tree(32, leaf_size=4, spines=2))
+        self.fabric.links.unplug("spine01", 3)
+        self.fabric.links.unplug("spine02", 4)
+        return members
+
+    def test_hosts_that_cannot_reach_each_other_are_critical(self):
+        _, sm2 = self.harm("updn")
+        self.await_text(sm2.check, "^2.*CRITICAL.*hosts on leaf0[34] have no route to hosts on")
+        self.assertTrue(self.fabric.observer.tables().faults())
+        self.assertEqual(sm2.metrics()['smwarden_routes_faulty{cluster="rig"}'], 1)
+        self.fabric.links.merge()
+        self.await_text(sm2.check, "^0")
+
+    def test_a_credit_loop_is_critical(self):
+        _, sm2 = self.harm("minhop")
+        self.await_text(sm2.check, "^2.*CRITICAL.*credit loop")
+        self.assertTrue(self.fabric.observer.tables().credit_loop())
+        self.fabric.links.merge()
+        self.await_text(sm2.check, "^0")
+
+
+class Draining(Removal):
+    def is_calm(self, member):
+        status = member.status()
+        return not status["problems"] and not status["links"]["summary"] and \
+            not status["routes"]["uneven_switches"]
+
+    def drain_and_resume(self, engine):
+        sm1, sm2 = self.begin(engine, topology=WIDE)
+        (spine,), group = self.broadcast_switches()
+        before, sweeps = self.tables(), sm1.sweeps()
+        self.drain(sm2, spine)
+        self.assertEqual(self.fabric.observer.tables().routes_through(spine), 0)
+        self.assertNotIn(group, self.fabric.observer.lids_over(spine, 3))
+        drained = self.tables()
+        self.assertEqual(sm1.sweeps(), sweeps + 1)
+        self.assertTrue(self.perfquery(spine, 1))
+
+        self.fabric.links.unplug(spine)
+        wait_until(lambda: poll(sm1) == {} and show(sm1, f"{spine}/1")["state"] == "down", "it is off")
+        wait_until(lambda: self.is_calm(sm1), "there is no alarm")
+        self.fabric.links.plug(spine)
+        wait_until(lambda: self.fabric.observer.port_info(spine, 1).state == "active", "it is on")
+        self.assertEqual(self.tables().paths_moved_since(drained), [])
+        self.fabric.await_ready()
+        sm1.kill_opensm()
+        self.assertIs(self.fabric.await_ready(), sm2)
+        self.assertEqual(self.tables().routes_through(spine), 0)
+        wait_until(lambda: self.is_calm(sm1), "there is no alarm")
+        self.assertRegex(sm1.cli("status").stdout, f"Drained +{spine} .*firmware")
+        self.assertNotRegex(sm1.cli("doctor", check=False).stdout, "(?i)warning.*(uplink|route)")
+        self.assertEqual(events(sm1, "switch_lost") + events(sm1, "link_down"), [])
+
+        again = self.tables()
+        sm1.cli("switch", "resume", spine.upper())
+        wait_until(lambda: self.fabric.observer.tables().routes_through(spine), "it has routes")
+        self.assertEqual(poll(sm1), {})
+        return spine, drained.paths_moved_since(before), self.tables().paths_moved_since(again)
+
+    def moves_only_its_share(self, engine):
+        spine, at_drain, at_resume = self.drain_and_resume(engine)
+        self.assertEqual([old for old, _ in at_drain if old[1][0] != spine], [])
+        self.assertEqual([new for _, new in at_resume if new[1][0] != spine], [])
+        share = 3 * len(self.fabric.cabling.hosts()) / 4
+        self.assertTrue(0.9 * share <= len(at_resume) <= share, len(at_resume))
+
+    def test_minhop(self):
+        self.moves_only_its_share("minhop")
+
+    def test_updn(self):
+        self.moves_only_its_share("updn")
+
+    def test_ftree(self):
+        self.drain_and_resume("ftree,no_fallback")
+
+    def test_refusals(self):
+        sm1, _ = self.begin()
+        for switch, because in (("leaf03", r"cut off node\[009-012\]"), ("node001", "no switch"),
+                                (" ", "switch is missing")):
+            self.refuses(sm1, "switch", "drain", switch, "--reason", "x", because=because)
+        self.refuses(sm1, "switch", "drain", "spine01", because="needs --reason")
+        self.refuses(sm1, "switch", "resume", "spine01", because="not drained")
+        self.drain(sm1, "spine02", "--dry-run")
+        self.drain(sm1, "spine01")
+        self.refuses(sm1, "switch", "drain", "spine02", "--reason", "x", because="last path")
+        self.refuses(sm1, "link", "disable", "spine02/3", "--reason", "x", because="last path")
+        self.assertEqual([drain["switch"] for drain in links(sm1)["drained_switches"]], ["spine01"])
+
+    def test_a_drain_that_is_given_back_is_a_warning_until_it_holds_again(self):
+        sm1, _ = self.begin()
+        self.drain(sm1, "spine01")
+        self.fabric.links.unplug("spine02", 3)
+        self.await_text(sm1.check, "^1.*spine01 is to be drained, but was given back.*leaf03")
+        self.fabric.await_routed()
+        self.fabric.links.merge()
+        self.await_text(lambda: sm1.cli("status", check=False).stdout, "Drained +spine01")
+        self.assertEqual(self.tables().routes_through("spine01"), 0)
+
+    def test_without_the_plugin_it_takes_consent_and_holds_through_a_reboot(self):
+        sm1, _ = self.begin(options=NO_PLUGIN)
+        self.refuses(sm1, "switch", "drain", "spine01", "--reason", "x", because="--accept-loss")
+        self.drain(sm1, "spine01", "--accept-loss")
+        self.lost.clear()
+        self.fabric.links.reboot("spine01")
+        holds_for(lambda: "spine01" not in self.fabric.cabling.routes_from("observer"), "it is out", 1)
+        self.assertEqual((poll(sm1), links(sm1)["unrecorded_ports"]), ({}, []))
+        sm1.cli("switch", "resume", "spine01")
+        wait_until(lambda: self.tables().forwarding.get("spine01") and poll(sm1) == {}, "it is back")
+        self.assertTrue(self.tables().routes_through("spine01"))
