@@ -44,16 +44,35 @@ static void print_advice(const struct cli *cli, const json_t *link)
         print_field("Next", "%s", advice);
 }
 
+/* Its name, with the labels of the front panels. The caller frees it. */
+static char *title_of(const json_t *link)
+{
+    const json_t *ends = json_object_get(link, "ends");
+    AUTO_FREE char *near = cli_name_port(json_array_get(ends, 0), "node"),
+                   *far = cli_name_port(json_array_get(ends, 1), "node");
+    return json_get_int(json_array_get(ends, 1), "port") ? xasprintf("%s - %s", near, far)
+                                                         : xstrdup(json_get_text(link, "name"));
+}
+
+char *cli_name_port(const json_t *end, const char *name_key)
+{
+    const char *panel = json_get_text(end, "panel");
+    return xasprintf("%s/%" PRId64 "%s%s%s", json_get_text(end, name_key),
+                     json_get_int(end, "port"), *panel ? " (panel " : "", panel, *panel ? ")" : "");
+}
+
 static void print_row(const json_t *link, int width)
 {
     const json_t *order = json_object_get(link, "disabled");
     cli_put(tone_of(json_get_text(link, "verdict")), 9, json_get_text(link, "verdict"));
-    cli_put(TONE_PLAIN, width, json_get_text(link, "name"));
+    AUTO_FREE char *title = title_of(link);
+    cli_put(TONE_PLAIN, width, title);
     cli_put(TONE_PLAIN, 13, json_get_text(link, "state"));
     cli_put(TONE_PLAIN, *json_get_text(link, "reason") ? 9 : 0, json_get_text(link, "rate"));
     cli_put(TONE_PLAIN, 0, json_get_text(link, "reason"));
     AUTO_FREE char *why =
-        xasprintf(" (%s: %s)", json_get_text(order, "by"), json_get_text(order, "reason"));
+        xasprintf(" (%s%s: %s)", json_get_bool(order, "given_back") ? "given back, against " : "",
+                  json_get_text(order, "by"), json_get_text(order, "reason"));
     cli_put_line(TONE_PLAIN, json_is_object(order) ? why : "");
 }
 
@@ -78,13 +97,20 @@ void link_print_list(const struct cli *cli, const json_t *list)
 {
     const json_t *links = json_object_get(list, "links");
     int width = 0;
-    JSON_EACH(link, links)
-        width = MAX(width, (int)strlen(json_get_text(link, "name")) + 2);
+    JSON_EACH(link, links) {
+        AUTO_FREE char *title = title_of(link);
+        width = MAX(width, (int)strlen(title) + 2);
+    }
     if (width)
         printf("%-9s%-*s%-13s%-9s%s\n", "VERDICT", width, "LINK", "STATE", "RATE", "REASON");
     JSON_EACH(link, links)
         print_row(link, width);
     print_totals(list);
+    JSON_EACH(drain, json_object_get(list, "drained_switches"))
+        print_field("Drained", "%s (%s: %s)%s%s", json_get_text(drain, "switch"),
+                    json_get_text(drain, "by"), json_get_text(drain, "reason"),
+                    *json_get_text(drain, "trouble") ? ", but in use: " : "",
+                    json_get_text(drain, "trouble"));
     AUTO_BUF struct buf found = {0};
     JSON_EACH(port, json_object_get(list, "unrecorded_ports"))
         buf_printf(&found, "%s%s", found.size ? ", " : "Disabled, with no order on record: ",
@@ -213,7 +239,8 @@ void link_print(const struct cli *cli, const json_t *link)
 {
     const json_t *order = json_object_get(link, "disabled");
     const char *reason = json_get_text(link, "reason");
-    cli_put_line(TONE_STRONG, json_get_text(link, "name"));
+    AUTO_FREE char *title = title_of(link);
+    cli_put_line(TONE_STRONG, title);
     print_field("Verdict", "%s%s%s", json_get_text(link, "verdict"), *reason ? ": " : "", reason);
     print_field("State", "%s for %s, %s", json_get_text(link, "state"), age_of(link, "since").text,
                 json_get_text(link, "rate"));
@@ -221,6 +248,9 @@ void link_print(const struct cli *cli, const json_t *link)
         print_field("Disabled", "%s, %s ago, by %s: %s", json_get_text(order, "port"),
                     age_of(order, "time").text, json_get_text(order, "by"),
                     json_get_text(order, "reason"));
+    if (*json_get_text(order, "trouble"))
+        print_field("But", "%s: %s", json_get_bool(order, "given_back") ? "given back" : "still up",
+                    json_get_text(order, "trouble"));
     if (*json_get_text(order, "until"))
         print_field("Retried", "in %s",
                     text_duration(time_at(order, "until") - clock_wall_ms()).text);

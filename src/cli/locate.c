@@ -1,3 +1,4 @@
+#include "link.h"
 #include "topology.h"
 
 #include "smwarden/topology/locate.h"
@@ -15,10 +16,7 @@ static bool is_kind(const json_t *object, const char *kind)
 /* "gpu01 mlx5_0/1" or "leaf01/3"; the caller frees it. */
 static char *name_end(const json_t *end)
 {
-    return end ? xasprintf("%s/%" PRId64,
-                           json_get_text(end, is_kind(end, "host") ? "description" : "name"),
-                           json_get_int(end, "port"))
-               : xstrdup("-");
+    return end ? cli_name_port(end, is_kind(end, "host") ? "description" : "name") : xstrdup("-");
 }
 
 static int widest_end(const json_t *ports, bool far)

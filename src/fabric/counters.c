@@ -6,6 +6,7 @@
 /* In ClassPortInfo's CapabilityMask and CapabilityMask2. */
 enum {
     HAS_WIDE_TRAFFIC = 1 << 9 | 1 << 10,
+    HAS_RS_FEC = 1 << 14,
     HAS_WIDE_ERRORS = 1 << 1,
 };
 
@@ -61,8 +62,11 @@ static void take_widths(const struct pma_request *request, uint8_t *data, void *
         : mad_get_field(data, 0, IB_CPI_CAPMASK2_F) & HAS_WIDE_ERRORS  ? WIDE_ALL
                                                                        : WIDE_TRAFFIC;
     for (size_t i = request->owner; i < reading->count && reading->ports[i].lid == request->lid;
-         i++)
+         i++) {
         reading->ports[i].widths = widths;
+        reading->ports[i].fec =
+            mad_get_field(data, 0, IB_CPI_CAPMASK_F) & HAS_RS_FEC ? FEC_COUNTED : FEC_UNCOUNTED;
+    }
 }
 
 static bool ask_widths(struct pma *pma, struct reading *reading)
@@ -71,7 +75,7 @@ static bool ask_widths(struct pma *pma, struct reading *reading)
     uint16_t asked = 0;
     for (size_t i = 0; i < reading->count; i++) {
         const struct port_counters *port = &reading->ports[i];
-        if (port->widths != WIDTHS_UNKNOWN || port->lid == asked)
+        if ((port->widths != WIDTHS_UNKNOWN && port->fec != FEC_UNKNOWN) || port->lid == asked)
             continue;
         asked = port->lid;
         *LIST_ADD(&requests) = (struct pma_request){port->lid, CLASS_PORT_INFO, .owner = i};
@@ -84,6 +88,12 @@ static void take_counters(const struct pma_request *request, uint8_t *data, void
     const struct reading *reading = context;
     struct port_counters *port = &reading->ports[request->owner];
     bool wide = request->attribute == IB_GSI_PORT_COUNTERS_EXT;
+    /* A port that runs without that correction leaves the field zero. */
+    if (request->attribute == IB_GSI_PORT_EXT_SPEEDS_COUNTERS) {
+        port->blocks = mad_get_field(data, 0, IB_PESC_PORT_FEC_UNCORR_BLOCK_CTR_F);
+        port->has_blocks = true;
+        return;
+    }
     for (enum counter counter = 0; counter < COUNTERS; counter++)
         if (is_wide(counter, port->widths) == wide)
             port->values[counter] = wide ? mad_get_field64(data, 0, fields[counter].wide)
@@ -122,8 +132,11 @@ static bool exchange_counters(struct pma *pma, struct port_counters *ports, size
     struct pma_requests requests = {0};
     ask_widths(pma, &reading);
     for (size_t i = 0; i < count; i++) {
-        ports[i].answered = false;
+        ports[i].answered = ports[i].has_blocks = false;
         missing[i] = request_counters(&requests, &ports[i], i, which, clear);
+        if (!clear && ports[i].fec == FEC_COUNTED)
+            *LIST_ADD(&requests) = (struct pma_request){
+                ports[i].lid, IB_GSI_PORT_EXT_SPEEDS_COUNTERS, ports[i].port, .owner = i};
     }
     return pma_run(pma, &requests, take_counters, &reading);
 }

@@ -5,6 +5,7 @@
 
 struct rise {
     uint64_t by[COUNTERS];
+    uint32_t blocks;
     bool known;     /* it has been read before */
     bool unbroken;  /* at the poll before, and its LinkDownedCounter could still rise */
     bool restarted; /* its traffic counters have begun again */
@@ -46,6 +47,8 @@ void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t no
         SHIFT(link->hourly_drops, passed);
         SHIFT(link->ends[0].recent, passed);
         SHIFT(link->ends[1].recent, passed);
+        SHIFT(link->ends[0].recent_blocks, passed);
+        SHIFT(link->ends[1].recent_blocks, passed);
         if (link_is_up(link) && now_ms - link->since_ms > LINK_HOURS * LINK_HOUR_MS)
             link->strikes = 0;
         if (link_is_up(link) || link_joins_switches(link) || link->ordered_down ||
@@ -81,6 +84,7 @@ void link_reset(struct link *link)
     memset(link->flaps, 0, sizeof link->flaps);
     for (struct link_end *end = link->ends; end < link->ends + 2; end++) {
         memset(end->recent, 0, sizeof end->recent);
+        memset(end->recent_blocks, 0, sizeof end->recent_blocks);
         end->filled = 0;
     }
 }
@@ -124,6 +128,8 @@ static struct rise take_reading(struct link_end *end, const struct port_counters
     }
     memcpy(end->counters, reading->values, sizeof end->counters);
     end->widths = reading->widths;
+    end->fec = reading->fec;
+    end->errors += rise.blocks = reading->new_blocks;
     end->filled = link_saturated(end) & ((1u << ERROR_COUNTERS) - 1);
     end->sent += rise.by[COUNTER_SENT];
     end->wait += rise.by[COUNTER_WAIT];
@@ -142,6 +148,9 @@ void link_take_baseline(struct link_end *end, const struct port_counters *readin
 static void count_errors(struct link_table *table, struct link *link, struct link_end *end,
                          const struct rise *rise)
 {
+    end->recent_blocks[1] = MIN((uint64_t)end->recent_blocks[1] + rise->blocks, UINT8_MAX);
+    add_up(&link->hourly_errors[LINK_HOURS - 1], rise->blocks);
+    table->head.errors += rise->blocks;
     for (enum counter counter = 0; counter < ERROR_COUNTERS; counter++) {
         if (!rise->by[counter])
             continue;

@@ -1,14 +1,18 @@
 /* A link in JSON. */
 #include "smwarden/base/clock.h"
+#include "smwarden/inventory/inventory.h"
 #include "smwarden/links/report.h"
+#include "smwarden/topology/panel.h"
 
-static json_t *describe_end(const struct link *link, int index)
+static json_t *describe_end(const struct link *link, int index, const struct blob *inventory)
 {
     const struct link_end *end = &link->ends[index];
-    return json_pack("{so si so si so sb}", "node", json_text(end->name), "port", end->port, "guid",
-                     json_guid(end->guid), "lid", end->lid, "host",
-                     json_text(index == 1 && *link->host ? link->host : NULL), "switch",
-                     end->is_switch);
+    const struct topo_node *node = end->is_switch ? inventory_find(inventory, end->guid) : NULL;
+    struct short_text panel = node ? panel_label(node, end->port) : (struct short_text){""};
+    return json_pack("{so si ss* so si so sb}", "node", json_text(end->name), "port", end->port,
+                     "panel", *panel.text ? panel.text : NULL, "guid", json_guid(end->guid), "lid",
+                     end->lid, "host", json_text(index == 1 && *link->host ? link->host : NULL),
+                     "switch", end->is_switch);
 }
 
 json_t *link_order_json(const struct link_order *order)
@@ -39,7 +43,8 @@ static json_t *describe_series(const struct link *link)
                      errors, "drops", drops);
 }
 
-json_t *link_json(const struct link *link, const struct link_orders *orders)
+json_t *link_json(const struct link *link, const struct link_orders *orders,
+                  const struct blob *inventory)
 {
     AUTO_BUF struct buf reason = {0}, advice = {0};
     json_t *faults = json_array();
@@ -50,8 +55,8 @@ json_t *link_json(const struct link *link, const struct link_orders *orders)
             json_array_append_new(faults, json_string(link_fault_name(fault)));
     return json_pack(
         "{so so s[oo] ss ss ss ss so so so so so}", "name", json_text(link_name(link).text), "id",
-        json_text(link_end_name(&link->ends[0]).text), "ends", describe_end(link, 0),
-        describe_end(link, 1), "state", link_state_name(link->state), "since",
+        json_text(link_end_name(&link->ends[0]).text), "ends", describe_end(link, 0, inventory),
+        describe_end(link, 1, inventory), "state", link_state_name(link->state), "since",
         clock_format(link->since_ms).text, "rate", topo_rate_text(link->rate).text, "verdict",
         link_is_unknown(link) ? "unknown" : link_verdict_name(link->verdict), "faults", faults,
         "reason", json_text(buf_text(&reason)), "advice", json_text(buf_text(&advice)), "disabled",
@@ -75,7 +80,8 @@ void link_add_counters(const struct link *link, json_t *described)
 }
 
 void link_write_list(const struct link_table *table, const struct link_orders *orders,
-                     const struct link_filter *filter, struct buf *out)
+                     const struct blob *inventory, const struct link_filter *filter,
+                     struct buf *out)
 {
     size_t count, written = 0;
     AUTO_FREE const struct link **ranked = link_table_rank(table, filter->least, &count);
@@ -83,7 +89,7 @@ void link_write_list(const struct link_table *table, const struct link_orders *o
     for (size_t i = 0; i < count && written < filter->limit; i++) {
         if (*filter->host && !host_is_same(ranked[i]->host, filter->host))
             continue;
-        json_auto_t *described = link_json(ranked[i], orders);
+        json_auto_t *described = link_json(ranked[i], orders, inventory);
         buf_puts(out, written++ ? "," : "");
         json_write(out, described);
     }

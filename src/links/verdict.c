@@ -90,9 +90,19 @@ static uint64_t recent_from(const struct link *link, enum counter first)
     return sum;
 }
 
+static unsigned recent_blocks(const struct link_end *end)
+{
+    return end->recent_blocks[0] + end->recent_blocks[1];
+}
+
+static bool has_countless_blocks(const struct link_end *end)
+{
+    return end->recent_blocks[0] == UINT8_MAX || end->recent_blocks[1] == UINT8_MAX;
+}
+
 uint64_t link_recent_errors(const struct link *link)
 {
-    return recent_from(link, 0);
+    return recent_from(link, 0) + recent_blocks(&link->ends[0]) + recent_blocks(&link->ends[1]);
 }
 
 unsigned link_recent_drops(const struct link *link)
@@ -198,7 +208,8 @@ static void judge(struct link *link, const struct config *site, struct whole who
     /* Each recovery, integrity error or overrun already stands for many errors. */
     find(link, FAULT_ERRORS,
          errors >= (uint64_t)config->suspect_errors || recent_from(link, COUNTER_RECOVERIES),
-         errors >= (uint64_t)config->bad_errors);
+         errors >= (uint64_t)config->bad_errors || has_countless_blocks(&link->ends[0]) ||
+             has_countless_blocks(&link->ends[1]));
     find(link, FAULT_DROPS, drops >= config->suspect_drops || flaps, drops >= config->bad_drops);
     if (!link_is_up(link))
         return;
@@ -208,13 +219,14 @@ static void judge(struct link *link, const struct config *site, struct whole who
     find(link, FAULT_SATURATED, link->ends[0].filled || link->ends[1].filled, false);
 }
 
-void link_table_judge(struct link_table *table, const struct config *config)
+void link_table_judge(struct link_table *table, const struct config *config,
+                      const struct host_tallies *elsewhere)
 {
     link_table_compare_rates(table);
     struct whole whole = look_at_whole(table);
     LIST_EACH(link, table)
         judge(link, config, whole, table->head.mapped_ms);
-    link_table_judge_hosts(table, config->topology.stuck_after);
+    link_table_judge_hosts(table, elsewhere, config->topology.stuck_after);
 }
 
 #define HIGHER_FIRST(x, y) (((x) < (y)) - ((x) > (y)))
@@ -258,6 +270,11 @@ static void explain_errors(const struct link *link, struct buf *out)
                 continue;
             buf_printf(out, "%s%s", comma,
                        text_count((int64_t)recent_at(end, counter), nouns[counter]).text);
+            comma = ", ";
+        }
+        if (recent_blocks(end)) {
+            buf_printf(out, "%s%s%s", comma, has_countless_blocks(end) ? "at least " : "",
+                       text_count(recent_blocks(end), "uncorrectable block").text);
             comma = ", ";
         }
         if (out->size > before)

@@ -3,6 +3,7 @@
 #include "smwarden/base/clock.h"
 #include "smwarden/base/hostlist.h"
 #include "smwarden/topology/names.h"
+#include "smwarden/topology/panel.h"
 
 #define MOST_NAMES 4096
 #define SHORTEST_GUID_PART 4
@@ -91,9 +92,13 @@ static const char *state_of(const struct topo_port *port)
 static json_t *describe_end(const struct topo_node *node, int number)
 {
     const struct topo_port *address = topo_address(node, number);
-    return json_pack("{ss ss so si so si}", "name", node->name, "kind", kind_of(node),
-                     "description", json_text(topo_label(node)), "port", number, "guid",
-                     json_guid(address->guid ?: node->guid), "lid", address->lid);
+    json_t *end = json_pack("{ss ss so si so si}", "name", node->name, "kind", kind_of(node),
+                            "description", json_text(topo_label(node)), "port", number, "guid",
+                            json_guid(address->guid ?: node->guid), "lid", address->lid);
+    struct short_text panel = panel_label(node, number);
+    if (*panel.text)
+        json_object_set_new(end, "panel", json_string(panel.text));
+    return end;
 }
 
 static json_t *describe_port(const struct topo_node *node, int number, bool is_absent)

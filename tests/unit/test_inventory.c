@@ -60,7 +60,7 @@ static struct fabric_map *map_of(const struct topology *graph)
 static void judge(int minute)
 {
     link_table_expect(&table, inventory, minute * MINUTE);
-    link_table_judge(&table, &config);
+    link_table_judge(&table, &config, NULL);
 }
 
 static const char *faults(void)

@@ -25,7 +25,7 @@ static void poll_after(struct bench *b, int64_t ms)
     link_table_age(&b->table, config.topology.flap_window, b->now_ms);
     link_table_account(&b->table, readings, true, b->now_ms);
     b->table.head.mapped_ms = b->now_ms;
-    link_table_judge(&b->table, &config);
+    link_table_judge(&b->table, &config, NULL);
 }
 
 static void set_up(struct bench *b, enum counter_widths widths)
@@ -97,7 +97,7 @@ TEST_EACH(a_link_in_init_gets_the_time_of_a_large_fabrics_sweeps, patience)
     link_set_state(&table, links, LINK_IS_INIT, START_MS);
     for (int early_ms = 1; early_ms >= 0; early_ms--) {
         table.head.mapped_ms = START_MS + patience[_i].stuck_at_ms - early_ms;
-        link_table_judge(&table, &config);
+        link_table_judge(&table, &config, NULL);
         ck_assert_int_eq(link_has(links, FAULT_STUCK), !early_ms);
     }
 }
@@ -157,7 +157,7 @@ TEST_EACH(a_host_lacks_an_adapter_only_if_it_is_up_and_has_booted, hosts)
                        : (struct link){.host = "gpu1", START_MS + hosts[_i].up_after_ms};
     for (int early_ms = 1; early_ms >= 0; early_ms--) {
         table.head.mapped_ms = START_MS + (hosts[_i].missing_after_ms ?: LINK_HOUR_MS) - early_ms;
-        link_table_judge(&table, &config);
+        link_table_judge(&table, &config, NULL);
         ck_assert_int_eq(link_has(links, FAULT_MISSING), hosts[_i].missing_after_ms && !early_ms);
     }
 }

@@ -30,6 +30,13 @@ enum counter_widths {
     WIDE_ALL
 };
 
+/* Whether a device counts the blocks that Reed-Solomon error correction could not mend. */
+enum fec_counting {
+    FEC_UNKNOWN,
+    FEC_UNCOUNTED,
+    FEC_COUNTED
+};
+
 /* As perfquery prints it. */
 const char *counter_name(enum counter counter);
 /* The value at which it stops. */
@@ -45,8 +52,11 @@ struct port_counters {
     uint16_t lid;
     uint8_t port;
     uint8_t widths; /* enum counter_widths; the device is asked if they are unknown */
-    bool answered;
+    uint8_t fec;    /* enum fec_counting; likewise */
+    bool answered, has_blocks;
     uint64_t values[COUNTERS];
+    uint32_t blocks;     /* uncorrectable, if it `has_blocks` */
+    uint32_t new_blocks; /* the caller's */
 };
 
 /* Reads them all, with one MAD in flight for each of several devices. The ports of one LID must be

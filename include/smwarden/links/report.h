@@ -33,7 +33,8 @@ struct topo_changes link_list_topology_faults(const struct link_table *table,
 /* describe.c */
 /* Null for NULL. */
 json_t *link_order_json(const struct link_order *order);
-json_t *link_json(const struct link *link, const struct link_orders *orders);
+json_t *link_json(const struct link *link, const struct link_orders *orders,
+                  const struct blob *inventory);
 /* Adds the counters to the `ends` that link_json made. */
 void link_add_counters(const struct link *link, json_t *described);
 
@@ -45,7 +46,8 @@ struct link_filter {
 
 /* Appends the array of links as text, since the tree of a large one would take gigabytes. */
 void link_write_list(const struct link_table *table, const struct link_orders *orders,
-                     const struct link_filter *filter, struct buf *out);
+                     const struct blob *inventory, const struct link_filter *filter,
+                     struct buf *out);
 
 /* metrics.c */
 void link_write_metrics(const struct link_table *table, struct metrics *metrics);

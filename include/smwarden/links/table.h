@@ -42,8 +42,8 @@ enum link_mark {
     LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD | MARK_DRAINED,
 };
 
-/* The structures down to link_header are stored and sent as they are. A new field goes in `spare`,
- * which is zero in what is stored already. */
+/* The structures down to link_header are stored and sent as they are. A new field goes in a
+ * `spare`, which is zero in what is stored already. */
 struct link_end {
     uint64_t guid;               /* a switch's, or an adapter's port's */
     int64_t lost_ms;             /* since when its switch is not on the fabric; or zero */
@@ -58,10 +58,11 @@ struct link_end {
     uint8_t port, tier;
     uint8_t widths; /* enum counter_widths; unknown until the counters have been read */
     bool is_switch;
-    bool fresh;         /* read at the latest poll */
-    uint8_t silence;    /* polls in a row that it has missed with the link up */
-    uint8_t boot_drops; /* that its host's boot may yet cause */
-    uint8_t spare[3];
+    bool fresh;               /* read at the latest poll */
+    uint8_t silence;          /* polls in a row that it has missed with the link up */
+    uint8_t boot_drops;       /* that its host's boot may yet cause */
+    uint8_t fec;              /* enum fec_counting */
+    uint8_t recent_blocks[2]; /* uncorrectable, as in `recent`; they stop at 255 */
     char name[LINK_NAME_SIZE];
 };
 

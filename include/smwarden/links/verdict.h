@@ -48,12 +48,29 @@ static inline bool link_awaits_acceptance(const struct link *link)
     return link_is_lacking(link) || link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_SLOW);
 }
 
+/* A host's links on some subnets. */
+struct host_tally {
+    int64_t up_since_ms, seen_ms; /* of those that are up: the earliest, and the latest look */
+    uint32_t up, gone;
+    char name[LINK_NAME_SIZE];
+};
+
+struct host_tallies {
+    struct host_tally *items;
+    size_t count, capacity;
+};
+
 /* Sets each link's `usual`. */
 void link_table_compare_rates(struct link_table *table);
-/* Sets each link's `usual`, `faults` and `verdict`. */
-void link_table_judge(struct link_table *table, const struct config *config);
+/* Sets each link's `usual`, `faults` and `verdict`. `elsewhere`, which may be NULL, tells of the
+ * other subnets. */
+void link_table_judge(struct link_table *table, const struct config *config,
+                      const struct host_tallies *elsewhere);
 /* hosts.c: the last part of that. */
-void link_table_judge_hosts(struct link_table *table, int64_t grace_ms);
+void link_table_judge_hosts(struct link_table *table, const struct host_tallies *elsewhere,
+                            int64_t grace_ms);
+/* The caller frees the items. */
+struct host_tallies link_tally_hosts(const struct link_table *table);
 /* The links with at least that verdict, worst first. The caller frees the array. */
 const struct link **link_table_rank(const struct link_table *table, enum link_verdict least,
                                     size_t *count);

@@ -144,7 +144,7 @@ static bool order_clear(struct update *update, struct link *link, struct error *
     const unsigned errors = (1u << (COUNTER_DISCARDS + 1)) - 1;
     struct pma pma = {mad_port_guid(update->run.in.port), &update->run.cancelled};
     for (struct link_end *end = link->ends; end < link->ends + 2; end++) {
-        struct port_counters port = {end->lid, end->port, end->widths};
+        struct port_counters port = {end->lid, end->port, end->widths, end->fec};
         if (!end->lid)
             continue;
         if (!counters_clear(&pma, &port, errors))
@@ -202,11 +202,12 @@ static void apply_to_link(struct update *update, struct link *link)
         refuse_order(update, orders[operation].verb, link_name(link).text, error.text);
         return;
     }
-    link_table_judge(&update->table, update->run.in.config);
+    link_table_judge(&update->table, update->run.in.config, &update->elsewhere);
     if (orders[operation].past)
         link_add_action(&update->table, link, orders[operation].past, argument(update, "by"),
                         argument(update, "reason"), update->events);
-    json_object_update_new(update->result, link_json(link, &update->orders));
+    json_object_update_new(update->result,
+                           link_json(link, &update->orders, update->run.in.inventory));
 }
 
 static bool order_drain(struct update *update, const struct link_switch *node, struct error *error)
@@ -305,7 +306,8 @@ void update_follow_awaited(struct update *update)
     awaited->has_ended = true;
     const struct link *link = order ? link_order_link(order, &update->table) : NULL;
     if (order && !order->is_pending && link && !link_order_is_drain(order))
-        json_object_update_new(update->result, link_json(link, &update->orders));
+        json_object_update_new(update->result,
+                               link_json(link, &update->orders, update->run.in.inventory));
     if (order && !order->is_pending)
         return;
     if (order)

@@ -101,7 +101,7 @@ static void describe(void *context)
     for (const struct answer *answer = job->samples; answer < job->samples + MAX_MEMBERS; answer++)
         if (answer->status == 200)
             link_samples_add(&samples, answer->body.data, answer->body.size);
-    job->shown = link_json(link, link_orders_in(&job->run.in.copies));
+    job->shown = link_json(link, link_orders_in(&job->run.in.copies), job->run.in.inventory);
     link_add_counters(link, job->shown);
     json_object_set_new(job->shown, "history", link_history_json(&samples));
     routing_describe(&job->run, job->tables_are_current, table, link, job->shown);

@@ -81,8 +81,8 @@ static bool read_ends(struct update *update, bool (*wanted)(const struct link_en
                                 xcalloc(count + 1, sizeof *reading->ports),
                                 count};
     for (size_t i = 0; i < count; i++)
-        reading->ports[i] =
-            (struct port_counters){asked[i].end->lid, asked[i].end->port, asked[i].end->widths};
+        reading->ports[i] = (struct port_counters){asked[i].end->lid, asked[i].end->port,
+                                                   asked[i].end->widths, asked[i].end->fec};
     return counters_read(&reading->pma, reading->ports, count);
 }
 
@@ -95,6 +95,32 @@ void update_read_new_ports(struct update *update)
         link_take_baseline(reading.asked[i].end, &reading.ports[i]);
 }
 
+static int compare_block_counts(const void *a, const void *b)
+{
+    const struct block_count *x = a, *y = b;
+    return x->guid != y->guid ? (x->guid > y->guid) - (x->guid < y->guid) : x->port - y->port;
+}
+
+/* What another leader's polls have counted meanwhile must not count again. */
+static void find_new_blocks(struct update *update, const struct reading *reading, int64_t now_ms)
+{
+    struct block_memory *last = &update->blocks, now = {.polled_ms = now_ms};
+    last->count = last->polled_ms == update->table.head.polled_ms ? last->count : 0;
+    for (size_t i = 0; i < reading->count; i++) {
+        struct port_counters *port = &reading->ports[i];
+        struct block_count count = {reading->asked[i].end->guid, port->blocks, port->port};
+        const struct block_count *before = LIST_SEARCH(last, &count, compare_block_counts);
+        bool is_read = port->has_blocks && port->answered;
+        if (is_read && before)
+            port->new_blocks = port->blocks - (port->blocks < before->blocks ? 0 : before->blocks);
+        if (is_read || before)
+            *LIST_ADD(&now) = is_read ? count : *before;
+    }
+    LIST_SORT(&now, compare_block_counts);
+    free(last->items);
+    *last = now;
+}
+
 static void account(struct update *update, const struct reading *reading)
 {
     struct link_table *table = &update->table;
@@ -104,6 +130,7 @@ static void account(struct update *update, const struct reading *reading)
         by_place[reading->asked[i].place] = reading->ports[i].answered ? &reading->ports[i] : NULL;
     int64_t now_ms = clock_wall_ms();
     uint32_t unanswered = table->head.unanswered;
+    find_new_blocks(update, reading, now_ms);
     link_table_account(table, by_place, is_timely(update, now_ms), now_ms);
     update->wants_walk |= needs_walk(table, unanswered);
 }

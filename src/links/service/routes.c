@@ -55,7 +55,7 @@ static void write_list(struct request *request, const struct run *run, json_t *m
     json_write(&text, summary);
     buf_truncate(&text, text.size - strlen("}"));
     buf_puts(&text, ",\"links\":");
-    link_write_list(table, orders, &filter, &text);
+    link_write_list(table, orders, run->in.inventory, &filter, &text);
     buf_puts(&text, "}\n");
     reply_text(request, JSON_TYPE, &text);
 }

@@ -260,6 +260,7 @@ static void *start(const struct node *node)
     follow_orders(service);
     node_start(node, &link_hook_service);
     node_start(node, &link_history_service);
+    node_start(node, &link_rails_service);
     return service;
 }
 

@@ -8,7 +8,8 @@
 
 #define LINKS_PATH "/v1/links"
 
-extern const struct service links_service, link_hook_service, link_history_service;
+extern const struct service links_service, link_hook_service, link_history_service,
+    link_rails_service;
 
 /* Each takes an update of the table. */
 enum link_operation {
@@ -47,6 +48,17 @@ struct lane_memory {
     int64_t search_at; /* when to try both sources again, while `last` is empty */
 };
 
+/* The counts of uncorrectable blocks at our last poll, by GUID and port. */
+struct block_memory {
+    struct block_count {
+        uint64_t guid;
+        uint32_t blocks;
+        uint8_t port;
+    } * items;
+    size_t count, capacity;
+    int64_t polled_ms;
+};
+
 struct link_service {
     const struct node *node;
     struct replica *table, *orders;
@@ -69,6 +81,7 @@ struct link_service {
     struct progress progress;
     struct runner runner;
     struct lane_memory lanes;
+    struct block_memory blocks;
     struct location failed_at; /* the link on which the latest automatic action failed */
     int64_t failed_until;
     struct error failure; /* of the latest poll */
@@ -108,6 +121,7 @@ struct update {
     struct location skipped;
     struct fenced_ports fences;
     struct lane_memory lanes;
+    struct block_memory blocks;
     bool polls, tables_are_current;
     bool may_act, may_cut; /* without being asked; since every order is safe on record */
     bool knows_routes;     /* the engine is known, or it is no use waiting for that */
@@ -115,6 +129,7 @@ struct update {
 
     struct link_table table;
     struct link_orders orders;
+    struct host_tallies elsewhere;
     json_t *events;
     struct blob *new_table;
     bool acted; /* on the fabric */
@@ -168,6 +183,10 @@ bool ports_put_back(struct update *update, struct link_order *order, struct erro
 void ports_lift(struct update *update, struct location at);
 /* Does both, and has the links judged anew. */
 bool ports_release(struct update *update, struct link_order *order, struct error *error);
+
+/* rails.c: the hosts as this node's other subnets have lately seen them. The caller frees the
+ * items. */
+struct host_tallies rails_read(const struct config *config);
 
 /* service.c */
 bool links_are_stale(const struct node *node);

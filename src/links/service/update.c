@@ -48,6 +48,7 @@ static void work(void *context)
                                in->map->switches.count ? in->map->switches.items[0].guid : 0);
     link_orders_merge(&update->orders, link_orders_in(&in->copies));
 
+    update->elsewhere = rails_read(in->config);
     link_table_age(table, in->config->topology.flap_window, now_ms);
     link_table_apply_orders(table, &update->orders, now_ms);
     if (update->walk)
@@ -59,17 +60,18 @@ static void work(void *context)
         update_poll(update);
     else if (update->walk && in->config->links.poll_interval != DURATION_NEVER)
         update_read_new_ports(update);
-    link_table_judge(table, in->config);
+    link_table_judge(table, in->config, &update->elsewhere);
     link_add_changes(before, table, update->events);
 
     if (update->order.request && !update->run.cancelled)
         update_apply_order(update);
     else if (!update->run.cancelled)
         update_act(update);
-    link_table_judge(table, in->config);
+    link_table_judge(table, in->config, &update->elsewhere);
     if (update->awaited.at.switch_guid && !update->order.request && !update->run.cancelled)
         update_follow_awaited(update);
     update->new_table = link_table_blob(table);
+    free(update->elsewhere.items);
     malloc_trim(0);
 }
 
@@ -231,6 +233,7 @@ static void finished(void *context)
         answer_awaiting(service, update);
     engine_free(&update->engine);
     service->lanes = update->lanes;
+    service->blocks = update->blocks;
     blob_unref(update->new_table);
     link_orders_free(&update->orders);
     json_decref(update->events);
@@ -268,6 +271,7 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
         .skipped = clock_ms() < service->failed_until ? service->failed_at : (struct location){0},
         .fences = fenced_ports_of(node),
         .lanes = service->lanes,
+        .blocks = service->blocks,
         .polls = polls,
         /* Only what the latest walk has shown may be acted on. */
         .may_act = node->config->mode != CONFIG_OBSERVE && !node->state->paused &&

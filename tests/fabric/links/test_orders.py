@@ -39,7 +39,7 @@ class Disabling(CableTest):
 
         self.assertIn("Jobs      across",
                       sm2.cli("link", "disable", "leaf03/5", "--reason", "ticket <7>").stdout)
-        self.assertTrue(fabric.observer.port_info("leaf03", 5).disabled)
+        self.assertTrue(fabric.observer.port_info("spine01", 3).disabled)
         self.refuses(sm1, "link", "disable", "leaf03/6", "--reason", "x", because="last path")
         fabric.await_routed()
         sm1.kill_opensm()
@@ -47,9 +47,9 @@ class Disabling(CableTest):
         record = show(sm2, "spine01/3")["disabled"]
         self.assertEqual(record["reason"], "ticket <7>")
         self.assertRegex(record["by"], r"\w@\w")
-        fabric.links.reboot("leaf03")
+        fabric.links.reboot("spine01")
         self.await_text(sm2.journal, "its port had been enabled again")
-        self.assertEqual(fabric.links.disabled, {("leaf03", 5)})
+        self.assertEqual(fabric.links.disabled, {("spine01", 3)})
         self.await_text(lambda: sm1.cli("link", "list").stdout, "disabled .*ticket <7>")
 
         sm1.cli("link", "enable", "leaf03/5")
@@ -87,7 +87,7 @@ class Disabling(CableTest):
 
         sm1.cli("link", "disable", "NODE009", "--reason", "x", "--cut-off")
         sm1.cli("link", "disable", "spine01/1", "--reason", "the walk reaches spine01 by it")
-        self.assertEqual(self.fabric.links.disabled, {("leaf03", 1), ("spine01", 1)})
+        self.assertEqual(self.fabric.links.disabled, {("leaf03", 1), ("leaf01", 6)})
         # leaf01 is left with spine02, so leaf04 could reach it only by going down and up again.
         sm1.configure("routing_engine updn\nroot_guid_file " + self.roots())
         sm1.cli("config", "apply")

@@ -1,7 +1,8 @@
 """Random orders and cable faults. RIG_LINK_STEPS sets how many there are in all, and RIG_SEED which.
 
 An order that is accepted must leave the fabric sound. After a cable fault the fabric must become
-sound, whatever is disabled or drained, unless the faults alone have lengthened some path.
+sound, whatever is disabled or drained, unless the faults alone have lengthened some path
+between leaves, or taken a spine's last way up.
 """
 
 import math
@@ -17,7 +18,7 @@ MOST_FAULTS = 3
 
 class RandomOrders(RemovalTest):
     def distances(self, without):
-        """Between the leaves; None if that leaves the switches in pieces."""
+        """Between the leaves, and up from the spines; None if the switches are in pieces."""
         nodes, switches, found = self.fabric.cabling.nodes, self.fabric.cabling.switches(), {}
         for leaf in (name for name in switches if name.startswith("leaf")):
             hops, waiting = {leaf: 0}, [leaf]
@@ -29,7 +30,8 @@ class RandomOrders(RemovalTest):
             if len(hops) < len(switches):
                 return None
             found[leaf] = {name: count for name, count in hops.items() if name.startswith("leaf")}
-        return found
+        return found, {name for name in switches for port, far in nodes[name].cables.items()
+                       if far[0].startswith("core") and not {far, (name, port)} & without}
 
     def harm(self):
         try:

@@ -56,6 +56,19 @@ def rail_fabric(racks: int = 2, per_rack: int = 4, rails: int = 4, spines: int =
     return builder.text()
 
 
+def planed_fabric() -> str:
+    """The adapter of the host gpu has a port on each of four leaves."""
+    builder = _Builder()
+    leaves = builder.switches("leaf", 4)
+    builder.host("gpu", leaves[0])
+    for leaf in leaves[1:]:
+        builder.cable("gpu", leaf)
+    builder.mesh(leaves, builder.switches("spine", 2))
+    for name, leaf in ("sm1", leaves[0]), ("sm2", leaves[1]), ("observer", leaves[3]):
+        builder.host(name, leaf)
+    return builder.text()
+
+
 def back_to_back() -> str:
     """Two members and one cable. The observer, which has no port left, is on a switch apart."""
     builder = _Builder()

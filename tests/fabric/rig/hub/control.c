@@ -3,6 +3,7 @@
  *   fault HOST PID LOSS DELAY_US HOP_DELAY_US DROP_SA NEGLECT_PORTS DROP_COUNTERS
  *   link NODE PORT FAR_NODE FAR_PORT   that link is up
  *   unlink NODE PORT
+ *   fec NODE PORT BLOCKS   see fec_set()
  *   ipoib HOST PKEY see kernel_start()
  *   ask HOST PEER   see kernel_ask()
  *   kernel HOST     see kernel_print()
@@ -184,6 +185,9 @@ static bool command_nodes(const char *command, char *rest)
         nodes_link(near, port_word(&rest));
     } else if (strcmp(command, "unlink") == 0) {
         nodes_link(port_word(&rest), NULL);
+    } else if (strcmp(command, "fec") == 0) {
+        struct port *port = port_word(&rest);
+        fec_set(port, (uint32_t)number(&rest));
     } else if (strcmp(command, "receiver") == 0) {
         print_receiver(rest);
     } else if (strcmp(command, "ipoib") == 0) {

@@ -141,6 +141,12 @@ void firmware_enable(uint16_t old_lid);
 /* Turns a request for the firmware's version into its answer. False for any other MAD. */
 bool firmware_answer(struct packet *packet);
 
+/* fec.c: from the first fec_set on, every device counts the blocks of its error correction. */
+void fec_set(struct port *port, uint32_t uncorrectable);
+void fec_show(uint8_t *answer);
+/* Turns a request for those counters into its answer. False for any other MAD. */
+bool fec_answer(const struct port *to, struct packet *packet);
+
 /* control.c: commands from the rig on stdin, and events for it. */
 void control_open_events(int fd);
 void control_read(void);

@@ -19,6 +19,7 @@ struct port {
     uint16_t lid, sm_lid;
     uint16_t default_key; /* with which it is in the default partition; zero if it is not */
     uint32_t default_key_block;
+    uint32_t uncorrectable_blocks;
 };
 
 struct node {

@@ -106,6 +106,7 @@ static void match_answer(struct packet *answer, const struct host *host)
         if (request->to) {
             keys_show(request->to, &request->packet, answer->mad);
             agents_show_port(request->to, mad, answer->mad);
+            fec_show(answer->mad);
             show_taps(request->to, mad);
         }
         if (faults_on_receive(request->client, answer->mad))
@@ -181,7 +182,7 @@ static void transmit(const struct transfer *send)
         return;
     if (kernels_take_answer(send->host->node, &copy.packet))
         return;
-    if (firmware_answer(&copy.packet) ||
+    if (firmware_answer(&copy.packet) || (is_datagram && fec_answer(send->to, &copy.packet)) ||
         (is_datagram && refuse_without_sa(send->to, &copy.packet))) {
         match_answer(&copy.packet, send->host);
         return;
