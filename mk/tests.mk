@@ -219,6 +219,10 @@ bench: rig $(BENCH_TOOLS)
 soak: rig
 	$(RIG_PYTHON) tests/bench/soak.py $(SOAK)
 
+.PHONY: test-links
+test-links: rig
+	RIG_LINK_STEPS=1000 python3 tests/run.py test_random_orders
+
 .PHONY: test-paths
 test-paths: rig
 	RIG_QUERIES=50000 python3 tests/run.py test_path_answers

@@ -183,6 +183,14 @@ groups:
           summary: "OpenSM cannot configure {{ $labels.cluster }}: {{ $labels.kind }}."
           runbook_url: runbook.md#smwardenfabricopenorunrouted
 
+      - alert: SmwardenRoutesFaulty
+        expr: max by (cluster) (smwarden_routes_faulty) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: On {{ $labels.cluster }}, hosts lack routes or there is a credit loop.
+          runbook_url: runbook.md#smwardenroutesfaulty
+
       - alert: SmwardenKeysWithheld
         expr: max by (cluster, instance) (smwarden_keys_withheld) == 1
         for: 2m

@@ -383,6 +383,23 @@ tests:
               summary: "OpenSM cannot configure rail0: partitions."
               runbook_url: runbook.md#smwardenfabricopenorunrouted
 
+  - name: SmwardenRoutesFaulty
+    interval: 1m
+    input_series:
+      - series: smwarden_routes_faulty{cluster="rail0", instance="sm1"}
+        values: 0 1+0x10
+      - series: smwarden_routes_faulty{cluster="rail1", instance="sm1"}
+        values: 0 1 0+0x9
+    alert_rule_test:
+      - {eval_time: 1m, alertname: SmwardenRoutesFaulty, exp_alerts: []}
+      - eval_time: 3m
+        alertname: SmwardenRoutesFaulty
+        exp_alerts:
+          - exp_labels: {cluster: rail0, severity: critical}
+            exp_annotations:
+              summary: On rail0, hosts lack routes or there is a credit loop.
+              runbook_url: runbook.md#smwardenroutesfaulty
+
   - name: SmwardenKeysWithheld
     interval: 1m
     input_series:

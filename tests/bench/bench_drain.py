@@ -13,7 +13,7 @@ from rig import Fabric, wait_until
 from rig.hosts import LinuxHosts
 from rig.opensm import SmHost
 
-SPINE = "spine01"  # the first master's own packets and the broadcast tree cross it
+SPINE = "spine01"
 
 
 def await_sweep(master: SmHost, sweeps: int) -> None:

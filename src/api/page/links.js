@@ -33,7 +33,7 @@ function linkRow(link) {
   return [toned(link.verdict), make("span", "", ...listed(link.ends.map(end), " - ")),
           link.series && plot(link.series),
           make("span", "", link.reason,
-               disabled && make("div", "soft", `Disabled by ${disabled.by} at ${localTime(disabled.time)}`),
+               disabled && make("div", "soft", `${disabled.given_back ? "Given back; it was disabled" : "Disabled"} by ${disabled.by} at ${localTime(disabled.time)}`),
                link.advice && make("div", "soft", `Next: ${link.advice}`))];
 }
 

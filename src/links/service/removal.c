@@ -53,17 +53,16 @@ void removal_give_back(struct update *update, struct link_order *order, const ch
 }
 
 /* A drained switch is still reached by one link. */
-static bool leaves_by(const struct fabric_tables *tables, const struct link *link, int end,
-                      const struct link_order *order)
+static bool is_used_at(const struct inputs *in, const struct link *link, int end,
+                       const struct link_order *order)
 {
-    const uint8_t *row = tables_routes(tables, link->ends[end].guid);
+    int index = map_find_switch(in->map, link->ends[end].guid), number = link->ends[end].port;
     bool is_drain = link_order_is_drain(order);
-    if (is_drain && link->ends[end].guid == order->at.switch_guid)
+    if (index < 0 || (is_drain && link->ends[end].guid == order->at.switch_guid))
         return false;
-    for (size_t lid = 1; row && lid < tables->lid_count; lid++)
-        if (row[lid] == link->ends[end].port && !(is_drain && lid == link->ends[!end].lid))
-            return true;
-    return false;
+    return tables_leave_by(in->port, &in->map->switches.items[index], number,
+                           is_drain ? link->ends[!end].lid : 0) ||
+           tables_groups_cross(in->port, in->map, index, number);
 }
 
 static bool is_live(const struct link_order *order, const struct link *link)
@@ -79,18 +78,14 @@ static bool has_live_link(const struct update *update, const struct link_order *
     return false;
 }
 
+/* Asks the switches. */
 static bool is_crossed(const struct update *update, const struct link_order *order)
 {
     const struct inputs *in = &update->run.in;
-    const struct fabric_tables *tables = tables_in(&in->copies);
-    LIST_EACH(link, &update->table) {
-        if (!is_live(order, link))
-            continue;
-        int index = map_find_switch(in->map, link->ends[0].guid);
-        if (leaves_by(tables, link, 0, order) || leaves_by(tables, link, 1, order) ||
-            (index >= 0 && tables_groups_cross(in->port, in->map, index, link->ends[0].port)))
+    LIST_EACH(link, &update->table)
+        if (is_live(order, link) &&
+            (is_used_at(in, link, 0, order) || is_used_at(in, link, 1, order)))
             return true;
-    }
     return false;
 }
 
@@ -199,25 +194,40 @@ enum readiness {
     MAY_CUT,
 };
 
+/* NULL while there is hope. */
+static const char *why_routes_stay(const struct update *update)
+{
+    const struct progress *progress = &update->progress;
+    if (*update->obstacle.text)
+        return update->obstacle.text;
+    return progress->sweeps >= MOST_SWEEPS && update->routes.is_current &&
+                   update->routes.routed_at >= progress->asked_at
+               ? "OpenSM goes on routing over it; its plugin may be of an earlier release"
+               : NULL;
+}
+
+/* A drain is done as soon as the switches around it say so, since nothing is cut. A link waits
+ * until all tables have been checked. */
 static enum readiness advance_routed(struct update *update, struct link_order *order)
 {
-    const struct route_check *routes = &update->routes;
-    bool is_read = routes->is_current && routes->is_settled;
-    const char *obstacle = *update->obstacle.text ? update->obstacle.text : NULL;
-    if (!obstacle && is_read && !is_crossed(update, order)) {
-        if (!passes_trial(update, order, link_order_is_drain(order)))
+    bool is_read = update->routes.is_current && update->routes.is_settled,
+         is_drain = link_order_is_drain(order);
+    bool is_told = is_read || (is_drain && order->is_pending && update->has_swept);
+    bool still_holds = is_drain && !order->is_pending && !order->trial.is_open &&
+                       !*order->trouble && update->routes.routed_at < update->progress.checked_at;
+    if (!*update->obstacle.text && is_told && (still_holds || !is_crossed(update, order))) {
+        if (is_read && !passes_trial(update, order, is_drain))
             return MUST_WAIT;
-        if (link_order_is_drain(order))
+        if (is_drain)
             note_done(update, order);
-        return link_order_is_drain(order) ? MUST_WAIT : MAY_CUT;
+        return is_drain ? MUST_WAIT : MAY_CUT;
     }
-    if (is_read && update->progress.sweeps >= MOST_SWEEPS &&
-        routes->routed_at >= update->progress.asked_at)
-        obstacle =
-            obstacle ?: "OpenSM goes on routing over it; its plugin may be of an earlier release";
-    if (obstacle && order->is_lossless)
-        set_trouble(update, order, obstacle);
-    return obstacle && !order->is_lossless ? MAY_CUT : is_read ? IS_CROSSED : MUST_WAIT;
+    const char *why = why_routes_stay(update);
+    if (why && !order->is_lossless)
+        return MAY_CUT;
+    if (why)
+        set_trouble(update, order, why);
+    return is_read ? IS_CROSSED : MUST_WAIT;
 }
 
 /* A link may have failed since the last walk. */
@@ -267,6 +277,6 @@ void removal_advance(struct update *update, bool only_awaited)
         cut_if_still_spare(update);
     if (any_crossed)
         ask_for_sweep(update);
-    else if (update->routes.is_current && update->routes.is_settled)
-        update->progress.sweeps = 0;
+    else if (!only_awaited && update->routes.is_current && update->routes.is_settled)
+        update->progress = (struct progress){.checked_at = update->began_at};
 }

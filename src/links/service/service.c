@@ -191,7 +191,7 @@ static void on_event(void *state, enum node_event event)
         follow_role(service);
     if (event == NODE_MAPPED)
         queue_map(service);
-    service->unjudged |= event == NODE_RELOADED;
+    service->unjudged |= event == NODE_RELOADED || (event == NODE_SWEPT && service->awaiting);
     if (event == NODE_READ_BACK) {
         service->has_read_back = true;
         service->unjudged |= link_orders_in(service->node->copies)->count ||

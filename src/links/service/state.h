@@ -38,8 +38,9 @@ struct awaited {
 
 /* Of moving the routes off what is ordered. */
 struct progress {
-    int sweeps;       /* that were asked for, in vain so far */
-    int64_t asked_at; /* the latest */
+    int sweeps;         /* that were asked for, in vain so far */
+    int64_t asked_at;   /* the latest */
+    int64_t checked_at; /* when no route was last found on any of it */
 };
 
 struct lane_memory {
@@ -125,6 +126,7 @@ struct update {
     bool polls, tables_are_current;
     bool may_act, may_cut; /* without being asked; since every order is safe on record */
     bool knows_routes;     /* the engine is known, or it is no use waiting for that */
+    bool has_swept;        /* since we asked for it */
     bool is_settled;       /* as in struct link_facts */
 
     struct link_table table;

@@ -277,6 +277,8 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
         .may_act = node->config->mode != CONFIG_OBSERVE && !node->state->paused &&
                    !service->maps.count && !node->walking && node->map->whole,
         .may_cut = node->config->mode != CONFIG_OBSERVE && !service->unsaved,
+        .has_swept = service->progress.asked_at && node->routed_at > service->progress.asked_at &&
+                     node->swept_at >= node->routed_at,
         .knows_routes = links_know_routes(service),
         .is_settled = node->routes.is_current && node->routes.is_settled &&
                       node->routes.routed_at >= service->acted_at,

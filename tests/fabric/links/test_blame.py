@@ -30,7 +30,6 @@ class BlameTest(CableTest):
 
     def set_traffic(self, node, ports, words):
         for port in ports:
-            self.set_counters(node, port, PortXmitData=words)
             self.set_counters(node, port, "PortCountersExtended", PortXmitData=words)
 
 
