@@ -75,8 +75,8 @@ static void print_consequences(const json_t *result)
         cli_warn("%s", json_get_text(result, "loss"));
     if (json_get_bool(result, "moves_others"))
         puts("OpenSM computes all routes anew for this, so others move too.");
-    JSON_EACH(link, json_object_get(result, "down"))
-        cli_warn("%s is down", json_string_value(link));
+    JSON_EACH(warning, json_object_get(result, "warnings"))
+        cli_warn("%s", json_string_value(warning));
     if (json_is_false(json_object_get(result, "replicated")))
         puts("UNREPLICATED: no standby has the record yet, so a failover would lose it.");
     if (json_is_false(json_object_get(result, "saved")))

@@ -83,13 +83,13 @@ void tables_read_routes(struct mad_port *port, const struct fabric_map *map,
 }
 
 bool tables_leave_by(struct mad_port *port, const struct map_switch *node, int number,
-                     uint16_t except)
+                     const bool *spared)
 {
     AUTO_FREE uint8_t *row = xcalloc(tables_lid_count(node), 1);
     bool is_read = false, leaves = false;
     read_switches(port, node, 1, &row, &is_read);
     for (size_t lid = 1; lid < tables_lid_count(node); lid++)
-        leaves |= row[lid] == number && lid != except;
+        leaves |= row[lid] == number && !(spared && spared[lid]);
     return leaves || !is_read;
 }
 

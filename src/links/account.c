@@ -219,6 +219,8 @@ static void account(struct link_table *table, struct link *link,
         if (timely && !link->was_away)
             count_errors(table, link, end, &rises[i]);
     }
+    bool is_missed = link->state == LINK_IS_UP && !readings[0] && !readings[1];
+    link->missed_polls = is_missed ? MIN(link->missed_polls + 1, UINT8_MAX) : 0;
     if (timely)
         count_downs(table, link, rises, now_ms);
     if (link->was_away && shows_restart(link, rises))

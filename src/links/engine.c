@@ -38,7 +38,7 @@ static int *far_distances(const struct prospect *prospect)
 {
     int *distance = xcalloc(prospect->graph->switches.count + 1, sizeof *distance);
     EACH_SWITCH(i, prospect)
-    distance[i] = FAR;
+        distance[i] = FAR;
     return distance;
 }
 
@@ -48,7 +48,7 @@ static int rank_by(struct prospect *prospect, int *distance)
     AUTO_FREE int *order = far_distances(prospect);
     int count = prospect_measure(prospect, distance, order);
     EACH_SWITCH(i, prospect)
-    prospect->of[i].rank = distance[i];
+        prospect->of[i].rank = distance[i];
     free(distance);
     return count ? prospect->of[order[count - 1]].rank : -1;
 }
@@ -57,7 +57,7 @@ static int rank_by_hosts(struct prospect *prospect)
 {
     int *distance = far_distances(prospect);
     EACH_SWITCH(i, prospect)
-    distance[i] = prospect->of[i].hosts ? 0 : FAR;
+        distance[i] = prospect->of[i].hosts ? 0 : FAR;
     return rank_by(prospect, distance);
 }
 
@@ -94,7 +94,7 @@ static int rank_by_guess(struct prospect *prospect)
 {
     int *distance = far_distances(prospect);
     EACH_SWITCH(i, prospect)
-    distance[i] = prospect->of[i].is_reached && looks_like_root(prospect, i) ? 0 : FAR;
+        distance[i] = prospect->of[i].is_reached && looks_like_root(prospect, i) ? 0 : FAR;
     return rank_by(prospect, distance);
 }
 
@@ -102,7 +102,7 @@ static int rank_by_farthest(struct prospect *prospect)
 {
     int top = rank_by_hosts(prospect), *distance = far_distances(prospect);
     EACH_SWITCH(i, prospect)
-    distance[i] = prospect->of[i].rank == top ? 0 : FAR;
+        distance[i] = prospect->of[i].rank == top ? 0 : FAR;
     return rank_by(prospect, distance);
 }
 
@@ -117,9 +117,8 @@ static bool find_shape(const struct prospect *prospect, int index, struct shape 
     AUTO_FREE int *cables = xcalloc(prospect->graph->switches.count, sizeof *cables);
     bool is_even = true;
     EACH_EXIT(port, prospect, index)
-    cables[port->far_switch]++;
-    EACH_SWITCH(far, prospect)
-    {
+        cables[port->far_switch]++;
+    EACH_SWITCH(far, prospect) {
         int climb = cables[far] ? prospect_climb(prospect, index, far) : 0, way = climb > 0;
         if (!climb)
             continue;
@@ -133,8 +132,7 @@ static bool find_shape(const struct prospect *prospect, int index, struct shape 
 static bool is_pure_tree(const struct prospect *prospect, int lowest)
 {
     AUTO_FREE struct shape *usual = xcalloc(lowest + 1, sizeof *usual);
-    EACH_SWITCH(i, prospect)
-    {
+    EACH_SWITCH(i, prospect) {
         struct shape shape = {0}, none = {0};
         if (!prospect->of[i].is_reached)
             continue;
@@ -151,8 +149,7 @@ static bool ftree_accepts(struct prospect *prospect)
 {
     int lowest = rank_by_file(prospect), leaf_rank = 0;
     lowest = lowest < 0 ? rank_by_farthest(prospect) : lowest;
-    EACH_SWITCH(i, prospect)
-    {
+    EACH_SWITCH(i, prospect) {
         const struct outlook *node = &prospect->of[i];
         if (node->hosts && (!node->rank || (leaf_rank && node->rank != leaf_rank)))
             return false;
@@ -171,8 +168,7 @@ void prospect_rank(struct prospect *prospect)
         prospect->gives_up = !ftree_accepts(prospect);
     else if (engine->kind == ENGINE_DNUP)
         rank_by_hosts(prospect);
-    EACH_SWITCH(i, prospect)
-    {
+    EACH_SWITCH(i, prospect) {
         if (engine->kind == ENGINE_DNUP)
             prospect->of[i].rank = -prospect->of[i].rank;
         else if (engine->kind == ENGINE_TIERED)

@@ -1,5 +1,7 @@
 #include "prospect.h"
 
+#include "smwarden/links/verdict.h"
+
 enum {
     ON_THE_WAY_UP = 1,
     ON_THE_WAY_DOWN = 2,
@@ -9,14 +11,14 @@ int prospect_measure(const struct prospect *prospect, int *distance, int *order)
 {
     int count = 0;
     EACH_SWITCH(i, prospect)
-    if (!distance[i])
-        order[count++] = i;
+        if (!distance[i])
+            order[count++] = i;
     for (const int *at = order; at < order + count; at++)
         EACH_EXIT(port, prospect, *at)
-    if (distance[port->far_switch] == FAR) {
-        distance[port->far_switch] = distance[*at] + 1;
-        order[count++] = port->far_switch;
-    }
+            if (distance[port->far_switch] == FAR) {
+                distance[port->far_switch] = distance[*at] + 1;
+                order[count++] = port->far_switch;
+            }
     return count;
 }
 
@@ -27,12 +29,13 @@ static bool is_usable(const struct link *link, const struct link_orders *orders,
     LIST_EACH(order, orders) {
         if (!link_order_is_in_force(order) || !link_order_covers(order, link))
             continue;
-        if (!assumes || !order->is_assumed_back)
+        if (!assumes || !order->is_assumed_back || link->ends[link_order_end(order, link)].lost_ms)
             return false;
-        is_back |= link_order_is_drain(order) || !link->ends[link_order_end(order, link)].lost_ms;
+        is_back = true;
     }
-    return link->state == LINK_IS_UP || link->state == LINK_IS_UNREACHABLE ||
-           (is_back && link->state != LINK_IS_DOWN);
+    if (link->state == LINK_IS_INIT)
+        return !link_has(link, FAULT_STUCK) && !(link->marks & MARK_MUTE);
+    return link->state == LINK_IS_DISABLED ? is_back : link->state != LINK_IS_DOWN;
 }
 
 static void find_reached(struct prospect *prospect)
@@ -41,10 +44,9 @@ static void find_reached(struct prospect *prospect)
     AUTO_FREE int *distance = xcalloc(switches + 1, sizeof *distance),
                   *order = xcalloc(switches + 1, sizeof *order);
     EACH_SWITCH(i, prospect)
-    distance[i] = prospect->graph->switches.items[i].guid == prospect->engine->home ? 0 : FAR;
+        distance[i] = prospect->graph->switches.items[i].guid == prospect->engine->home ? 0 : FAR;
     prospect_measure(prospect, distance, order);
-    EACH_SWITCH(i, prospect)
-    {
+    EACH_SWITCH(i, prospect) {
         struct outlook *node = &prospect->of[i];
         LIST_EACH(port, &prospect->graph->switches.items[i])
             node->hosts +=
@@ -64,8 +66,7 @@ static void find_apart(struct prospect *prospect, int start)
     } *queue = xcalloc(2 * switches, sizeof *queue);
     queue[count++] = (struct visit){start, reached[start] = ON_THE_WAY_UP};
     for (const struct visit *at = queue; at < queue + count; at++)
-        EACH_EXIT(port, prospect, at->index)
-        {
+        EACH_EXIT(port, prospect, at->index) {
             int climb = prospect_climb(prospect, at->index, port->far_switch);
             int way = climb < 0 ? ON_THE_WAY_DOWN : at->way;
             if ((climb > 0 && at->way == ON_THE_WAY_DOWN) || reached[port->far_switch] & way)
@@ -74,10 +75,10 @@ static void find_apart(struct prospect *prospect, int start)
             queue[count++] = (struct visit){port->far_switch, way};
         }
     EACH_SWITCH(i, prospect)
-    if (prospect->of[i].hosts && !reached[i]) {
-        prospect->of[start].apart++;
-        prospect->of[start].apart_from = i;
-    }
+        if (prospect->of[i].hosts && !reached[i]) {
+            prospect->of[start].apart++;
+            prospect->of[start].apart_from = i;
+        }
 }
 
 static struct prospect look_ahead(const struct link_graph *graph, const struct engine *engine,
@@ -89,12 +90,12 @@ static struct prospect look_ahead(const struct link_graph *graph, const struct e
         prospect.uses[link - graph->table->items] =
             link_joins_switches(link) && is_usable(link, orders, assumes);
     EACH_SWITCH(i, &prospect)
-    prospect.of[i].is_drained = link_orders_drain(orders, graph->switches.items[i].guid);
+        prospect.of[i].is_drained = link_orders_drain(orders, graph->switches.items[i].guid);
     find_reached(&prospect);
     prospect_rank(&prospect);
     EACH_SWITCH(i, &prospect)
-    if (prospect.is_ranked && prospect.of[i].hosts)
-        find_apart(&prospect, i);
+        if (prospect.is_ranked && prospect.of[i].hosts)
+            find_apart(&prospect, i);
     if (engine->kind == ENGINE_MINHOP)
         prospect_check_turns(&prospect);
     return prospect;
@@ -116,15 +117,16 @@ static bool is_as_good(const struct prospect *before, const struct prospect *aft
 {
     const struct engine *engine = after->engine;
     EACH_SWITCH(i, after)
-    if (before->of[i].is_reached && !after->of[i].is_reached && !after->of[i].is_drained)
-        return FAIL(error, "it is the last path to %s", name_of(after, i));
+        if (before->of[i].is_reached && !after->of[i].is_reached && !after->of[i].is_drained)
+            return FAIL(error, "it is the last path to %s%s",
+                        before->of[i].hosts ? "the hosts on " : "", name_of(after, i));
     if (after->gives_up && !before->gives_up)
         return FAIL(error, "without it %s gives up on the fabric%s", engine->name,
                     engine->has_root_file ? "" : ", since it has no root_guid_file");
     EACH_SWITCH(i, after)
-    if (after->of[i].apart > before->of[i].apart)
-        return FAIL(error, "it is the last path up and then down between %s and %s",
-                    name_of(after, i), name_of(after, after->of[i].apart_from));
+        if (after->of[i].apart > before->of[i].apart)
+            return FAIL(error, "it is the last path up and then down between %s and %s",
+                        name_of(after, i), name_of(after, after->of[i].apart_from));
     return !after->may_loop || (before->may_loop && after->length <= before->length) ||
            FAIL(error, "without it minhop's routes go down and up again, and can close a credit "
                        "loop");

@@ -121,18 +121,30 @@ static bool carries(const struct link *link)
     return link->state == LINK_IS_UP && !link->ordered_down && !link_is_drained(link);
 }
 
+/* Of the links from the switch at that end to the tier at the other. */
+struct alike {
+    size_t all, others; /* the second are in use */
+};
+
+static struct alike count_alike(const struct link_graph *graph, const struct link *link, int end)
+{
+    struct alike count = {0};
+    LIST_EACH(port, &graph->switches.items[link_graph_find(graph, link->ends[end].guid)]) {
+        bool is_alike = port->far_switch >= 0 && !port->link->excused &&
+                        far_end(port)->tier == link->ends[!end].tier;
+        count.all += is_alike;
+        count.others += is_alike && port->link != link && carries(port->link);
+    }
+    return count;
+}
+
+bool link_has_two_others(const struct link_graph *graph, const struct link *link, int end)
+{
+    return count_alike(graph, link, end).others >= 2;
+}
+
 bool link_leaves_half(const struct link_graph *graph, const struct link *link)
 {
-    for (int end = 0; end < 2; end++) {
-        size_t all = 0, left = 0;
-        LIST_EACH(port, &graph->switches.items[link_graph_find(graph, link->ends[end].guid)]) {
-            bool alike = port->far_switch >= 0 && !port->link->excused &&
-                         far_end(port)->tier == link->ends[!end].tier;
-            all += alike;
-            left += alike && port->link != link && carries(port->link);
-        }
-        if (2 * left < all)
-            return false;
-    }
-    return true;
+    struct alike near = count_alike(graph, link, 0), far = count_alike(graph, link, 1);
+    return 2 * near.others >= near.all && 2 * far.others >= far.all;
 }

@@ -313,7 +313,8 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
             link_reset(link);
         }
         bool is_forgotten = all_is_news || (is_news && is_superseded(accepted, link));
-        if (cable || !is_forgotten || link_is_up(link) || link->ordered_down)
+        if (cable || !is_forgotten || link_is_up(link) || link->ordered_down ||
+            link_is_drained(link))
             table->items[kept++] = *link;
     }
     table->count = kept;

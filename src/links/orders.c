@@ -14,10 +14,11 @@ static const struct field fields[] = {
     FIELD("automatic", BOOL, struct link_order, automatic),
     FIELD("stamp", INT, struct link_order, stamp),
     FIELD("doubted_by", INT, struct link_order, doubted_by),
+    FIELD("cables", INT, struct link_order, cables),
     FIELD("lossless", BOOL, struct link_order, is_lossless),
     FIELD("pending", BOOL, struct link_order, is_pending),
     FIELD("given_back", BOOL, struct link_order, is_given_back),
-    FIELD("did_harm", BOOL, struct link_order, did_harm),
+    FIELD("stays_back", BOOL, struct link_order, stays_back),
     FIELD("trouble", TEXT, struct link_order, trouble),
     FIELD("on_trial", BOOL, struct link_order, trial.is_open),
     FIELD("had_loop", BOOL, struct link_order, trial.had_loop),
@@ -98,6 +99,14 @@ struct link *link_order_link(const struct link_order *order, const struct link_t
         if (link_order_covers(order, link))
             return link;
     return NULL;
+}
+
+size_t link_order_count_links(const struct link_order *order, const struct link_table *table)
+{
+    size_t count = 0;
+    LIST_EACH(link, table)
+        count += link_order_covers(order, link);
+    return count;
 }
 
 struct link_order *link_order_of(const struct link_orders *orders, const struct link *link)

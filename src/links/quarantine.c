@@ -9,6 +9,24 @@ enum {
     CABLE_FAULTS = 1 << FAULT_ERRORS | 1 << FAULT_DROPS | 1 << FAULT_DEGRADED | 1 << FAULT_SLOW,
 };
 
+bool link_drain_strands_none(const struct link_graph *graph, const struct link_order *drain,
+                             bool is_off, struct error *error)
+{
+    LIST_EACH(link, graph->table) {
+        const struct link_end *ends = link->ends;
+        int end = link_order_end(drain, link);
+        if (link_order_covers(drain, link) && !link->ordered_down &&
+            ends[end].tier < ends[!end].tier &&
+            (is_off ? link->marks & MARK_SWITCHED_OFF && !ends[end].lost_ms : link_is_up(link)) &&
+            !link_has_two_others(graph, link, end))
+            return FAIL(error,
+                        "one more fault would leave %s cut off, with its port to %s disabled "
+                        "and out of reach",
+                        ends[end].name, ends[!end].name);
+    }
+    return true;
+}
+
 /* Assumes the orders from `first` up to `end` back, and tells whether the fabric needs them. */
 static bool are_needed(const struct link_graph *graph, struct link_orders *orders, size_t first,
                        size_t end, const struct link_facts *facts, struct error *why)
@@ -56,6 +74,9 @@ static const char *reason_to_release(const struct link_graph *graph, const struc
                                      int64_t now_ms)
 {
     const struct link *link = link_order_link(order, graph->table);
+    if (link && link_order_is_drain(order) && link->ends[!link_order_end(order, link)].lost_ms &&
+        (int64_t)link_order_count_links(order, graph->table) < order->cables)
+        return "another switch has taken over its cables, and is in use";
     if (!link)
         return has_lapsed(order, graph->table) ? "its cabling has changed" : NULL;
     if (!order->automatic || link->ends[link_order_end(order, link)].lost_ms)
@@ -69,8 +90,8 @@ static const char *reason_to_release(const struct link_graph *graph, const struc
 static bool may_retake(const struct link_graph *graph, const struct link_orders *orders,
                        const struct link_order *order, const struct link_facts *facts)
 {
-    if (!order->is_given_back || order->did_harm || !facts->is_settled ||
-        (order->is_lossless && !facts->can_move_routes))
+    if (!order->is_given_back || order->stays_back || !facts->is_settled ||
+        ((order->is_lossless || link_order_is_drain(order)) && !facts->can_move_routes))
         return false;
     return (link_order_is_drain(order) ||
             link_order_link(order, graph->table)->state == LINK_IS_UP) &&
@@ -95,8 +116,7 @@ static bool deserves_quarantine(const struct link *link, const struct link_order
                                 const struct link_facts *facts)
 {
     return link_joins_switches(link) && link->state == LINK_IS_UP && link->faults & CABLE_FAULTS &&
-           facts->now_ms >= link->spared_ms && !link_order_of(orders, link) &&
-           !link_order_is_at(&(struct link_order){link_location(link, 0)}, facts->skipped);
+           facts->now_ms >= link->spared_ms && !link_order_of(orders, link);
 }
 
 static struct link *next_to_quarantine(const struct link_graph *graph,
@@ -135,6 +155,13 @@ struct link_action link_next_action(const struct link_table *table, struct link_
         return action.kind = LINK_DO_GIVE_BACK, action;
     LIST_EACH(order, orders)
         order->is_assumed_back = false;
+    LIST_EACH(order, orders)
+        if (link_order_is_drain(order) && link_order_is_in_force(order) &&
+            !link_order_is_at(order, facts->skipped) &&
+            !link_drain_strands_none(&graph, order, true, &action.reason)) {
+            order->is_assumed_back = true;
+            return action.kind = LINK_DO_GIVE_BACK, action;
+        }
     LIST_EACH(order, orders)
         if (link_order_link(order, table) && may_retake(&graph, orders, order, facts))
             return (struct link_action){LINK_DO_RETAKE, order};

@@ -212,7 +212,8 @@ static void add_unknown(const struct link_table *table, json_t *problems)
         add_problem(problems, "unread_links", count, "link",
                     "not judged, since the counters cannot be read", json_incref(names),
                     "try perfquery on this member. If OpenSM gives the ports PM keys, those are "
-                    "the cause: smwarden sends none");
+                    "the cause: smwarden sends none. With links out of use, updn has no route to "
+                    "some switches");
 }
 
 json_t *link_problems(const struct link_table *table)

@@ -22,11 +22,10 @@ static void add_turns(struct prospect *prospect, int target, struct exits *waits
     AUTO_FREE struct exits *onward = xcalloc(switches, sizeof *onward);
     AUTO_FREE bool *is_passed = xcalloc(switches, sizeof *is_passed);
     EACH_SWITCH(i, prospect)
-    distance[i] = i == target ? 0 : FAR;
+        distance[i] = i == target ? 0 : FAR;
     int count = prospect_measure(prospect, distance, order);
     for (const int *at = order; at < order + count; at++)
-        EACH_EXIT(port, prospect, *at)
-        {
+        EACH_EXIT(port, prospect, *at) {
             size_t place = port - graph->switches.items[*at].items;
             onward[*at].bits[place / 64] |= (uint64_t)(distance[port->far_switch] < distance[*at])
                                             << place % 64;
@@ -36,8 +35,7 @@ static void add_turns(struct prospect *prospect, int target, struct exits *waits
         prospect->length += prospect->of[at].hosts ? distance[at] : 0;
         if (!prospect->of[at].hosts && !is_passed[at])
             continue;
-        EACH_EXIT(port, prospect, at)
-        {
+        EACH_EXIT(port, prospect, at) {
             bool leads_on = distance[port->far_switch] < distance[at];
             is_passed[port->far_switch] |= leads_on;
             for (size_t word = 0; leads_on && word < ARRAY_LEN(waits->bits); word++)
@@ -80,7 +78,7 @@ void prospect_check_turns(struct prospect *prospect)
 {
     AUTO_FREE struct exits *waits = xcalloc(prospect->graph->ports.count + 1, sizeof *waits);
     EACH_SWITCH(target, prospect)
-    if (prospect->of[target].hosts)
-        add_turns(prospect, target, waits);
+        if (prospect->of[target].hosts)
+            add_turns(prospect, target, waits);
     prospect->may_loop = has_cycle(prospect->graph, waits);
 }

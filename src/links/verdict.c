@@ -165,7 +165,7 @@ static void set_mark(struct link *link, enum link_mark mark, bool holds)
 
 static bool is_unread(const struct link *link, struct whole whole)
 {
-    int silence = MIN(link->ends[0].silence, link->ends[1].silence);
+    int silence = MAX(MIN(link->ends[0].silence, link->ends[1].silence), link->missed_polls);
     return link->state == LINK_IS_UP && silence >= (whole.is_unread ? 1 : LINK_SILENT_POLLS);
 }
 

@@ -30,7 +30,7 @@ static void hide_cable(osm_switch_t *sw, uint8_t number)
 /* One with hosts stays, since they would be cut off. */
 static void hide_switch(osm_subn_t *subnet, osm_switch_t *sw)
 {
-    if (switch_has_hosts(sw))
+    if (switch_has_hosts(sw) || !switch_lid(sw))
         return;
     cl_qmap_remove_item(&subnet->sw_guid_tbl, &sw->map_item);
     cl_qmap_remove_item(&subnet->node_guid_tbl, &sw->p_node->map_item);
@@ -71,36 +71,50 @@ bool avoid_hide(osm_subn_t *subnet)
     return hidden.cable_count || hidden.drained_count;
 }
 
-/* Management packets reach it by one link, as if it were a host of the switch beyond. */
-static void route_to_drained(osm_subn_t *subnet, osm_switch_t *drained, struct cable way)
+static void route_like(osm_switch_t *sw, uint16_t lid, const osm_physp_t *last_hop)
 {
-    const osm_switch_t *neighbour = way.far->p_node->sw;
+    const osm_switch_t *neighbour = last_hop->p_node->sw;
+    sw->new_lft[lid] = sw == neighbour ? last_hop->port_num : sw->new_lft[switch_lid(neighbour)];
+    sw->max_lid_ho = lid > sw->max_lid_ho ? lid : sw->max_lid_ho; /* ftree lowers it */
+}
+
+static bool is_routed(const osm_switch_t *sw)
+{
+    return sw->new_lft[switch_lid(sw)] == 0;
+}
+
+/* Management packets reach it by one link, as if it were a host of the switch beyond. */
+static bool route_to_drained(osm_subn_t *subnet, const osm_physp_t *own, const osm_physp_t *far)
+{
+    osm_switch_t *drained = own->p_node->sw;
+    const osm_switch_t *neighbour = far->p_node->sw;
     uint16_t lid = switch_lid(drained);
+    if (is_routed(drained) || !is_routed(neighbour))
+        return false;
+    EACH_IN(osm_switch_t, sw, &subnet->sw_guid_tbl) {
+        route_like(sw, lid, far);
+    }
+    for (size_t i = 0; i < hidden.drained_count; i++)
+        if (is_routed(hidden.drained[i]))
+            route_like(hidden.drained[i], lid, far);
     for (size_t other = 1; other <= neighbour->max_lid_ho && other <= drained->max_lid_ho; other++)
         drained->new_lft[other] =
-            neighbour->new_lft[other] == OSM_NO_PATH ? OSM_NO_PATH : way.near->port_num;
+            neighbour->new_lft[other] == OSM_NO_PATH ? OSM_NO_PATH : own->port_num;
     drained->new_lft[lid] = 0;
-    EACH_IN(osm_switch_t, sw, &subnet->sw_guid_tbl) {
-        sw->new_lft[lid] = sw == neighbour ? way.far->port_num : sw->new_lft[switch_lid(neighbour)];
-        sw->max_lid_ho = lid > sw->max_lid_ho ? lid : sw->max_lid_ho; /* ftree lowers it */
-    }
+    return true;
 }
 
-static bool is_shown(osm_subn_t *subnet, const osm_node_t *node)
-{
-    return osm_get_switch_by_guid(subnet, osm_node_get_node_guid(node));
-}
-
+/* One that hangs off other drained switches is reached through those. */
 void avoid_finish_tables(osm_subn_t *subnet)
 {
-    const osm_node_t *done = NULL;
-    for (size_t i = hidden.listed_count; i < hidden.cable_count; i++) {
-        struct cable way = hidden.cables[i];
-        if (way.near->p_node == done || !is_shown(subnet, way.far->p_node))
-            continue;
-        done = way.near->p_node;
-        route_to_drained(subnet, done->sw, way);
+    for (bool any = true; any;) {
+        any = false;
+        for (size_t i = hidden.listed_count; i < hidden.cable_count; i++)
+            any |= route_to_drained(subnet, hidden.cables[i].near, hidden.cables[i].far) ||
+                   route_to_drained(subnet, hidden.cables[i].far, hidden.cables[i].near);
     }
+    for (size_t i = 0; i < hidden.drained_count; i++)
+        hidden.drained[i]->new_lft[switch_lid(hidden.drained[i])] = 0;
 }
 
 void avoid_reveal(osm_subn_t *subnet)
@@ -187,11 +201,14 @@ int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *contex
 /* With use_ucast_cache, OpenSM would not route again for a change of the list. */
 void avoid_after_discovery(osm_opensm_t *osm)
 {
-    static bool had_list;
+    static uint64_t last_hash;
+    uint64_t hash = 0;
     FILE *list = supervisor_open_avoided(&osm->subn);
-    if (list || had_list)
-        osm_ucast_cache_invalidate(&osm->sm.ucast_mgr);
-    had_list = list;
+    for (int byte; list && (byte = getc(list)) != EOF;)
+        hash = hash * 1099511628211 + byte;
     if (list)
         fclose(list);
+    if (hash != last_hash)
+        osm_ucast_cache_invalidate(&osm->sm.ucast_mgr);
+    last_hash = hash;
 }

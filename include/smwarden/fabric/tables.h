@@ -41,9 +41,10 @@ void tables_read_routes(struct mad_port *port, const struct fabric_map *map,
 /* Whether the switches, as they are now, lead over Active links from the map's switch `index` to
  * the LID. Two MADs for each hop. */
 bool tables_lead_to(struct mad_port *port, const struct fabric_map *map, int index, uint16_t lid);
-/* Whether the switch sends some LID but `except` out of that port, or that cannot be read. */
+/* Whether the switch sends some LID out of that port, or that cannot be read. `spared` is by LID,
+ * or NULL. */
 bool tables_leave_by(struct mad_port *port, const struct map_switch *node, int number,
-                     uint16_t except);
+                     const bool *spared);
 /* Whether some multicast group's tree has the link at that port of the map's switch `index`, or
  * that cannot be read. */
 bool tables_groups_cross(struct mad_port *port, const struct fabric_map *map, int index,

@@ -22,10 +22,11 @@ struct link_order {
     /* Unless zero, the port was found up after an enable of that stamp, which we have not seen. It
      * is then not disabled again. */
     int64_t doubted_by;
+    int64_t cables;     /* between the drained switch and others, when it was drained */
     bool is_lossless;   /* no port may go down while a route uses it */
     bool is_pending;    /* it has yet to be carried out for the first time */
     bool is_given_back; /* the link is needed, so it is in use until it can be spared again, ... */
-    bool did_harm;      /* ... or, with this, until an operator decides */
+    bool stays_back;    /* ... or, with this, until an operator decides */
     char trouble[LINK_LONGEST_REASON + 1]; /* why it is not carried out; or empty */
     /* The routes before it, to compare with until OpenSM has routed without the link. */
     struct link_trial {
@@ -46,9 +47,11 @@ static inline bool link_order_is_in_force(const struct link_order *order)
     return !order->is_given_back && !order->doubted_by;
 }
 
-/* Which end of its link it disables. */
+/* Which end of that link it disables. A drained switch's own ports would come up at its reboot. */
 static inline int link_order_end(const struct link_order *order, const struct link *link)
 {
+    if (link_order_is_drain(order))
+        return order->at.switch_guid == link->ends[0].guid;
     return order->at.switch_guid != link->ends[0].guid || order->at.port != link->ends[0].port;
 }
 
@@ -79,6 +82,7 @@ bool link_order_is_at(const struct link_order *order, struct location at);
 bool link_order_covers(const struct link_order *order, const struct link *link);
 /* The first link that it covers, or NULL. */
 struct link *link_order_link(const struct link_order *order, const struct link_table *table);
+size_t link_order_count_links(const struct link_order *order, const struct link_table *table);
 /* Each gives NULL if there is none: the order for that very link; the one at that port; the drain
  * of that switch, if it is in force. */
 struct link_order *link_order_of(const struct link_orders *orders, const struct link *link);

@@ -26,6 +26,11 @@ struct link_action {
     struct error reason; /* to give back, or to release */
 };
 
+/* A drain that cannot move routes disables its neighbours' ports, and nobody could enable one on a
+ * switch that has lost its other links. Refuses if one more fault would do that, on any such
+ * switch or only on those whose port `is_off` by now. The links of the drain must be marked. */
+bool link_drain_strands_none(const struct link_graph *graph, const struct link_order *drain,
+                             bool is_off, struct error *error);
 /* The one thing to do next. */
 struct link_action link_next_action(const struct link_table *table, struct link_orders *orders,
                                     const struct link_facts *facts);

@@ -79,11 +79,12 @@ struct link {
     struct topo_rate rate, best, accepted;
     struct topo_rate usual; /* among its neighbours, if that is higher */
     uint8_t state, verdict;
-    uint8_t drops_ahead; /* that walks have seen, and the counter has yet to show */
-    uint8_t drops_away;  /* since both ends were last read */
-    uint8_t strikes;     /* times in quarantine */
-    bool was_away;       /* seen down since both ends were last read */
-    bool unused, ordered_down;
+    uint8_t drops_ahead;  /* that walks have seen, and the counter has yet to show */
+    uint8_t drops_away;   /* since both ends were last read */
+    uint8_t strikes;      /* times in quarantine */
+    bool was_away;        /* seen down since both ends were last read */
+    uint8_t missed_polls; /* in a row, by both ends */
+    bool ordered_down;
     bool excused;                   /* down, and an operator has said that it is meant to be */
     uint8_t marks;                  /* bits of enum link_mark */
     uint8_t flaps[LINK_FLAP_SLOTS]; /* drops in each part of topology.flap_window, the present one

@@ -68,11 +68,12 @@ struct carried {
 
 /* What the leader found in the tables that it last read back. */
 struct route_check {
-    bool is_current;  /* OpenSM has not routed since, and the replica `tables` holds them */
+    bool is_current;  /* OpenSM has not routed since */
     bool is_settled;  /* OpenSM has dealt with the fabric on which they were read */
     bool is_unrouted; /* it has, and no engine could route it */
     bool has_loop;
     size_t dead_ends;
+    int failures;      /* to read them, since */
     int64_t routed_at; /* of the routing that made them */
 };
 

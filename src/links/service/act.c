@@ -37,7 +37,7 @@ static void release(struct update *update, struct link_order *order, const char 
     struct error error;
     if (!ports_release(update, order, &error))
         update_fail(update, ended.at, "cannot enable %s: %s", ended.port.text, error.text);
-    else if (link)
+    else if (link && !link_order_is_drain(&ended))
         link_add_action(&update->table, link, "enabled", ended.by, reason, update->events);
     else
         link_add_order_event(&ended, link_order_is_drain(&ended) ? "resumed" : "enabled",
@@ -56,8 +56,10 @@ static bool act(struct update *update)
     else if (action.kind == LINK_DO_RETAKE)
         removal_open(update, action.order);
     LIST_EACH(order, &update->orders) {
-        if (action.kind == LINK_DO_GIVE_BACK && order->is_assumed_back)
+        if (action.kind == LINK_DO_GIVE_BACK && order->is_assumed_back) {
+            order->stays_back = link_order_is_drain(order) && !facts.can_move_routes;
             removal_give_back(update, order, action.reason.text);
+        }
         order->is_assumed_back = false;
     }
     return action.kind;
@@ -69,6 +71,7 @@ void update_act(struct update *update)
     update->has_changed_orders |= link_orders_follow_clock(&update->orders, clock_wall_ms());
     if (update->may_act && act(update) && update->has_changed_orders)
         return;
+    removal_watch_drains(update);
     if (update->may_cut)
         removal_advance(update, !update->may_act || !update->knows_routes);
 }

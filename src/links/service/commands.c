@@ -17,6 +17,14 @@ static bool flag(const struct update *update, const char *name)
     return json_get_bool(update->order.request->body, name);
 }
 
+/* Takes over `text`. */
+static void warn(struct update *update, json_t *text)
+{
+    if (!json_object_get(update->result, "warnings"))
+        json_object_set_new(update->result, "warnings", json_array());
+    json_array_append_new(json_object_get(update->result, "warnings"), text);
+}
+
 static bool may_cut_off(const struct update *update, const struct link *link, struct error *error)
 {
     const struct config *config = update->run.in.config;
@@ -118,8 +126,9 @@ static bool enable_unrecorded(struct update *update, struct link *link, struct e
         return FAIL(error, "it is up, and not disabled");
     if (!link_joins_switches(link) && !is_found_disabled(update, link_location(link, 0)))
         return FAIL(error, "it is not on record as disabled; a fence ends with: smwarden unfence");
-    if (link->ends[0].lost_ms && link->ends[1].lost_ms)
-        return FAIL(error, "neither of its switches can be reached");
+    if ((link->ends[0].lost_ms || link->ends[1].lost_ms) && !(link->marks & MARK_SWITCHED_OFF))
+        return FAIL(error, "no port of it that can be reached is disabled, and %s is lost",
+                    link->ends[!link->ends[0].lost_ms].name);
     if (!ports_enable_link(update, link, error))
         return false;
     for (int end = 0; end < 2 && link->ends[end].is_switch; end++)
@@ -132,6 +141,9 @@ static bool enable_unrecorded(struct update *update, struct link *link, struct e
 static bool order_enable(struct update *update, struct link *link, struct error *error)
 {
     struct link_order *order = link_order_of(&update->orders, link);
+    if (order && link->ends[link_order_end(order, link)].lost_ms)
+        warn(update, json_textf("%s is out of reach, and stays as it is; only the order has ended",
+                                order->port.text));
     if (!(order ? ports_release(update, order, error) : enable_unrecorded(update, link, error)))
         return false;
     link->strikes = 0;
@@ -210,33 +222,49 @@ static void apply_to_link(struct update *update, struct link *link)
                            link_json(link, &update->orders, update->run.in.inventory));
 }
 
-static bool order_drain(struct update *update, const struct link_switch *node, struct error *error)
+static bool has_no_hosts(const struct link_graph *graph, uint64_t guid, struct error *error)
 {
-    struct link_order order = {{node->guid, 0}};
     AUTO_HOSTLIST struct hostlist hosts = {0};
-    TEXT_COPY(order.port.text, node->any_end->name);
-    LIST_EACH(port, node)
-        if (port->far_switch < 0 && link_is_up(port->link))
+    int index = link_graph_find(graph, guid);
+    if (index < 0)
+        return FAIL(error, "another switch has taken its place");
+    LIST_EACH(port, &graph->switches.items[index])
+        if (port->far_switch < 0 && link_is_up(port->link) && port->link->ends[1].guid)
             hostlist_add(&hosts, *port->link->host ? port->link->host : port->link->ends[1].name);
     json_auto_t *names = link_hosts_json(&hosts);
-    if (hosts.count)
-        return FAIL(error, "that would cut off %.400s; shut those down first",
-                    json_string_value(names));
-    if (!link_order_link(&order, &update->table))
-        return FAIL(error, "it has no link to another switch");
-    return may_spare(update, order, error) && record(update, order, error);
+    return !hosts.count || FAIL(error, "that would cut off %.400s; shut those down first",
+                                json_string_value(names));
 }
 
-/* Adds to the result those of its links that are down, and so get no routes. */
+static bool order_drain(struct update *update, const struct link_switch *node, struct error *error)
+{
+    AUTO_LINK_TABLE struct link_table fresh = removal_look_afresh(update);
+    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
+    struct link_order order = {{node->guid, 0}};
+    TEXT_COPY(order.port.text, node->any_end->name);
+    order.cables = (int64_t)link_order_count_links(&order, &fresh);
+    LIST_EACH(link, &fresh)
+        link->marks |= link_order_covers(&order, link) ? MARK_DRAINED : 0;
+    if (!has_no_hosts(&graph, node->guid, error) ||
+        !(order.cables || FAIL(error, "it has no link to another switch")) ||
+        !forecast_allows(&graph, &update->engine, &update->orders, order, error))
+        return false;
+    if (*update->obstacle.text && !link_drain_strands_none(&graph, &order, false, error))
+        return FAIL(
+            error,
+            "its routes cannot be moved first: %s. It would have to be cut off, and then %s; "
+            "use link disable instead",
+            update->obstacle.text, error->text);
+    return record(update, order, error);
+}
+
 static bool order_resume(struct update *update, struct link_order *order, struct error *error)
 {
     struct link_order ended = *order;
-    json_t *down = json_array();
-    json_object_set_new(update->result, "down", down);
     LIST_EACH(link, &update->table)
         if (link_order_covers(order, link) && !link_is_up(link) && !link_is_switched_off(link) &&
             !link->excused)
-            json_array_append_new(down, json_text(link_name(link).text));
+            warn(update, json_textf("%s is down", link_name(link).text));
     json_object_set_new(
         update->result, "moves_others",
         json_boolean(*update->obstacle.text || update->engine.kind == ENGINE_FTREE));
@@ -264,7 +292,8 @@ static void apply_to_switch(struct update *update)
         link_graph_named(&graph, argument(update, "switch"), &update->refusal);
     bool resumes = update->order.operation == OP_RESUME;
     struct link_order *drain = resumes ? drain_named(update, node) : NULL;
-    struct error error = {"it is not drained"};
+    struct error error = {"it is not drained; a switch that has taken over the cables of a drained "
+                          "one is in use at once"};
     if (!node && !drain) {
         update->status = 404;
         return;

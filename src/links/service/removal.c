@@ -9,7 +9,7 @@ enum {
 void removal_open(struct update *update, struct link_order *order)
 {
     order->is_pending = true;
-    order->is_given_back = order->did_harm = false;
+    order->is_given_back = order->stays_back = false;
     *order->trouble = '\0';
     order->trial =
         (struct link_trial){true, update->routes.has_loop, (int64_t)update->routes.dead_ends};
@@ -52,17 +52,23 @@ void removal_give_back(struct update *update, struct link_order *order, const ch
         link_add_action(&update->table, link, "given_back", "smwarden", why, update->events);
 }
 
-/* A drained switch is still reached by one link. */
-static bool is_used_at(const struct inputs *in, const struct link *link, int end,
-                       const struct link_order *order)
+/* By LID. Management packets still reach the drained switches, perhaps through each other. */
+static bool *lids_of_drained(const struct update *update)
 {
-    int index = map_find_switch(in->map, link->ends[end].guid), number = link->ends[end].port;
-    bool is_drain = link_order_is_drain(order);
-    if (index < 0 || (is_drain && link->ends[end].guid == order->at.switch_guid))
-        return false;
-    return tables_leave_by(in->port, &in->map->switches.items[index], number,
-                           is_drain ? link->ends[!end].lid : 0) ||
-           tables_groups_cross(in->port, in->map, index, number);
+    bool *lids = xcalloc(UINT16_MAX + 1, sizeof *lids);
+    LIST_EACH(port, &update->run.in.map->ports)
+        lids[port->lid] |=
+            !port->switch_port && link_orders_drain(&update->orders, port->node_guid);
+    return lids;
+}
+
+static bool is_used_at(const struct update *update, const struct link_end *end, const bool *spared)
+{
+    const struct inputs *in = &update->run.in;
+    int index = map_find_switch(in->map, end->guid);
+    return index >= 0 && !link_orders_drain(&update->orders, end->guid) &&
+           (tables_leave_by(in->port, &in->map->switches.items[index], end->port, spared) ||
+            tables_groups_cross(in->port, in->map, index, end->port));
 }
 
 static bool is_live(const struct link_order *order, const struct link *link)
@@ -81,10 +87,10 @@ static bool has_live_link(const struct update *update, const struct link_order *
 /* Asks the switches. */
 static bool is_crossed(const struct update *update, const struct link_order *order)
 {
-    const struct inputs *in = &update->run.in;
+    AUTO_FREE bool *spared = link_order_is_drain(order) ? lids_of_drained(update) : NULL;
     LIST_EACH(link, &update->table)
-        if (is_live(order, link) &&
-            (is_used_at(in, link, 0, order) || is_used_at(in, link, 1, order)))
+        if (is_live(order, link) && (is_used_at(update, &link->ends[0], spared) ||
+                                     is_used_at(update, &link->ends[1], spared)))
             return true;
     return false;
 }
@@ -109,7 +115,7 @@ static bool passes_trial(struct update *update, struct link_order *order, bool i
 {
     const char *harm = harm_since(update, &order->trial);
     if (harm) {
-        order->did_harm = true;
+        order->stays_back = true;
         removal_give_back(update, order, harm);
     } else if (is_final && order->trial.is_open) {
         order->trial.is_open = false;
@@ -132,16 +138,14 @@ static void note_done(struct update *update, struct link_order *order)
     set_trouble(update, order, "");
 }
 
-/* A drained switch's own ports would come up at its reboot. */
 static void cut(struct update *update, struct link_order *order)
 {
     struct error error;
     LIST_EACH(link, &update->table) {
         if (!link_order_covers(order, link) || link->marks & MARK_SWITCHED_OFF)
             continue;
-        int end = link_order_is_drain(order)
-                      ? link->ends[0].guid == order->at.switch_guid
-                      : ports_near_end(update->run.in.map, link, link_order_end(order, link));
+        int end = link_order_end(order, link);
+        end = link_order_is_drain(order) ? end : ports_near_end(update->run.in.map, link, end);
         if (link->ends[end].lost_ms && link_order_is_drain(order))
             continue;
         if (!ports_disable(update, link, end, &error)) {
@@ -206,28 +210,50 @@ static const char *why_routes_stay(const struct update *update)
                : NULL;
 }
 
-/* A drain is done as soon as the switches around it say so, since nothing is cut. A link waits
- * until all tables have been checked. */
-static enum readiness advance_routed(struct update *update, struct link_order *order)
+static bool is_read_back(const struct update *update)
 {
-    bool is_read = update->routes.is_current && update->routes.is_settled,
-         is_drain = link_order_is_drain(order);
-    bool is_told = is_read || (is_drain && order->is_pending && update->has_swept);
-    bool still_holds = is_drain && !order->is_pending && !order->trial.is_open &&
-                       !*order->trouble && update->routes.routed_at < update->progress.checked_at;
-    if (!*update->obstacle.text && is_told && (still_holds || !is_crossed(update, order))) {
-        if (is_read && !passes_trial(update, order, is_drain))
-            return MUST_WAIT;
-        if (is_drain)
-            note_done(update, order);
-        return is_drain ? MUST_WAIT : MAY_CUT;
-    }
+    return update->routes.is_current && update->routes.is_settled;
+}
+
+/* Some route still uses it, or may. */
+static enum readiness persist(struct update *update, struct link_order *order)
+{
     const char *why = why_routes_stay(update);
     if (why && !order->is_lossless)
         return MAY_CUT;
     if (why)
         set_trouble(update, order, why);
-    return is_read ? IS_CROSSED : MUST_WAIT;
+    return is_read_back(update) ? IS_CROSSED : MUST_WAIT;
+}
+
+/* It waits until all tables have been checked. */
+static enum readiness advance_link(struct update *update, struct link_order *order)
+{
+    if (*update->obstacle.text || !is_read_back(update) || is_crossed(update, order))
+        return persist(update, order);
+    return passes_trial(update, order, false) ? MAY_CUT : MUST_WAIT;
+}
+
+/* It is done as soon as the switches around it say so, since nothing is cut. */
+static enum readiness advance_drain(struct update *update, struct link_order *order)
+{
+    bool is_told = is_read_back(update) || (order->is_pending && update->has_swept);
+    if (*update->obstacle.text || !is_told ||
+        (order->is_pending ? is_crossed(update, order) : *order->trouble))
+        return persist(update, order);
+    if (!is_read_back(update) || passes_trial(update, order, true))
+        note_done(update, order);
+    return MUST_WAIT;
+}
+
+void removal_watch_drains(struct update *update)
+{
+    if (!update->routes.is_current || update->routes.routed_at < update->progress.checked_at)
+        return;
+    update->progress.checked_at = update->began_at;
+    LIST_EACH(order, &update->orders)
+        if (link_order_is_drain(order) && link_order_is_in_force(order) && !order->is_pending)
+            set_trouble(update, order, is_crossed(update, order) ? "routes cross it again" : "");
 }
 
 /* A link may have failed since the last walk. */
@@ -237,7 +263,9 @@ static void cut_if_still_spare(struct update *update)
     AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
     struct error why;
     bool is_spare = forecast_spares(&graph, &update->engine, &update->orders, &why);
-    update->wants_walk |= !is_spare;
+    LIST_EACH(order, &update->orders)
+        if (is_spare && order->is_assumed_back && link_order_is_drain(order))
+            is_spare = link_drain_strands_none(&graph, order, false, &why);
     LIST_EACH(order, &update->orders) {
         if (order->is_assumed_back && is_spare)
             cut(update, order);
@@ -267,7 +295,7 @@ void removal_advance(struct update *update, bool only_awaited)
                       (!only_awaited && !link_order_is_at(order, update->skipped));
         enum readiness readiness = MUST_WAIT;
         if (is_due && link && link_order_is_in_force(order) && has_live_link(update, order))
-            readiness = advance_routed(update, order);
+            readiness = (link_order_is_drain(order) ? advance_drain : advance_link)(update, order);
         else if (is_due && link && link_order_is_in_force(order))
             advance_unrouted(update, order, link);
         any_crossed |= readiness == IS_CROSSED;
@@ -277,6 +305,6 @@ void removal_advance(struct update *update, bool only_awaited)
         cut_if_still_spare(update);
     if (any_crossed)
         ask_for_sweep(update);
-    else if (!only_awaited && update->routes.is_current && update->routes.is_settled)
-        update->progress = (struct progress){.checked_at = update->began_at};
+    else if (!only_awaited && is_read_back(update))
+        update->progress.sweeps = 0;
 }

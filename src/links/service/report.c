@@ -25,8 +25,11 @@ json_t *links_drains_json(const struct link_orders *orders)
 }
 
 /* A drain that does not hold is a warning, since somebody may be about to switch the switch off. */
-static void describe_order(const struct link_order *order, json_t *status)
+static void describe_order(const struct node *node, const struct link_order *order, json_t *status)
 {
+    const struct link *link =
+        node->state->paused ? link_order_link(order, link_table_in(node->copies)) : NULL;
+    const struct link_end *far = link ? &link->ends[!link_order_end(order, link)] : NULL;
     bool is_drain = link_order_is_drain(order);
     if (order->doubted_by)
         status_problem(status, SEVERITY_WARNING,
@@ -34,14 +37,18 @@ static void describe_order(const struct link_order *order, json_t *status)
                        "%s was disabled, but is up; a member that is not heard may have enabled it",
                        order->port.text);
     else if (*order->trouble)
-        status_problem(status, is_drain ? SEVERITY_WARNING : SEVERITY_NOTICE,
-                       order->did_harm ? "repeat the order, or end it"
-                       : order->is_given_back
-                           ? "mend the other faults; the order is carried out again once it can be"
-                           : "mend that, or repeat the order with --accept-loss",
-                       "%s is to be %s, but %s: %s", order->port.text,
-                       is_drain ? "drained" : "disabled",
-                       order->is_given_back ? "was given back" : "may be in use", order->trouble);
+        status_problem(
+            status, is_drain ? SEVERITY_WARNING : SEVERITY_NOTICE,
+            order->stays_back      ? "repeat the order, or end it"
+            : order->is_given_back ? "the order is carried out again once that has changed"
+                                   : "mend that, or repeat the order with --accept-loss",
+            "%s is to be %s, but %s: %s", order->port.text, is_drain ? "drained" : "disabled",
+            order->is_given_back ? "was given back" : "may be in use", order->trouble);
+    else if (!is_drain && far && far->lost_ms)
+        status_problem(
+            status, SEVERITY_NOTICE, "enable it, or run: smwarden pause off",
+            "the disabled port %s may be the way to %s, and is not given back in a pause",
+            order->port.text, far->name);
     else if (is_drain)
         status_line(status, order->is_pending ? "Draining" : "Drained", "%s (%s: %s)",
                     order->port.text, order->by, order->reason);
@@ -63,7 +70,7 @@ void links_status(void *state, json_t *status)
         status_problem(status, SEVERITY_NOTICE, NULL, "the links' counters cannot be read: %s",
                        service->failure.text);
     LIST_EACH(order, orders)
-        describe_order(order, status);
+        describe_order(service->node, order, status);
     if (!table->count)
         return;
     if (stale)

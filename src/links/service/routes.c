@@ -130,7 +130,7 @@ static bool admit(const struct link_service *service, struct request *request,
               operation == OP_RESUME) &&
              service->node->config->mode == CONFIG_OBSERVE)
         refuse(request, 409, "in observe mode smwarden changes nothing");
-    else if (operation == OP_RESUME && service->node->state->paused)
+    else if (on_switch && service->node->state->paused)
         refuse(request, 409, "smwarden is paused, and asks for no sweep; run: smwarden pause off");
     else if (!service->leader_since)
         refuse(request, 503, "the subnet has no leader just now; try again");

@@ -106,6 +106,7 @@ static bool poll_is_due(struct link_service *service, int64_t now)
 bool links_know_routes(const struct link_service *service)
 {
     return service->has_read_back || !node_is_leader(service->node) ||
+           service->node->routes.failures >= LINK_MOST_READ_FAILURES ||
            clock_ms() - service->leader_since > ROUTES_PATIENCE_MS;
 }
 
@@ -117,7 +118,7 @@ static bool order_is_ready(const struct link_service *service)
     if (first->operation == OP_POLL)
         return service->seen_up_to >= first->since;
     bool removes = first->operation == OP_DISABLE || first->operation == OP_DRAIN;
-    return !service->awaiting && (!removes || links_know_routes(service));
+    return !removes || (!service->awaiting && links_know_routes(service));
 }
 
 static bool has_news(const struct link_service *service, int64_t now)
@@ -191,7 +192,7 @@ static void on_event(void *state, enum node_event event)
         follow_role(service);
     if (event == NODE_MAPPED)
         queue_map(service);
-    service->unjudged |= event == NODE_RELOADED || (event == NODE_SWEPT && service->awaiting);
+    service->unjudged |= event == NODE_RELOADED || (service->awaiting && event == NODE_SWEPT);
     if (event == NODE_READ_BACK) {
         service->has_read_back = true;
         service->unjudged |= link_orders_in(service->node->copies)->count ||

@@ -7,6 +7,7 @@
 #include "smwarden/supervisor/request.h"
 
 #define LINKS_PATH "/v1/links"
+#define LINK_MOST_READ_FAILURES 3 /* of the tables; fewer may be a link that flaps */
 
 extern const struct service links_service, link_hook_service, link_history_service,
     link_rails_service;
@@ -40,7 +41,7 @@ struct awaited {
 struct progress {
     int sweeps;         /* that were asked for, in vain so far */
     int64_t asked_at;   /* the latest */
-    int64_t checked_at; /* when no route was last found on any of it */
+    int64_t checked_at; /* when the switches around the drained ones were last asked */
 };
 
 struct lane_memory {
@@ -116,7 +117,7 @@ struct update {
     int64_t began_at;
     struct awaited awaited;
     struct progress progress;
-    struct engine engine;
+    char engine_name[32];
     struct route_check routes;
     struct error obstacle; /* why OpenSM cannot move routes off a link that is up; or empty */
     struct location skipped;
@@ -129,6 +130,7 @@ struct update {
     bool has_swept;        /* since we asked for it */
     bool is_settled;       /* as in struct link_facts */
 
+    struct engine engine;
     struct link_table table;
     struct link_orders orders;
     struct host_tallies elsewhere;
@@ -164,6 +166,8 @@ void update_fail(struct update *update, struct location at, const char *format, 
 /* removal.c, for the update's thread. */
 /* Makes an order of `orders` one that is to be carried out. */
 void removal_open(struct update *update, struct link_order *order);
+/* Notes whether the drains that were carried out still hold. It does nothing to the fabric. */
+void removal_watch_drains(struct update *update);
 void removal_advance(struct update *update, bool only_awaited);
 void removal_give_back(struct update *update, struct link_order *order, const char *why);
 /* Walks the fabric, and gives a copy of the table that has taken that in. */

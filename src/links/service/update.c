@@ -42,9 +42,7 @@ static void work(void *context)
     struct link_table *table = &update->table;
     int64_t now_ms = clock_wall_ms();
     *table = link_table_copy(before);
-    struct short_text engine = {""};
-    TEXT_COPY(engine.text, update->engine.name);
-    update->engine = engine_of(engine.text, in->site,
+    update->engine = engine_of(update->engine_name, in->site,
                                in->map->switches.count ? in->map->switches.items[0].guid : 0);
     link_orders_merge(&update->orders, link_orders_in(&in->copies));
 
@@ -249,12 +247,12 @@ static void find_obstacle(const struct node *node, struct error *obstacle)
         error_set(obstacle, "the master's OpenSM runs without smwarden's plugin");
     else if (!*engine)
         error_set(obstacle, "OpenSM's log has not named its routing engine");
-    else if (!engine_keeps_entries(engine) && !text_equal(engine, "ftree"))
+    else if (!replay_suits_engine(engine))
         error_set(obstacle, "the plugin does not work with %s", engine);
     else if (node->state->paused)
         error_set(obstacle, "smwarden is paused");
-    else if (!node->map->whole)
-        error_set(obstacle, "some switches do not answer");
+    else if (!node->map->whole || node->routes.failures >= LINK_MOST_READ_FAILURES)
+        error_set(obstacle, "not all switches give their tables");
 }
 
 void update_start(struct link_service *service, struct fabric_map *walk, struct waiting_order order,
@@ -285,7 +283,7 @@ void update_start(struct link_service *service, struct fabric_map *walk, struct 
         .tables_are_current = routing_is_current(node),
         .events = json_array(),
         .result = json_object()};
-    TEXT_COPY(update.engine.name, node_engine(node));
+    TEXT_COPY(update.engine_name, node_engine(node));
     find_obstacle(node, &update.obstacle);
     service->unjudged &= order.request != NULL;
     service->action_at = 0;

@@ -71,6 +71,16 @@ void audit_take(struct carryover *carryover, const struct audit *audit)
         snapshot->fault_counts_at = clock_ms() + REROUTE_PATIENCE_MS;
 }
 
+void audit_fail(struct carryover *carryover, const struct audit *audit)
+{
+    struct route_check *routes = &carryover->node->routes;
+    int failures = routes->failures + 1;
+    if (audit->routes.is_current && node_is_leader(carryover->node))
+        audit_take(carryover, audit);
+    routes->is_current = false;
+    routes->failures = failures;
+}
+
 void audit_event(struct carryover *carryover, enum node_event event)
 {
     struct snapshot *snapshot = &carryover->snapshot;

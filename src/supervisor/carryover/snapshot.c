@@ -152,7 +152,7 @@ static void captured(void *context)
         node_announce(node, NODE_READ_BACK);
     } else if (!capture->run.cancelled) {
         snapshot->failure = capture->error;
-        ((struct carryover *)capture->run.owner)->node->routes.is_current = false;
+        audit_fail(capture->run.owner, &capture->audit);
         saved_routes_outdate(&snapshot->saved, false);
         snapshot->retry_at =
             clock_ms() + MAX(RETRY_MS, 4 * (clock_ms() - capture->run.in.map->started));

@@ -143,6 +143,8 @@ struct snapshot_offer snapshot_for_takeover(const struct carryover *carryover);
 struct audit audit_tables(const struct inputs *in, const struct fabric_tables *tables,
                           const char *engine);
 void audit_take(struct carryover *carryover, const struct audit *audit);
+/* The tables could not be read, or not be saved. */
+void audit_fail(struct carryover *carryover, const struct audit *audit);
 void audit_event(struct carryover *carryover, enum node_event event);
 void audit_heartbeat(const struct carryover *carryover, struct heartbeat *heartbeat);
 void audit_status(const struct carryover *carryover, json_t *status);

@@ -2,6 +2,7 @@
 #include "state.h"
 
 #include "smwarden/doctor/site.h"
+#include "smwarden/opensm/replay.h"
 
 enum {
     CALL_TIMEOUT_MS = 5000
@@ -147,6 +148,17 @@ static void plan_restarts(struct plan *plan)
                            : "there is no handover: restart the master's OpenSM yourself");
 }
 
+static void warn_of_drains(struct plan *plan)
+{
+    AUTO_FREE char *engine =
+        xstrdup(opensm_options_get(&plan->next->options, "routing_engine") ?: "");
+    engine[strcspn(engine, ", ")] = '\0';
+    LIST_EACH(order, link_orders_in(&plan->run.in.copies))
+        if (link_order_is_drain(order) && *engine && !replay_suits_engine(engine))
+            preview_warn(&plan->preview, "under %.32s, routes will cross the drained switch %s",
+                         engine, order->port.text);
+}
+
 static bool look_ahead(struct plan *plan, const struct site_files *before, const json_t *history)
 {
     const struct config *config = plan->run.in.config;
@@ -159,6 +171,7 @@ static bool look_ahead(struct plan *plan, const struct site_files *before, const
     preview_options(before, plan->next, &plan->preview);
     look_at_fabric(plan, before);
     review_next(plan, before);
+    warn_of_drains(plan);
     plan_restarts(plan);
     return true;
 }

@@ -26,6 +26,11 @@ class Removal(RemovalTest):
         first = member.status()["links"]["polls"]
         wait_until(lambda: member.status()["links"]["polls"] > first + 4, "it has polled again")
 
+    def replace(self, switch):
+        guid = self.fabric.cabling.nodes[switch].guid = 0x0002c902000000ff
+        for port in "", "[0]":
+            self.fabric.simulator.console(f'Guid "{switch}"{port} {guid:#x}')
+
     def broadcast_switches(self):
         """The spines on the tree of a group that has a host of each leaf."""
         for host in "node001", "node009", "node017", "node025":
@@ -104,7 +109,7 @@ class Disabling(Removal):
         stall = sm1.stall_next_routing(2, busy=True)
         with ThreadPoolExecutor(1) as pool:
             order = pool.submit(self.refuses, sm1, "link", "disable", "leaf03/5", "--reason", "x",
-                                because="last path to leaf03; it stays in use")
+                                because="last path to the hosts on leaf03; it stays in use")
             wait_until(lambda: not stall.exists(), "the master is routing")
             self.fabric.links.unplug("leaf03", 6)
             order.result()
@@ -177,6 +182,17 @@ class GivingBack(Removal):
         self.fabric.links.unplug("leaf01", 7)
         wait_until(lambda: "leaf01" in self.fabric.cabling.routes_from("observer"), "it is back")
 
+    def test_in_a_pause_nothing_is_given_back_and_status_says_what_would_help(self):
+        sm1, _ = self.begin()
+        self.disable(sm1, "spine01/3")
+        sm1.cli("pause", "on")
+        self.fabric.links.unplug("spine02", 3)
+        self.await_text(lambda: sm1.cli("status", check=False).stdout,
+                        "spine01/3 may be the way to leaf03")
+        self.refuses(sm1, "switch", "drain", "spine01", "--reason", "x", because="paused")
+        sm1.cli("pause", "off")
+        self.await_disabled()
+
     def test_with_no_supervisor_a_drained_switch_is_used_when_it_is_needed(self):
         sm1, sm2 = self.begin("updn")
         self.drain(sm1, "spine01")
@@ -224,9 +240,7 @@ class Records(Removal):
         self.disable(sm1, "leaf03/5")
         self.fabric.links.unplug("leaf03")
         self.await_text(sm1.journal, "switch leaf03 is lost")
-        guid = self.fabric.cabling.nodes["leaf03"].guid = 0x0002c902000000ff
-        for port in "", "[0]":
-            self.fabric.simulator.console(f'Guid "leaf03"{port} {guid:#x}')
+        self.replace("leaf03")
         self.fabric.links.reboot("leaf03")
         wait_until(lambda: links(sm1)["disabled_ports"] == [], "the record has gone")
         self.assertEqual(self.fabric.links.disabled, set())
@@ -345,14 +359,76 @@ class Draining(Removal):
         self.await_text(lambda: sm1.cli("status", check=False).stdout, "Drained +spine01")
         self.assertEqual(self.tables().routes_through("spine01"), 0)
 
-    def test_without_the_plugin_it_takes_consent_and_holds_through_a_reboot(self):
-        sm1, _ = self.begin(options=NO_PLUGIN)
+    def test_a_whole_plane_is_drained_and_each_switch_of_it_still_answers(self):
+        sm1, _ = self.begin(topology=fat_tree(16, levels=3, spines=2))
+        plane = "core01", "spine03", "spine01"
+        for switch in plane:
+            self.drain(sm1, switch)
+        self.disable(sm1, "spine03/1")
+        self.fabric.await_ready()
+        self.assertTrue(all(self.perfquery(switch, 1) for switch in plane))
+        self.assertEqual([self.tables().routes_through(switch) for switch in plane], [0] * 3)
+
+    def test_a_drain_ends_when_a_successor_takes_the_first_cable(self):
+        sm1, _ = self.begin()
+        self.drain(sm1, "spine01")
+        self.fabric.links.unplug("spine01")
+        wait_until(lambda: poll(sm1) == {} and show(sm1, "spine01/1")["state"] == "down", "it is off")
+        sm1.cli("topology", "accept")
+        poll(sm1)
+        self.assertTrue(links(sm1)["drained_switches"])
+        self.replace("spine01")
+        self.fabric.links.plug("spine01", 1)
+        self.await_text(sm1.journal, "spine01 resumed.*taken over its cables")
+        self.assertNotIn("Drained", sm1.cli("status", check=False).stdout)
+
+    def test_an_apply_that_would_end_a_drain_says_so(self):
+        sm1, _ = self.begin()
+        self.drain(sm1, "spine01")
+        sm1.configure("routing_engine dfsssp\n")
+        self.assertIn("routes will cross the drained switch spine01",
+                      sm1.cli("config", "apply", "--dry-run").stdout)
+
+    def test_links_that_updn_leaves_out_of_reach_are_unknown(self):
+        sm1, _ = self.begin("updn", topology=fat_tree(16, levels=3, spines=2))
+        self.drain(sm1, "spine01")
+        wait_until(lambda: poll(sm1) == {"spine03/3": ("unknown",)}, "the poll says so")
+
+
+class DrainingWithLoss(Removal):
+    def begin_drained(self):
+        sm1, _ = self.begin(topology=fat_tree(16, spines=3), options=NO_PLUGIN)
         self.refuses(sm1, "switch", "drain", "spine01", "--reason", "x", because="--accept-loss")
         self.drain(sm1, "spine01", "--accept-loss")
         self.lost.clear()
+        return sm1
+
+    def test_it_takes_consent_and_holds_through_a_reboot(self):
+        sm1 = self.begin_drained()
         self.fabric.links.reboot("spine01")
-        holds_for(lambda: "spine01" not in self.fabric.cabling.routes_from("observer"), "it is out", 1)
+        holds_for(lambda: "spine01" not in self.fabric.cabling.routes_from("observer"),
+                  "it is out", 1)
         self.assertEqual((poll(sm1), links(sm1)["unrecorded_ports"]), ({}, []))
         sm1.cli("switch", "resume", "spine01")
-        wait_until(lambda: self.tables().forwarding.get("spine01") and poll(sm1) == {}, "it is back")
+        wait_until(lambda: self.tables().forwarding.get("spine01") and poll(sm1) == {},
+                   "it is back")
         self.assertTrue(self.tables().routes_through("spine01"))
+
+    def test_it_holds_while_a_leaf_is_off(self):
+        sm1 = self.begin_drained()
+        self.fabric.links.unplug("leaf03")
+        self.await_text(sm1.journal, "switch leaf03 is lost")
+        self.refuses(sm1, "link", "enable", "leaf03/5", because="leaf03 is lost")
+        self.tables()
+        self.assertEqual((len(self.fabric.links.ever_disabled), len(self.fabric.links.disabled)),
+                         (4, 4))
+
+    def test_no_port_is_left_where_one_more_fault_would_put_it_out_of_reach(self):
+        sm1 = self.begin_drained()
+        self.fabric.links.unplug("spine02", 3)
+        self.await_disabled()
+        self.await_text(sm1.check, "^1.*given back.*leaf03 cut off")
+        self.tables()
+        self.refuses(sm1, "switch", "drain", "spine01", "--reason", "x", "--accept-loss",
+                     because="leaf03 cut off")
+        self.assertEqual(len(self.fabric.links.ever_disabled), 4)

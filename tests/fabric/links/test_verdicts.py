@@ -165,7 +165,10 @@ class Verdicts(CableTest):
         poll(sm1)
         self.fabric.links.unplug("leaf01", 6)
         for _ in range(3):
-            self.assertEqual(poll(sm1), {"leaf01/6": ("bad", "down")})
+            found = poll(sm1)
+            self.assertEqual({link: verdict for link, verdict in found.items()
+                              if verdict != ("unknown",)}, {"leaf01/6": ("bad", "down")})
+        self.assertIn(("unknown",), found.values())
         self.assertGreater(sm1.metrics()[UNANSWERED], 0)
 
     def test_lost_switches_and_uplinks_are_problems_but_check_passes(self):
