@@ -29,7 +29,9 @@ static bool is_usable(const struct link *link, const struct link_orders *orders,
     LIST_EACH(order, orders) {
         if (!link_order_is_in_force(order) || !link_order_covers(order, link))
             continue;
-        if (!assumes || !order->is_assumed_back || link->ends[link_order_end(order, link)].lost_ms)
+        bool holds_port = !link_order_is_drain(order) || !link->ordered_down;
+        if (!assumes || !order->is_assumed_back ||
+            (holds_port && link->ends[link_order_end(order, link)].lost_ms))
             return false;
         is_back = true;
     }

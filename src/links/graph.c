@@ -89,6 +89,13 @@ static bool *switches_behind(const struct link_graph *graph, const struct link *
     return below;
 }
 
+bool link_is_above(const struct link_graph *graph, const struct link *link, uint64_t guid)
+{
+    AUTO_FREE bool *below = switches_behind(graph, link);
+    int index = link_graph_find(graph, guid);
+    return index >= 0 && below[index];
+}
+
 static void add_hosts(const struct link_graph *graph, const bool *marked, struct hostlist *hosts)
 {
     for (size_t i = 0; i < graph->switches.count; i++)

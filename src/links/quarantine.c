@@ -136,36 +136,33 @@ static struct link *next_to_quarantine(const struct link_graph *graph,
     return NULL;
 }
 
-struct link_action link_next_action(const struct link_table *table, struct link_orders *orders,
+struct link_action link_next_action(const struct link_graph *graph, struct link_orders *orders,
                                     const struct link_facts *facts)
 {
     struct link_action action = {LINK_DO_NONE};
-    if (!orders->count && !may_add(orders, facts))
-        return action;
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
     LIST_EACH(order, orders) {
-        const char *reason = reason_to_release(&graph, order, facts->now_ms);
+        const char *reason = reason_to_release(graph, order, facts->now_ms);
         if (reason && !link_order_is_at(order, facts->skipped)) {
             action = (struct link_action){LINK_DO_RELEASE, order};
             error_set(&action.reason, "%s", reason);
             return action;
         }
     }
-    if (find_needed(&graph, orders, facts, &action.reason))
+    if (find_needed(graph, orders, facts, &action.reason))
         return action.kind = LINK_DO_GIVE_BACK, action;
     LIST_EACH(order, orders)
         order->is_assumed_back = false;
     LIST_EACH(order, orders)
         if (link_order_is_drain(order) && link_order_is_in_force(order) &&
             !link_order_is_at(order, facts->skipped) &&
-            !link_drain_strands_none(&graph, order, true, &action.reason)) {
+            !link_drain_strands_none(graph, order, true, &action.reason)) {
             order->is_assumed_back = true;
             return action.kind = LINK_DO_GIVE_BACK, action;
         }
     LIST_EACH(order, orders)
-        if (link_order_link(order, table) && may_retake(&graph, orders, order, facts))
+        if (link_order_link(order, graph->table) && may_retake(graph, orders, order, facts))
             return (struct link_action){LINK_DO_RETAKE, order};
-    action.link = may_add(orders, facts) ? next_to_quarantine(&graph, orders, facts) : NULL;
+    action.link = may_add(orders, facts) ? next_to_quarantine(graph, orders, facts) : NULL;
     action.kind = action.link ? LINK_DO_QUARANTINE : LINK_DO_NONE;
     return action;
 }

@@ -62,6 +62,7 @@ bool avoid_hide(osm_subn_t *subnet)
         return false;
     hidden.cables = calloc(switches * UINT8_MAX, sizeof *hidden.cables);
     hidden.drained = calloc(switches, sizeof *hidden.drained);
+    hidden.cable_count = hidden.drained_count = 0;
     if (hidden.cables && hidden.drained) {
         hide_listed(subnet, list, false);
         hidden.listed_count = hidden.cable_count;

@@ -36,15 +36,15 @@ def measure_plain(report: Report, count: int) -> None:
 
 
 def service(fabric: Fabric, hosts: LinuxHosts) -> tuple[float, float]:
-    """Drains the spine, reboots it and resumes it. Returns how long the drain took, and the gaps."""
+    """Drains the spine, reboots it and resumes it. Returns the drain's time, and the gaps."""
     master, standby = fabric.members
     start = ask_afresh(hosts)
     standby.cli("switch", "drain", SPINE, "--reason", "firmware", timeout=TIMEOUT)
     took = time.monotonic() - start
     assert not hosts.deaf(), "some hosts miss broadcasts"
-    for change in fabric.links.unplug, fabric.links.plug:
+    for returns in False, True:
         sweeps = master.log_count("SUBNET UP")
-        change(SPINE)
+        fabric.links.plug(SPINE) if returns else fabric.links.unplug(SPINE)
         await_sweep(master, sweeps)
     sweeps = master.log_count("SUBNET UP")
     standby.cli("switch", "resume", SPINE, timeout=TIMEOUT)

@@ -41,6 +41,8 @@ const struct link_switch *link_graph_named(const struct link_graph *graph, const
 void link_hosts_below(const struct link_graph *graph, int index, struct hostlist *hosts);
 void link_hosts_behind(const struct link_graph *graph, const struct link *link,
                        struct hostlist *hosts);
+/* Whether that switch is the lower one of a link between switches, or lies below it. */
+bool link_is_above(const struct link_graph *graph, const struct link *link, uint64_t guid);
 /* Whether the switch at that end has two other links that work, to the tier at the far end. */
 bool link_has_two_others(const struct link_graph *graph, const struct link *link, int end);
 /* Whether, without it, each of its switches still has half its links to the other's tier. */

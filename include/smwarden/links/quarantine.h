@@ -32,7 +32,7 @@ struct link_action {
 bool link_drain_strands_none(const struct link_graph *graph, const struct link_order *drain,
                              bool is_off, struct error *error);
 /* The one thing to do next. */
-struct link_action link_next_action(const struct link_table *table, struct link_orders *orders,
+struct link_action link_next_action(const struct link_graph *graph, struct link_orders *orders,
                                     const struct link_facts *facts);
 /* When a quarantine that begins now ends; zero for never. */
 int64_t link_probation_end(const struct link *link, const struct links_config *config,

@@ -16,8 +16,7 @@ static void quarantine(struct update *update, struct link *link)
                                .automatic = true,
                                .stamp = link_orders_next_stamp(&update->orders, now_ms),
                                .is_lossless = true};
-    ports_aim(&order, link,
-              ports_near_end(update->run.in.map, link, link->ends[1].tier > link->ends[0].tier));
+    ports_aim(&order, link, ports_end_in_reach(update, link, 0));
     if (!forecast_allows(&graph, &update->engine, &update->orders, order, NULL)) {
         update->wants_walk = true;
         return;
@@ -48,7 +47,7 @@ static bool act(struct update *update)
 {
     struct link_facts facts = {update->run.in.config, &update->engine, !*update->obstacle.text,
                                update->is_settled,    update->skipped, clock_wall_ms()};
-    struct link_action action = link_next_action(&update->table, &update->orders, &facts);
+    struct link_action action = link_next_action(&update->graph, &update->orders, &facts);
     if (action.kind == LINK_DO_QUARANTINE)
         quarantine(update, action.link);
     else if (action.kind == LINK_DO_RELEASE)

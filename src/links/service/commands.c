@@ -96,9 +96,7 @@ static bool order_disable(struct update *update, struct link *link, struct error
     const struct link_end *lost = &link->ends[!link->ends[0].lost_ms];
     struct link_order order = {0};
     ports_aim(&order, link,
-              earlier ? link_order_end(earlier, link)
-                      : ports_near_end(update->run.in.map, link,
-                                       link->ends[1].tier > link->ends[0].tier));
+              earlier ? link_order_end(earlier, link) : ports_end_in_reach(update, link, 0));
     if (lost->lost_ms && !earlier)
         return FAIL(error, "it may be the last path to %s, which is lost", lost->name);
     if (link_joins_switches(link) ? link_is_up(link) && !may_spare(update, order, error)
@@ -287,9 +285,8 @@ static struct link_order *drain_named(const struct update *update, const struct 
 
 static void apply_to_switch(struct update *update)
 {
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&update->table);
     const struct link_switch *node =
-        link_graph_named(&graph, argument(update, "switch"), &update->refusal);
+        link_graph_named(&update->graph, argument(update, "switch"), &update->refusal);
     bool resumes = update->order.operation == OP_RESUME;
     struct link_order *drain = resumes ? drain_named(update, node) : NULL;
     struct error error = {"it is not drained; a switch that has taken over the cables of a drained "

@@ -21,11 +21,16 @@ static int hops_to(const struct fabric_map *map, const struct link *link, int en
     return map_route_around(map, link_location(link, end), &route) ? route.hops : INT_MAX;
 }
 
-int ports_near_end(const struct fabric_map *map, const struct link *link, int in_a_tie)
+/* In a tree, faults cut off what lies below a link. That leaves the upper end in reach, unless we
+ * are down there. */
+int ports_end_in_reach(const struct update *update, const struct link *link, int in_a_tie)
 {
     if (!link_joins_switches(link))
         return 0;
-    int hops[] = {hops_to(map, link, 0), hops_to(map, link, 1)};
+    int hops[] = {hops_to(update->run.in.map, link, 0), hops_to(update->run.in.map, link, 1)},
+        climb = link->ends[1].tier - link->ends[0].tier;
+    if (climb && hops[0] != INT_MAX && hops[1] != INT_MAX)
+        return (climb > 0) != link_is_above(&update->graph, link, update->engine.home);
     return hops[0] == hops[1] ? in_a_tie : hops[1] < hops[0];
 }
 

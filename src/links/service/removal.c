@@ -66,7 +66,7 @@ static bool is_used_at(const struct update *update, const struct link_end *end, 
 {
     const struct inputs *in = &update->run.in;
     int index = map_find_switch(in->map, end->guid);
-    return index >= 0 && !link_orders_drain(&update->orders, end->guid) &&
+    return index >= 0 && !(spared && link_orders_drain(&update->orders, end->guid)) &&
            (tables_leave_by(in->port, &in->map->switches.items[index], end->port, spared) ||
             tables_groups_cross(in->port, in->map, index, end->port));
 }
@@ -145,7 +145,7 @@ static void cut(struct update *update, struct link_order *order)
         if (!link_order_covers(order, link) || link->marks & MARK_SWITCHED_OFF)
             continue;
         int end = link_order_end(order, link);
-        end = link_order_is_drain(order) ? end : ports_near_end(update->run.in.map, link, end);
+        end = link_order_is_drain(order) ? end : ports_end_in_reach(update, link, end);
         if (link->ends[end].lost_ms && link_order_is_drain(order))
             continue;
         if (!ports_disable(update, link, end, &error)) {
@@ -163,7 +163,7 @@ static void cut(struct update *update, struct link_order *order)
 /* After a failover, or a change of cables, the other end may be the one that stays in reach. */
 static void mind_the_end(struct update *update, struct link_order *order, struct link *link)
 {
-    int old = link_order_end(order, link), end = ports_near_end(update->run.in.map, link, old);
+    int old = link_order_end(order, link), end = ports_end_in_reach(update, link, old);
     struct error error;
     if (end == old || link->ends[old].lost_ms)
         return;

@@ -132,6 +132,7 @@ struct update {
 
     struct engine engine;
     struct link_table table;
+    struct link_graph graph; /* of it, once it has been judged */
     struct link_orders orders;
     struct host_tallies elsewhere;
     json_t *events;
@@ -175,8 +176,8 @@ struct link_table removal_look_afresh(struct update *update);
 
 /* ports.c. Those that take an update are for its thread. */
 void links_tell_plugin(const struct config *config, const struct link_orders *orders);
-/* The end that is nearer to us, and so stays in reach if the link becomes the last path. */
-int ports_near_end(const struct fabric_map *map, const struct link *link, int in_a_tie);
+/* The end that we can still reach if the link becomes the last path. */
+int ports_end_in_reach(const struct update *update, const struct link *link, int in_a_tie);
 /* Makes it an order for that end. */
 void ports_aim(struct link_order *order, const struct link *link, int end);
 bool ports_disable(struct update *update, struct link *link, int end, struct error *error);

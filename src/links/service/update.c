@@ -61,6 +61,7 @@ static void work(void *context)
     link_table_judge(table, in->config, &update->elsewhere);
     link_add_changes(before, table, update->events);
 
+    update->graph = link_graph_of(table);
     if (update->order.request && !update->run.cancelled)
         update_apply_order(update);
     else if (!update->run.cancelled)
@@ -68,6 +69,7 @@ static void work(void *context)
     link_table_judge(table, in->config, &update->elsewhere);
     if (update->awaited.at.switch_guid && !update->order.request && !update->run.cancelled)
         update_follow_awaited(update);
+    link_graph_free(&update->graph);
     update->new_table = link_table_blob(table);
     free(update->elsewhere.items);
     malloc_trim(0);

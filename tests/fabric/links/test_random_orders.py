@@ -1,4 +1,4 @@
-"""Random orders and cable faults. RIG_LINK_STEPS sets how many there are in all, and RIG_SEED which.
+"""Random orders and cable faults. RIG_LINK_STEPS sets how many, and RIG_SEED which.
 
 An order that is accepted must leave the fabric sound. After a cable fault the fabric must become
 sound, whatever is disabled or drained, unless the faults alone have lengthened some path
@@ -24,7 +24,8 @@ class RandomOrders(RemovalTest):
             hops, waiting = {leaf: 0}, [leaf]
             for near in waiting:
                 for port, far in nodes[near].cables.items():
-                    if far[0] in switches and far[0] not in hops and not {far, (near, port)} & without:
+                    if far[0] in switches and far[0] not in hops and \
+                            not {far, (near, port)} & without:
                         hops[far[0]] = hops[near] + 1
                         waiting.append(far[0])
             if len(hops) < len(switches):
@@ -45,7 +46,6 @@ class RandomOrders(RemovalTest):
         result = self.fabric.members[self.random.randrange(2)].cli(*words, check=False)
         if result.returncode:
             self.assertRegex(result.stderr, "last path|credit loop|gives up")
-            self.refused += 1
         return not result.returncode
 
     def take_out(self, *words):
@@ -71,7 +71,8 @@ class RandomOrders(RemovalTest):
         self.fabric.links.unplug(*end)
         if self.distances(self.faults) != self.distances(set()):
             master = self.fabric.members[0]
-            wait_until(lambda: bool(self.harm()) == ("CRITICAL" in master.check()), "check is right")
+            wait_until(lambda: bool(self.harm()) == ("CRITICAL" in master.check()),
+                       "check is right")
             self.mend(end)
 
     def step(self):
@@ -100,18 +101,16 @@ class RandomOrders(RemovalTest):
 
     def run_steps(self, engine, topology):
         self.random = random.Random(f"{os.environ.get('RIG_SEED', '1')} {self.id()}")
-        sm1, _ = self.begin(engine, rooted=True, topology=topology)
+        self.begin(engine, rooted=True, topology=topology)
         nodes = self.fabric.cabling.nodes
         self.upper = [name for name in self.fabric.cabling.switches() if name[:4] != "leaf"]
         self.cables = [(name, port) for name in self.upper
                        for port, (far, _) in nodes[name].cables.items() if far[:4] != "core"]
-        self.faults, self.held, self.refused = set(), set(), 0
+        self.faults, self.held = set(), set()
         for _ in range(STEPS):
             self.step()
             wait_until(self.is_at_rest, "the fabric is sound")
             self.assertEqual(self.lost, {})
-        print(f"{self.id()}: {STEPS} steps, {self.cuts} ports disabled, {self.refused} refused, "
-              f"{sm1.journal().count('given back')} given back")
         self.assertTrue(self.cuts)
 
     def two_tiers(self, engine):

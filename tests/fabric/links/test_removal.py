@@ -182,6 +182,13 @@ class GivingBack(Removal):
         self.fabric.links.unplug("leaf01", 7)
         wait_until(lambda: "leaf01" in self.fabric.cabling.routes_from("observer"), "it is back")
 
+    def test_the_upper_end_stays_disabled_though_a_fault_makes_the_leaf_nearer(self):
+        sm1, _ = self.begin("updn", topology=fat_tree(16, spines=3))
+        self.disable(sm1, "spine01/3")
+        self.fabric.links.unplug("spine01", 1)
+        self.tables()
+        self.assertEqual(self.fabric.links.disabled, {("spine01", 3)})
+
     def test_in_a_pause_nothing_is_given_back_and_status_says_what_would_help(self):
         sm1, _ = self.begin()
         self.disable(sm1, "spine01/3")
@@ -256,7 +263,8 @@ class Records(Removal):
         self.await_disabled()
         self.set_counters("leaf04", 1, SymbolErrorCounter=3)
         self.await_polls(sm1)
-        self.assertEqual(max(max(period["errors"]) for period in show(sm1, "leaf04/1")["history"]), 3)
+        history = show(sm1, "leaf04/1")["history"]
+        self.assertEqual(max(max(period["errors"]) for period in history), 3)
 
 
 class Check(Removal):
@@ -300,7 +308,8 @@ class Draining(Removal):
         self.assertTrue(self.perfquery(spine, 1))
 
         self.fabric.links.unplug(spine)
-        wait_until(lambda: poll(sm1) == {} and show(sm1, f"{spine}/1")["state"] == "down", "it is off")
+        wait_until(lambda: poll(sm1) == {} and show(sm1, f"{spine}/1")["state"] == "down",
+                   "it is off")
         wait_until(lambda: self.is_calm(sm1), "there is no alarm")
         self.fabric.links.plug(spine)
         wait_until(lambda: self.fabric.observer.port_info(spine, 1).state == "active", "it is on")
@@ -373,7 +382,8 @@ class Draining(Removal):
         sm1, _ = self.begin()
         self.drain(sm1, "spine01")
         self.fabric.links.unplug("spine01")
-        wait_until(lambda: poll(sm1) == {} and show(sm1, "spine01/1")["state"] == "down", "it is off")
+        wait_until(lambda: poll(sm1) == {} and show(sm1, "spine01/1")["state"] == "down",
+                   "it is off")
         sm1.cli("topology", "accept")
         poll(sm1)
         self.assertTrue(links(sm1)["drained_switches"])
