@@ -21,13 +21,9 @@ void removal_open(struct update *update, struct link_order *order)
 
 struct link_table removal_look_afresh(struct update *update)
 {
-    struct inputs *in = &update->run.in;
-    struct fabric_map *map = map_walk(in->port, &update->run.cancelled);
     struct link_table table = link_table_copy(&update->table);
-    if (map)
-        link_table_observe(&table, map, clock_wall_ms());
-    map_unref(map_is_of_fabric(map) ? in->map : map);
-    in->map = map_is_of_fabric(map) ? map : in->map;
+    if (ports_walk(update))
+        link_table_observe(&table, update->run.in.map, clock_wall_ms());
     return table;
 }
 

@@ -180,6 +180,8 @@ void links_tell_plugin(const struct config *config, const struct link_orders *or
 int ports_end_in_reach(const struct update *update, const struct link *link, int in_a_tie);
 /* Makes it an order for that end. */
 void ports_aim(struct link_order *order, const struct link *link, int end);
+/* Gives the update a new map. False if the walk found no fabric. */
+bool ports_walk(struct update *update);
 bool ports_disable(struct update *update, struct link *link, int end, struct error *error);
 /* Both pass over a switch that has left the fabric. */
 bool ports_enable_at(struct update *update, struct location at, struct error *error);

@@ -17,17 +17,21 @@ MOST_FAULTS = 3
 
 
 class RandomOrders(RemovalTest):
+    def hops_from(self, leaf, without):
+        nodes, hops, waiting = self.fabric.cabling.nodes, {leaf: 0}, [leaf]
+        for near in waiting:
+            for port, far in nodes[near].cables.items():
+                if nodes[far[0]].is_switch and far[0] not in hops and \
+                        not {far, (near, port)} & without:
+                    hops[far[0]] = hops[near] + 1
+                    waiting.append(far[0])
+        return hops
+
     def distances(self, without):
         """Between the leaves, and up from the spines; None if the switches are in pieces."""
         nodes, switches, found = self.fabric.cabling.nodes, self.fabric.cabling.switches(), {}
         for leaf in (name for name in switches if name.startswith("leaf")):
-            hops, waiting = {leaf: 0}, [leaf]
-            for near in waiting:
-                for port, far in nodes[near].cables.items():
-                    if far[0] in switches and far[0] not in hops and \
-                            not {far, (near, port)} & without:
-                        hops[far[0]] = hops[near] + 1
-                        waiting.append(far[0])
+            hops = self.hops_from(leaf, without)
             if len(hops) < len(switches):
                 return None
             found[leaf] = {name: count for name, count in hops.items() if name.startswith("leaf")}
@@ -65,8 +69,14 @@ class RandomOrders(RemovalTest):
         self.fabric.links.plug(*end)
 
     def break_cable(self):
-        end = self.random.choice([end for end in self.cables if end not in self.faults and
-                                  self.distances(self.faults | {end})])
+        """Not one that parts the members, which would be a test of the failover."""
+        ordered = {(port["node"], port["port"]) for link in links(self.fabric.members[0])["links"]
+                   if link["disabled"] for port in link["ends"]}
+        spare = [end for end in self.cables if self.distances(self.faults | {end}) and
+                 "leaf02" in self.hops_from("leaf01", self.faults | ordered | {end})]
+        if not (spare := sorted(set(spare) - self.faults)):
+            return
+        end = self.random.choice(spare)
         self.faults.add(end)
         self.fabric.links.unplug(*end)
         if self.distances(self.faults) != self.distances(set()):

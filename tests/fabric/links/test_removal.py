@@ -61,6 +61,22 @@ class Disabling(Removal):
         self.assertEqual([new for _, new in self.tables().paths_moved_since(before)
                           if not link & set(new)], [])
 
+    def test_several_links_that_come_up_together_are_all_disabled_again(self):
+        sm1, _ = self.begin(topology=fat_tree(16, spines=3))
+        for port in 1, 2, 3:
+            self.disable(sm1, f"spine01/{port}")
+        disabled = set(self.fabric.links.disabled)
+        self.await_quiet(sm1)
+        sm1.cli("pause", "on")
+        for switch, port in disabled:
+            route = ",".join(map(str, (0, *self.fabric.cabling.routes_from("node013")[switch])))
+            self.fabric.run("node013", ["ibportstate", "-D", route, str(port), "enable"])
+        self.await_disabled()
+        self.tables()
+        sm1.cli("pause", "off")
+        self.await_disabled(*disabled)
+        self.assertNotIn("cannot disable", sm1.journal())
+
     def test_it_waits_for_a_slow_routing(self):
         sm1, _ = self.begin()
         self.await_quiet(sm1)
