@@ -236,7 +236,8 @@ static void name_link(struct link *link, const struct topology *topology)
         if (!node)
             continue;
         copy_name(end->name, node->name);
-        end->tier = MIN(node->tier, UINT8_MAX);
+        /* A top switch that has lost links joins nothing, and so passes for an empty leaf. */
+        end->tier = MIN(MAX(node->tier, node->idle ? end->tier : 0), UINT8_MAX);
     }
     const struct topo_port *port = find_in(topology, link);
     /* An adapter has its factory's description while its host boots. */

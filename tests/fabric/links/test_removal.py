@@ -205,6 +205,15 @@ class GivingBack(Removal):
         self.tables()
         self.assertEqual(self.fabric.links.disabled, {("spine01", 3)})
 
+    def test_a_pod_gets_back_a_link_to_a_core_that_is_left_with_one(self):
+        sm1, _ = self.begin(topology=fat_tree(16, levels=3, spines=2))
+        self.disable(sm1, "core01/2")
+        self.tables()
+        poll(sm1)
+        self.assertEqual(self.fabric.links.disabled, {("core01", 2)})
+        self.fabric.links.unplug("core02", 2)
+        self.await_disabled()
+
     def test_in_a_pause_nothing_is_given_back_and_status_says_what_would_help(self):
         sm1, _ = self.begin()
         self.disable(sm1, "spine01/3")
