@@ -261,7 +261,7 @@ TEST(gaps_in_the_tables_are_reported)
     ring.tables[ring.switches[3]->index] = (struct topo_switch_tables){0};
     check_ring(&ring, "[]", "updn");
     assert_contains(report(DOCTOR_CRITICAL), "at 1 forwarding entry, such as from r0 to r3");
-    assert_contains(report(DOCTOR_WARNING), "tables of 1 switch could not be read");
+    assert_contains(report(DOCTOR_CRITICAL), "tables of 1 switch could not be read");
 }
 END_TEST
 
