@@ -1,16 +1,20 @@
 #include "state.h"
 
-static void review_settings(struct paths *paths, bool first)
+static void review_settings(struct paths *paths)
 {
     const struct node *node = paths->node;
     AUTO_OPTIONS struct opensm_options owned = {0};
     node_add_options(node, &owned);
     struct path_settings settings = path_settings(node->site, &owned);
-    if (!first && settings.hash != paths->settings.hash) {
+    /* An adopted OpenSM may have had all along what the first judgement puts in force. */
+    if (settings.hash != paths->settings.hash && !paths->settings_are_judged) {
+        paths->leader.must_build = paths->leader.read_back;
+    } else if (settings.hash != paths->settings.hash) {
         paths->settings_changed_at = clock_ms();
         paths->leader.read_back = paths->leader.must_build = false;
     }
     paths->settings = settings;
+    paths->settings_are_judged = node->site_is_judged;
     paths->bridge.missing_library = (struct error){""};
     free(bridge_library(&paths->bridge.missing_library));
 }
@@ -19,9 +23,9 @@ static void on_event(void *state, enum node_event event)
 {
     struct paths *paths = state;
     bool changes = event == NODE_STARTED || event == NODE_SITE || event == NODE_RELOADED ||
-                   event == NODE_WANTS_OPTIONS;
+                   event == NODE_WANTS_OPTIONS || event == NODE_SITE_JUDGED;
     if (changes)
-        review_settings(paths, event == NODE_STARTED);
+        review_settings(paths);
     if (event == NODE_STARTED)
         table_recall(paths);
     leader_event(paths, event);

@@ -14,6 +14,7 @@ struct paths {
     struct replica *replica;
     struct path_settings settings;
     int64_t settings_changed_at;
+    bool settings_are_judged; /* see site_is_judged */
 
     struct leading {
         struct runner runner;

@@ -322,7 +322,8 @@ static void describe_doubt(const struct site_manager *manager, json_t *status)
     if (last)
         buf_printf(&advice,
                    "If nothing was changed after %s: smwarden config rollback %" PRId64 " --force",
-                   json_get_text(last, "time"), json_get_int(last, "generation"));
+                   *json_get_text(last, "time") ? json_get_text(last, "time") : "its last apply",
+                   json_get_int(last, "generation"));
     else
         buf_puts(&advice, "If this member's files are right: smwarden config apply --force");
     status_problem(status, node->state->reigning ? SEVERITY_CRITICAL : SEVERITY_WARNING,

@@ -1,6 +1,7 @@
 """State directories that earlier builds wrote, and record.py recorded, open whole."""
 
 import json
+import re
 import shutil
 from datetime import datetime, timezone
 
@@ -45,7 +46,7 @@ class Recorded(FabricTest):
             jobs = json.loads(wait_until(lambda: sm1.get("/v1/jobs"), "the jobs are listed"))
             self.assertEqual({job["id"]: job["class"] for job in jobs["jobs"]},
                              {"large": "priority", "raised": "priority"})
-            self.assertEqual(self.pkeys(), {0x8043})
+            self.assertEqual(self.pkeys(), set())  # the switches are new, and the peers silent
             self.assertIn("drained", str(sm1.view_of(sm2)["reasons"]))
             self.assertEqual(sm1.view_of(sm3)["role"], "fenced")
             self.assertEqual([line for line in sm1.cli("topology", "diff").stdout.splitlines()
@@ -59,8 +60,12 @@ class Recorded(FabricTest):
                          & {path.name for path in (sm1.state_dir / "replicas").iterdir()})
         self.assertNotIn(" is not used", sm1.log.read_text())
         wait_until(lambda: sm1.status()["leader"], "sm1 leads")
-        sm1.cli("config", "rollback")
-        self.assertEqual(self.pkeys(), {0x8042})
+        self.await_text(sm1.check, "cannot know that its partitions")
+        wait_until(lambda: "bridge is not armed" not in sm1.check(), "the bridge is armed")
+        generations = re.findall(r"^\W*(\d+) ", sm1.cli("config", "history").stdout, re.M)
+        for generation, key in zip(generations[:2], (0x8043, 0x8042), strict=True):
+            sm1.cli("config", "rollback", generation, "--force")
+            self.assertEqual(self.pkeys(), {key})
         sm1.cli("unfence", "sm3")
         self.assertFalse((self.fabric.path / "off").exists())
         return sm1
@@ -72,6 +77,7 @@ class Recorded(FabricTest):
         sm1 = self.check("79c24b3")
         self.assertIn("missed since", sm1.cli("locate", "node003").stdout)
         self.assertEqual(ask(sm1, "link", "show", "leaf04/4")["disabled"]["reason"], "ticket 7")
-        wait_until(lambda: ("leaf04", 4) in self.fabric.links.disabled, "the order still holds")
+        wait_until(lambda: self.fabric.cabling.nodes["leaf04"].cables[4] in
+                   self.fabric.links.disabled, "the order still holds, at the upper end")
         self.assertEqual([job["id"] for job in ask(sm1, "job", "history", "ended")["jobs"]],
                          ["ended"])
