@@ -12,15 +12,16 @@ struct cable {
 };
 
 static struct {
-    struct cable *cables; /* those that are listed, and then those of the drained switches */
+    struct cable *cables; /* those that are listed, and then the others */
     size_t cable_count, listed_count;
     osm_switch_t **drained;
     size_t drained_count;
 } hidden;
+static uint64_t list_hash; /* zero if there is none */
 
 static void hide_cable(osm_switch_t *sw, uint8_t number)
 {
-    if (!switch_beyond(sw, number))
+    if (!hidden.cables || !switch_beyond(sw, number))
         return;
     osm_physp_t *near = osm_node_get_physp_ptr(sw->p_node, number), *far = near->p_remote_physp;
     hidden.cables[hidden.cable_count++] = (struct cable){near, far};
@@ -57,17 +58,15 @@ static void hide_listed(osm_subn_t *subnet, FILE *list, bool whole_switches)
 bool avoid_hide(osm_subn_t *subnet)
 {
     size_t switches = cl_qmap_count(&subnet->sw_guid_tbl);
-    FILE *list = supervisor_open_avoided(subnet);
-    if (!list)
-        return false;
     hidden.cables = calloc(switches * UINT8_MAX, sizeof *hidden.cables);
     hidden.drained = calloc(switches, sizeof *hidden.drained);
     hidden.cable_count = hidden.drained_count = 0;
-    if (hidden.cables && hidden.drained) {
-        hide_listed(subnet, list, false);
-        hidden.listed_count = hidden.cable_count;
-        hide_listed(subnet, list, true);
-    }
+    FILE *list = hidden.cables && hidden.drained ? supervisor_open_avoided(subnet) : NULL;
+    if (!list)
+        return false;
+    hide_listed(subnet, list, false);
+    hidden.listed_count = hidden.cable_count;
+    hide_listed(subnet, list, true);
     fclose(list);
     return hidden.cable_count || hidden.drained_count;
 }
@@ -105,6 +104,37 @@ static bool route_to_drained(osm_subn_t *subnet, const osm_physp_t *own, const o
     return true;
 }
 
+static unsigned hops_from(osm_subn_t *subnet, const osm_switch_t *sw, uint16_t lid)
+{
+    const osm_switch_t *leaf = destination_of(subnet, lid).leaf;
+    bool has_route = leaf && lid <= sw->max_lid_ho && sw->new_lft[lid] != OSM_NO_PATH;
+    return has_route ? osm_switch_get_least_hops(sw, switch_lid(leaf)) : OSM_NO_PATH;
+}
+
+/* Its table is written along with the others, so packets still cross it as a drain begins, and
+ * already as one ends. They go on by the nearest neighbour, and by their old exit if that is one.
+ */
+static void route_through_drained(osm_subn_t *subnet, osm_switch_t *drained)
+{
+    const osm_switch_t *beyond[UINT8_MAX + 1] = {0};
+    for (const struct cable *cable = hidden.cables + hidden.listed_count;
+         cable < hidden.cables + hidden.cable_count; cable++) {
+        if (cable->near->p_node->sw == drained)
+            beyond[cable->near->port_num] = cable->far->p_node->sw;
+        else if (cable->far->p_node->sw == drained)
+            beyond[cable->far->port_num] = cable->near->p_node->sw;
+    }
+    for (uint16_t lid = 1; lid <= drained->max_lid_ho; lid++) {
+        unsigned least = OSM_NO_PATH;
+        for (uint8_t exit = 1; exit < drained->num_ports; exit++) {
+            unsigned hops = beyond[exit] ? hops_from(subnet, beyond[exit], lid) : OSM_NO_PATH;
+            if (hops < least || (hops == least && hops != OSM_NO_PATH && exit == drained->lft[lid]))
+                drained->new_lft[lid] = exit;
+            least = hops < least ? hops : least;
+        }
+    }
+}
+
 /* One that hangs off other drained switches is reached through those. */
 void avoid_finish_tables(osm_subn_t *subnet)
 {
@@ -114,8 +144,10 @@ void avoid_finish_tables(osm_subn_t *subnet)
             any |= route_to_drained(subnet, hidden.cables[i].near, hidden.cables[i].far) ||
                    route_to_drained(subnet, hidden.cables[i].far, hidden.cables[i].near);
     }
-    for (size_t i = 0; i < hidden.drained_count; i++)
+    for (size_t i = 0; i < hidden.drained_count; i++) {
+        route_through_drained(subnet, hidden.drained[i]);
         hidden.drained[i]->new_lft[switch_lid(hidden.drained[i])] = 0;
+    }
 }
 
 void avoid_reveal(osm_subn_t *subnet)
@@ -158,13 +190,20 @@ static bool is_in_one_piece(osm_subn_t *subnet)
     return count && queued == count;
 }
 
+static void clear_hops(osm_subn_t *subnet)
+{
+    EACH_IN(osm_switch_t, sw, &subnet->sw_guid_tbl) {
+        osm_switch_clear_hops(sw);
+    }
+}
+
 /* Returns how many pairs of switches with hosts have no path, or GAVE_UP. */
 static size_t try_engine(osm_opensm_t *osm, engine_step_fn *count_hops, void *context)
 {
     cl_qmap_t *switches = &osm->subn.sw_guid_tbl;
-    EACH_IN(osm_switch_t, sw, switches) {
-        osm_switch_clear_hops(sw);
-    }
+    if (!is_in_one_piece(&osm->subn))
+        return GAVE_UP;
+    clear_hops(&osm->subn);
     int status = count_hops(context);
     if (status < 0 || (status > 0 && osm_ucast_mgr_build_lid_matrices(&osm->sm.ucast_mgr) < 0))
         return GAVE_UP;
@@ -182,9 +221,17 @@ static size_t try_engine(osm_opensm_t *osm, engine_step_fn *count_hops, void *co
 /* A fault can make the listed links needed while no supervisor runs. */
 int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *context)
 {
-    if (!avoid_hide(&osm->subn))
+    bool has_listed = avoid_hide(&osm->subn);
+    if (keep_visit_waiting(&osm->subn, hide_cable)) {
+        if (!try_engine(osm, count_hops, context))
+            return 0;
+        avoid_reveal(&osm->subn);
+        clear_hops(&osm->subn);
+        avoid_hide(&osm->subn);
+    }
+    if (!has_listed)
         return count_hops(context);
-    size_t without = is_in_one_piece(&osm->subn) ? try_engine(osm, count_hops, context) : GAVE_UP;
+    size_t without = try_engine(osm, count_hops, context);
     if (!without)
         return 0;
     avoid_reveal(&osm->subn);
@@ -202,14 +249,18 @@ int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *contex
 /* With use_ucast_cache, OpenSM would not route again for a change of the list. */
 void avoid_after_discovery(osm_opensm_t *osm)
 {
-    static uint64_t last_hash;
     uint64_t hash = 0;
     FILE *list = supervisor_open_avoided(&osm->subn);
     for (int byte; list && (byte = getc(list)) != EOF;)
         hash = hash * 1099511628211 + byte;
     if (list)
         fclose(list);
-    if (hash != last_hash)
+    if (hash != list_hash)
         osm_ucast_cache_invalidate(&osm->sm.ucast_mgr);
-    last_hash = hash;
+    list_hash = hash;
+}
+
+bool avoid_has_list(void)
+{
+    return list_hash;
 }

@@ -34,7 +34,7 @@ static int build_tables(void *context)
 {
     const struct engine *engine = engine_of(context);
     int status = engine->keeps_entries ? keep_build_tables(opensm, engine->build_tables)
-                                       : engine->build_tables(context);
+                                       : keep_build_tree(opensm, engine->build_tables, context);
     if (status == 0)
         avoid_finish_tables(&opensm->subn);
     avoid_reveal(&opensm->subn);

@@ -19,9 +19,10 @@ struct links {
 };
 
 static struct {
-    struct links routed; /* those that the present routes could use */
-    struct links seen;   /* besides, those that were not yet active */
-    bool sweeping;       /* the console's `reroute` routes outside a sweep */
+    struct links routed;     /* those that the present routes could use */
+    struct links seen;       /* besides, those that were not yet active */
+    uint64_t hosts_at_order; /* their hash, while ftree's routes are kept; else zero */
+    bool sweeping;           /* the console's `reroute` routes outside a sweep */
     bool rebalance, owes_sweep;
 } state;
 
@@ -70,42 +71,91 @@ static void replace(struct links *old, struct links links)
 
 /* OpenSM activates a link only after it has written the tables, so routes that moved onto it in the
  * same sweep would lose packets. */
+bool keep_visit_waiting(osm_subn_t *subnet, void (*visit)(osm_switch_t *sw, uint8_t number))
+{
+    if (!state.routed.items || !supervisor_wants_routes_kept(subnet))
+        return false;
+    struct links all = find_links(subnet, NULL);
+    bool any = false;
+    for (const struct link *link = all.items; link && link < all.items + all.count; link++) {
+        osm_switch_t *sw = osm_get_switch_by_guid(subnet, link->near_guid);
+        if (is_active(sw, link->port) || is_among(&state.routed, link))
+            continue;
+        state.owes_sweep |= !is_among(&state.seen, link);
+        visit(sw, link->port);
+        any = true;
+    }
+    replace(&state.seen, all);
+    return any;
+}
+
 static size_t share_new_links(osm_subn_t *subnet)
 {
-    struct links all = find_links(subnet, NULL), usable = find_links(subnet, &state.routed);
+    struct links usable = find_links(subnet, &state.routed);
     struct new_exits *fresh = NULL;
-    for (const struct link *link = all.items; link && link < all.items + all.count; link++) {
-        if (!is_among(&usable, link))
-            state.owes_sweep |= !is_among(&state.seen, link);
-        else if (!is_among(&state.routed, link) && (fresh = fresh ?: calloc(1, sizeof *fresh)))
+    for (const struct link *link = usable.items; link && link < usable.items + usable.count; link++)
+        if (!is_among(&state.routed, link) && (fresh = fresh ?: calloc(1, sizeof *fresh)))
             fresh->by_lid[switch_lid(osm_get_switch_by_guid(subnet, link->near_guid))][link->port] =
                 true;
-    }
     size_t moved = fresh ? share_routes(subnet, fresh) : 0;
     free(fresh);
     replace(&state.routed, usable);
-    replace(&state.seen, all);
     return moved;
+}
+
+static const char *reason_to_route_afresh(void)
+{
+    return state.rebalance || !state.sweeping ? "that was asked for"
+           : !state.routed.items              ? "the present routes are not known"
+                                              : NULL;
+}
+
+static void finish_tables(osm_opensm_t *osm, bool has_kept)
+{
+    if (!has_kept) {
+        replace(&state.routed, find_links(&osm->subn, NULL));
+        return;
+    }
+    size_t placed = place_routes(&osm->subn);
+    osm_log(&osm->log, OSM_LOG_INFO, PLUGIN_KEPT_MESSAGE ", and placed %zu\n",
+            placed + share_new_links(&osm->subn));
 }
 
 int keep_build_tables(osm_opensm_t *osm, engine_step_fn *build_tables)
 {
-    const char *reason = state.rebalance || !state.sweeping ? "that was asked for"
-                         : !state.routed.items              ? "the present routes are not known"
-                                                            : NULL;
+    const char *reason = reason_to_route_afresh();
     bool is_wanted = supervisor_wants_routes_kept(&osm->subn);
     if (is_wanted)
         osm->subn.ignore_existing_lfts = reason != NULL;
     int status = build_tables(&osm->sm.ucast_mgr);
-    if (is_wanted && !reason && status == 0) {
-        size_t placed = place_routes(&osm->subn);
-        osm_log(&osm->log, OSM_LOG_INFO, PLUGIN_KEPT_MESSAGE ", and placed %zu\n",
-                placed + share_new_links(&osm->subn));
-        return status;
-    }
-    replace(&state.routed, find_links(&osm->subn, NULL));
+    finish_tables(osm, is_wanted && !reason && status == 0);
     if (is_wanted && reason)
         osm_log(&osm->log, OSM_LOG_INFO, "smwarden: routed afresh, because %s\n", reason);
+    return status;
+}
+
+static uint64_t hash_hosts(osm_subn_t *subnet)
+{
+    uint64_t hash = 0;
+    EACH_IN(osm_port_t, port, &subnet->port_guid_tbl) {
+        if (!port->p_node->sw)
+            hash = hash * 1099511628211 + cl_ntoh64(port->guid);
+    }
+    return hash;
+}
+
+/* ftree's pattern depends on which hosts there are, so it has its own way again at the first change
+ * of hosts after the last order. A link that was disabled may take some sweeps to come up. */
+int keep_build_tree(osm_opensm_t *osm, engine_step_fn *build_tables, void *context)
+{
+    uint64_t hosts = hash_hosts(&osm->subn);
+    if (avoid_has_list() || hosts != state.hosts_at_order)
+        state.hosts_at_order = avoid_has_list() ? hosts : 0;
+    int status = build_tables(context);
+    if (status == 0)
+        finish_tables(osm, state.hosts_at_order && supervisor_wants_routes_kept(&osm->subn) &&
+                               !reason_to_route_afresh() && tree_open(&osm->subn));
+    tree_close();
     return status;
 }
 

@@ -5,12 +5,7 @@
 
 #include <stdlib.h>
 
-struct destination {
-    const osm_port_t *port;
-    const osm_switch_t *leaf; /* NULL unless the port is a host's, and cabled to a switch */
-};
-
-static struct destination destination_of(osm_subn_t *subnet, uint16_t lid)
+struct destination destination_of(osm_subn_t *subnet, uint16_t lid)
 {
     const osm_port_t *port = osm_get_port_by_lid_ho(subnet, lid);
     const osm_physp_t *far = port && !port->p_node->sw ? port->p_physp->p_remote_physp : NULL;
@@ -42,10 +37,13 @@ void count_hosts_on(const osm_switch_t *leaf, const osm_switch_t *sw, struct tal
 
 bool exit_leads_to(const osm_switch_t *sw, uint8_t exit, const osm_switch_t *leaf)
 {
+    const osm_switch_t *next = switch_beyond(sw, exit);
+    if (!next || !osm_physp_is_healthy(osm_node_get_physp_ptr(sw->p_node, exit)))
+        return false;
+    if (tree_is_open())
+        return tree_allows(sw, next, leaf);
     uint8_t hops = osm_switch_get_hop_count(sw, switch_lid(leaf), exit);
-    return hops != OSM_NO_PATH && hops == osm_switch_get_least_hops(sw, switch_lid(leaf)) &&
-           switch_beyond(sw, exit) &&
-           osm_physp_is_healthy(osm_node_get_physp_ptr(sw->p_node, exit));
+    return hops != OSM_NO_PATH && hops == osm_switch_get_least_hops(sw, switch_lid(leaf));
 }
 
 /* Of the exits that the engine allows: the one that carries the fewest of that port's other LIDs,

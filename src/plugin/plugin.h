@@ -48,11 +48,14 @@ void engines_wrap(osm_opensm_t *osm);
 
 /* avoid.c. Called once a heavy sweep has found the fabric. */
 void avoid_after_discovery(osm_opensm_t *osm);
+/* Whether anything was listed then. */
+bool avoid_has_list(void);
 /* The rest are called within one routing, with the subnet locked. */
 /* Takes what the supervisor lists out of the subnet, until avoid_reveal. False if that is nothing.
  */
 bool avoid_hide(osm_subn_t *subnet);
-/* Hides, and then calls `count_hops`. It reveals again if the engine does better that way. */
+/* Hides that, and new links that are not yet active, and then calls `count_hops`. It reveals again
+ * if the engine does better that way. */
 int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *context);
 /* Adds the routes to and from the hidden switches. */
 void avoid_finish_tables(osm_subn_t *subnet);
@@ -68,8 +71,11 @@ void defer_at_routing(osm_opensm_t *osm, bool replayed);
 /* Called once that routing's tables are written. */
 void defer_after_writes(osm_subn_t *subnet);
 
-/* keep.c. Stands in for minhop's `build_tables`. */
+/* keep.c. Each stands in for an engine's `build_tables`: minhop's, and ftree's. */
 int keep_build_tables(osm_opensm_t *osm, engine_step_fn *build_tables);
+int keep_build_tree(osm_opensm_t *osm, engine_step_fn *build_tables, void *context);
+/* Calls `visit` at each end of each new link that is not yet active. False if there is none. */
+bool keep_visit_waiting(osm_subn_t *subnet, void (*visit)(osm_switch_t *sw, uint8_t number));
 /* Called once a heavy sweep has found the fabric. */
 void keep_after_discovery(osm_opensm_t *osm);
 /* Called with the subnet locked, once a new master has loaded the saved tables. */
@@ -86,6 +92,13 @@ struct tally {
     uint32_t by_exit[UINT8_MAX + 1];
 };
 
+struct destination {
+    const osm_port_t *port;
+    const osm_switch_t *leaf; /* NULL unless the port is a host's, and cabled to a switch */
+};
+
+struct destination destination_of(osm_subn_t *subnet, uint16_t lid);
+
 struct lid_range {
     size_t first, end;
 };
@@ -95,6 +108,16 @@ struct lid_range lids_of_host_at(const osm_switch_t *leaf, uint8_t number, const
 void count_hosts_on(const osm_switch_t *leaf, const osm_switch_t *sw, struct tally *tally);
 /* Whether the engine allows that exit for the leaf's hosts. */
 bool exit_leads_to(const osm_switch_t *sw, uint8_t exit, const osm_switch_t *leaf);
+
+/* tree.c. Puts the old entries that still serve back into ftree's new tables. Close it whatever the
+ * result. */
+bool tree_open(osm_subn_t *subnet);
+void tree_close(void);
+bool tree_is_open(void);
+/* While it is open: whether that hop is on a shortest way up and then down; the exit that ftree
+ * itself chose. */
+bool tree_allows(const osm_switch_t *sw, const osm_switch_t *next, const osm_switch_t *leaf);
+uint8_t tree_choice(const osm_switch_t *sw, size_t lid);
 
 /* share.c. Moves their share of the routes onto new links, and returns how many that was. */
 struct new_exits {
