@@ -78,7 +78,8 @@ static int run_pin(struct cli *cli)
     struct error error;
     if (cli_flag(cli, "browser"))
         return print_fingerprint(cli);
-    AUTO_FREE char *path = cli_public_key_path(cli, cli_config(cli, NULL));
+    AUTO_FREE char *path =
+        cli_public_key_path(cli, cli->public_key_file ? NULL : cli_config(cli, NULL));
     if (!key_load_public(path, key, &error))
         return cli_fail(cli, "%s", error.text);
     AUTO_FREE char *pin = tls_pin_of(key);

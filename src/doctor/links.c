@@ -6,9 +6,10 @@ void doctor_check_links(const struct link_table *table, json_t *findings)
     json_auto_t *problems = link_problems(table);
     AUTO_LINK_COUNTS struct link_counts counts = link_count(table);
     JSON_EACH(problem, problems) {
-        json_t *finding =
-            doctor_add(findings, DOCTOR_WARNING, json_get_text(problem, "check"),
-                       json_get_text(problem, "advice"), "%s", json_get_text(problem, "text"));
+        json_t *finding = doctor_add(
+            findings, json_get_bool(problem, "critical") ? DOCTOR_CRITICAL : DOCTOR_WARNING,
+            json_get_text(problem, "check"), json_get_text(problem, "advice"), "%s",
+            json_get_text(problem, "text"));
         JSON_EACH(detail, json_object_get(problem, "details"))
             doctor_add_detail(finding, "%s", json_string_value(detail));
     }

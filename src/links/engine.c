@@ -34,18 +34,10 @@ bool engine_is_fallback_of(const struct engine *engine, const char *name)
     return *name && *engine->name && other && (!own || own > other);
 }
 
-static int *far_distances(const struct prospect *prospect)
-{
-    int *distance = xcalloc(prospect->graph->switches.count + 1, sizeof *distance);
-    EACH_SWITCH(i, prospect)
-        distance[i] = FAR;
-    return distance;
-}
-
 /* Takes over `distance`. Returns the highest rank, or -1 if there is no root. */
 static int rank_by(struct prospect *prospect, int *distance)
 {
-    AUTO_FREE int *order = far_distances(prospect);
+    AUTO_FREE int *order = prospect_far_distances(prospect);
     int count = prospect_measure(prospect, distance, order);
     EACH_SWITCH(i, prospect)
         prospect->of[i].rank = distance[i];
@@ -55,7 +47,7 @@ static int rank_by(struct prospect *prospect, int *distance)
 
 static int rank_by_hosts(struct prospect *prospect)
 {
-    int *distance = far_distances(prospect);
+    int *distance = prospect_far_distances(prospect);
     EACH_SWITCH(i, prospect)
         distance[i] = prospect->of[i].hosts ? 0 : FAR;
     return rank_by(prospect, distance);
@@ -63,7 +55,7 @@ static int rank_by_hosts(struct prospect *prospect)
 
 static int rank_by_file(struct prospect *prospect)
 {
-    int *distance = far_distances(prospect);
+    int *distance = prospect_far_distances(prospect);
     LIST_EACH(guid, &prospect->engine->roots) {
         int index = link_graph_find(prospect->graph, *guid);
         if (index >= 0 && prospect->of[index].is_reached)
@@ -74,7 +66,8 @@ static int rank_by_file(struct prospect *prospect)
 
 static bool looks_like_root(const struct prospect *prospect, int index)
 {
-    AUTO_FREE int *distance = far_distances(prospect), *order = far_distances(prospect),
+    AUTO_FREE int *distance = prospect_far_distances(prospect),
+                  *order = prospect_far_distances(prospect),
                   *hosts_at = xcalloc(prospect->graph->switches.count, sizeof *hosts_at);
     int hosts = 0, most = 0, bars = 0;
     distance[index] = 0;
@@ -92,7 +85,7 @@ static bool looks_like_root(const struct prospect *prospect, int index)
 
 static int rank_by_guess(struct prospect *prospect)
 {
-    int *distance = far_distances(prospect);
+    int *distance = prospect_far_distances(prospect);
     EACH_SWITCH(i, prospect)
         distance[i] = prospect->of[i].is_reached && looks_like_root(prospect, i) ? 0 : FAR;
     return rank_by(prospect, distance);
@@ -100,7 +93,7 @@ static int rank_by_guess(struct prospect *prospect)
 
 static int rank_by_farthest(struct prospect *prospect)
 {
-    int top = rank_by_hosts(prospect), *distance = far_distances(prospect);
+    int top = rank_by_hosts(prospect), *distance = prospect_far_distances(prospect);
     EACH_SWITCH(i, prospect)
         distance[i] = prospect->of[i].rank == top ? 0 : FAR;
     return rank_by(prospect, distance);

@@ -153,49 +153,53 @@ static void add_switch_changes(const struct link_table *before, const struct lin
     }
 }
 
-void link_add_changes(const struct link_table *before, const struct link_table *after,
+void link_add_changes(const struct link_table *before, const struct link_graph *after,
                       json_t *events)
 {
     struct links by[CHANGES] = {0};
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(after);
-    LIST_EACH(link, after)
+    LIST_EACH(link, after->table)
         sort_change(link_table_match(before, link), link, by);
-    add_switch_changes(before, &graph, events);
+    add_switch_changes(before, after, events);
     for (enum change change = 0; change < CHANGES; change++) {
         size_t step = by[change].count > MOST_SINGLE_EVENTS ? LINKS_PER_EVENT : 1;
         for (size_t i = 0; i < by[change].count; i += step) {
             struct links some = {by[change].items + i, MIN(step, by[change].count - i)};
-            add_link_event(&graph, some, changes[change].level, changes[change].kind,
+            add_link_event(after, some, changes[change].level, changes[change].kind,
                            tell(some, change), events);
         }
         free(by[change].items);
     }
 }
 
-void link_add_action(const struct link_table *table, const struct link *link, const char *verb,
-                     const char *by, const char *reason, json_t *events)
+/* Returns the event's data. */
+static json_t *add_act(const struct link_graph *graph, struct links links, const char *noun,
+                       const char *name, struct link_act act, json_t *events)
 {
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
-    AUTO_FREE char *kind = xasprintf("link_%s", verb);
-    AUTO_FREE char *words = text_replace(verb, "_", " ");
-    json_t *text = json_textf("link %s %s by %s%s%s", link_name(link).text, words, by,
-                              *reason ? ": " : "", reason);
-    json_t *data = add_link_event(&graph, (struct links){&link, 1},
-                                  link->ordered_down ? LOG_WARNING : LOG_INFO, kind, text, events);
-    json_object_update_new(data,
-                           json_pack("{so so}", "by", json_text(by), "reason", json_text(reason)));
+    AUTO_FREE char *kind = xasprintf("%s_%s", text_equal(noun, "port") ? "link" : noun, act.verb),
+                   *words = text_replace(act.verb, "_", " ");
+    json_t *text = json_textf("%s %s %s by %s%s%s", noun, name, words, act.by,
+                              *act.reason ? ": " : "", act.reason);
+    int level = links.count && links.items[0]->ordered_down ? LOG_WARNING : LOG_INFO;
+    json_t *data = add_link_event(graph, links, level, kind, text, events);
+    json_object_update_new(
+        data, json_pack("{so so}", "by", json_text(act.by), "reason", json_text(act.reason)));
+    return data;
 }
 
-void link_add_order_event(const struct link_order *order, const char *verb, const char *by,
-                          const char *reason, json_t *events)
+void link_add_action(const struct link_graph *graph, const struct link *link, struct link_act act,
+                     json_t *events)
 {
-    bool is_drain = link_order_is_drain(order);
-    AUTO_FREE char *kind = xasprintf("%s_%s", is_drain ? "switch" : "link", verb),
-                   *words = text_replace(verb, "_", " ");
-    json_t *text = json_textf("%s %s %s by %s%s%s", is_drain ? "switch" : "port", order->port.text,
-                              words, by, *reason ? ": " : "", reason);
-    json_object_update_new(add_event(events, LOG_INFO, kind, text, &(struct hostlist){0}),
-                           json_pack("{so so so}", is_drain ? "switch" : "port",
-                                     json_text(order->port.text), "by", json_text(by), "reason",
-                                     json_text(reason)));
+    add_act(graph, (struct links){&link, 1}, "link", link_name(link).text, act, events);
+}
+
+void link_add_order_event(const struct link_graph *graph, const struct link_order *order,
+                          struct link_act act, json_t *events)
+{
+    const struct link *link = link_order_link(order, graph->table);
+    const char *noun = link_order_is_drain(order) ? "switch" : "port";
+    if (link && !link_order_is_drain(order))
+        link_add_action(graph, link, act, events);
+    else
+        json_object_set_new(add_act(graph, (struct links){0}, noun, order->port.text, act, events),
+                            noun, json_text(order->port.text));
 }

@@ -7,6 +7,14 @@ enum {
     ON_THE_WAY_DOWN = 2,
 };
 
+int *prospect_far_distances(const struct prospect *prospect)
+{
+    int *distance = xcalloc(prospect->graph->switches.count + 1, sizeof *distance);
+    EACH_SWITCH(i, prospect)
+        distance[i] = FAR;
+    return distance;
+}
+
 int prospect_measure(const struct prospect *prospect, int *distance, int *order)
 {
     int count = 0;
@@ -42,11 +50,11 @@ static bool is_usable(const struct link *link, const struct link_orders *orders,
 
 static void find_reached(struct prospect *prospect)
 {
-    size_t switches = prospect->graph->switches.count;
-    AUTO_FREE int *distance = xcalloc(switches + 1, sizeof *distance),
-                  *order = xcalloc(switches + 1, sizeof *order);
-    EACH_SWITCH(i, prospect)
-        distance[i] = prospect->graph->switches.items[i].guid == prospect->engine->home ? 0 : FAR;
+    AUTO_FREE int *distance = prospect_far_distances(prospect),
+                  *order = prospect_far_distances(prospect);
+    int home = link_graph_find(prospect->graph, prospect->engine->home);
+    if (home >= 0)
+        distance[home] = 0;
     prospect_measure(prospect, distance, order);
     EACH_SWITCH(i, prospect) {
         struct outlook *node = &prospect->of[i];

@@ -106,6 +106,8 @@ void link_set_state(struct link_table *table, struct link *link, enum link_prese
         link->drops_ahead += link->drops_ahead < UINT8_MAX;
     if (is_news && state == LINK_IS_DOWN)
         link_count_drops(table, link, 1);
+    if (link->state != LINK_IS_UNREACHABLE)
+        link->marks = (link->marks & ~MARK_WAS_UP) | (link->state == LINK_IS_UP ? MARK_WAS_UP : 0);
     link->was_away |= state > LINK_IS_INIT;
     link->excused &= state > LINK_IS_INIT;
     link->state = state;
@@ -308,7 +310,8 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
         const struct topo_port *cable = accepted_cable(inventory, &replacements, link);
         if (cable && cable->rate.width)
             expect_rate(link, cable, is_news, all_is_news);
-        if (is_news && link_is_lacking(link) && !has_cable_at(accepted, link) &&
+        bool is_missed = link_is_lacking(link) || link_leads_to_lost_switch(link);
+        if (is_news && is_missed && !has_cable_at(accepted, link) &&
             !has_cable_at(inventory_view(inventory, VIEW_CABLED), link)) {
             link->excused = true;
             link_reset(link);

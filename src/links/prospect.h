@@ -31,6 +31,8 @@ struct prospect {
     LIST_EACH(port, &(prospect)->graph->switches.items[i]) \
         if (port->far_switch >= 0 && (prospect)->uses[port->link - (prospect)->graph->table->items])
 
+/* One for each switch. The caller frees them. */
+int *prospect_far_distances(const struct prospect *prospect);
 /* Fills in the hops from the switches whose distance is zero; the others must be FAR. `order` gets
  * the switches that are reached, nearest first. Returns how many they are. */
 int prospect_measure(const struct prospect *prospect, int *distance, int *order);

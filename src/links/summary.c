@@ -22,10 +22,11 @@ static bool is_ailing(const struct link *link)
 
 /* A switch that has been replaced keeps only the links of hosts that have yet to return, and one
  * whose links are all disabled is not missed. */
-static void find_lost_switches(const struct link_table *table, struct link_counts *counts)
+static void find_lost_switches(const struct link_table *table,
+                               bool (*counts_as)(const struct link *), struct link_counts *counts)
 {
     LIST_EACH(link, table)
-        for (int end = 0; end < 2 && link_is_missed(link); end++)
+        for (int end = 0; end < 2 && counts_as(link); end++)
             if (link->ends[end].lost_ms)
                 *LIST_ADD(&counts->lost_switches) = &link->ends[end];
     LIST_SORT(&counts->lost_switches, compare_switches);
@@ -52,7 +53,7 @@ struct link_counts link_count(const struct link_table *table)
             counts.saturated += (link_saturated(&link->ends[end]) & error_counters) != 0;
     }
     if (counts.lost_uplinks)
-        find_lost_switches(table, &counts);
+        find_lost_switches(table, link_is_missed, &counts);
     return counts;
 }
 
@@ -124,23 +125,61 @@ static json_t *add_problem(json_t *problems, const char *check, size_t count, co
     return problem;
 }
 
-static void add_lost_switches(const struct link_table *table, json_t *problems)
+static json_t *names_of_lost(const struct link_counts *counts)
 {
-    struct link_counts counts = {0};
-    find_lost_switches(table, &counts);
-    json_auto_t *names = json_array();
-    LIST_EACH(end, &counts.lost_switches)
+    json_t *names = json_array();
+    LIST_EACH(end, &counts->lost_switches)
         if (json_array_size(names) < MOST_DETAILS)
             json_array_append_new(names, json_text((*end)->name));
-    AUTO_BUF struct buf advice = {0};
+    return names;
+}
+
+static char *advise_on_lost(const json_t *names)
+{
+    struct buf advice = {0};
     buf_puts(&advice,
              "check the power and the cables; if that is meant, run: smwarden topology accept");
     JSON_EACH(name, names)
         buf_printf(&advice, " %s", json_string_value(name));
+    return advice.data;
+}
+
+static void add_lost_switches(const struct link_table *table, json_t *problems)
+{
+    struct link_counts counts = {0};
+    find_lost_switches(table, link_is_missed, &counts);
+    json_auto_t *names = names_of_lost(&counts);
+    AUTO_FREE char *advice = advise_on_lost(names);
     if (counts.lost_switches.count)
         add_problem(problems, "lost_switches", counts.lost_switches.count, "switch", "lost",
-                    json_incref(names), advice.data);
+                    json_incref(names), advice);
     link_counts_free(&counts);
+}
+
+/* They may be off, but nothing shows that, and they were up when they were last seen. */
+static void add_cut_off_hosts(const struct link_table *table, json_t *problems)
+{
+    AUTO_LINK_COUNTS struct link_counts counts = {0};
+    AUTO_HOSTLIST struct hostlist hosts = {0};
+    find_lost_switches(table, link_leads_to_lost_switch, &counts);
+    LIST_EACH(link, table) {
+        const struct link_end *leaf = link->ends;
+        if (link->state == LINK_IS_UNREACHABLE && link->marks & MARK_WAS_UP &&
+            !link_joins_switches(link) &&
+            LIST_SEARCH(&counts.lost_switches, &leaf, compare_switches))
+            hostlist_add(&hosts, *link->host ? link->host : link->ends[1].name);
+    }
+    if (!hosts.count)
+        return;
+    json_auto_t *names = names_of_lost(&counts), *list = link_hosts_json(&hosts);
+    AUTO_FREE char *advice = advise_on_lost(names);
+    json_array_append_new(
+        problems,
+        json_pack("{ss so so s[] sb}", "check", "hosts_cut_off", "text",
+                  json_textf("hosts that were up cannot be reached, since their switch is lost: "
+                             "%.400s",
+                             json_string_value(list)),
+                  "advice", json_text(advice), "details", "critical", true));
 }
 
 enum trouble {
@@ -221,8 +260,10 @@ json_t *link_problems(const struct link_table *table)
     json_t *problems = json_array();
     size_t count;
     AUTO_FREE const struct link **ranked = link_table_rank(table, LINK_SUSPECT, &count);
-    if (count)
+    if (count) {
+        add_cut_off_hosts(table, problems);
         add_lost_switches(table, problems);
+    }
     for (enum trouble trouble = 0; trouble < TROUBLES; trouble++)
         add_trouble(ranked, count, trouble, problems);
     add_unknown(table, problems);

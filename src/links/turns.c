@@ -17,12 +17,11 @@ static void add_turns(struct prospect *prospect, int target, struct exits *waits
 {
     const struct link_graph *graph = prospect->graph;
     size_t switches = graph->switches.count;
-    AUTO_FREE int *distance = xcalloc(switches, sizeof *distance),
-                  *order = xcalloc(switches, sizeof *order);
+    AUTO_FREE int *distance = prospect_far_distances(prospect),
+                  *order = prospect_far_distances(prospect);
     AUTO_FREE struct exits *onward = xcalloc(switches, sizeof *onward);
     AUTO_FREE bool *is_passed = xcalloc(switches, sizeof *is_passed);
-    EACH_SWITCH(i, prospect)
-        distance[i] = i == target ? 0 : FAR;
+    distance[target] = 0;
     int count = prospect_measure(prospect, distance, order);
     for (const int *at = order; at < order + count; at++)
         EACH_EXIT(port, prospect, *at) {

@@ -69,6 +69,10 @@ class CableTest(FabricTest):
 
         wait_until(is_narrow, "both ends are narrow")
 
+    def await_polls(self, member: Member) -> None:
+        first = member.status()["links"]["polls"]
+        wait_until(lambda: member.status()["links"]["polls"] > first + 4, "it has polled again")
+
     def await_named(self, member: Member, expected: Faults) -> None:
         try:
             wait_until(lambda: named(json.loads(member.get("/v1/links"))) == expected, "it is so")
@@ -84,7 +88,7 @@ class RemovalTest(CableTest):
         for member in fabric.members:
             member.configure(engine_conf(fabric, engine, rooted))
         self.cuts = 0
-        self.lost: dict[End, set[int]] = {}
+        self.lost: dict[End, object] = {}
         fabric.links.before_disable = self._note_losses
         self.addCleanup(lambda: self.assertEqual(self.lost, {}, "LIDs that were still routed"))
         return fabric.start()
@@ -93,13 +97,12 @@ class RemovalTest(CableTest):
         nodes = self.fabric.cabling.nodes
         if end in self.fabric.cabling.down or not nodes[nodes[end[0]].cables[end[1]][0]].is_switch:
             return
-        try:
-            lids = self.fabric.observer.lids_over(*end)
-        except (AssertionError, KeyError):  # the test has pulled a cable meanwhile
-            return
         self.cuts += 1
-        if lids:
-            self.lost[end] = lids
+        try:
+            if lids := self.fabric.observer.lids_over(*end):
+                self.lost[end] = lids
+        except (AssertionError, KeyError) as error:
+            self.lost[end] = f"its tables could not be read: {error!r}"
 
     def disable(self, member: Member, link: str, *words: str) -> str:
         return member.cli("link", "disable", link, "--reason", "repair", *words).stdout

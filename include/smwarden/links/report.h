@@ -23,7 +23,7 @@ void link_counts_free(struct link_counts *counts);
 /* `polled`, `polls`, `counts`, `summary`, `lost_switches` and `lost_uplinks`. */
 json_t *link_summary_json(const struct link_table *table);
 /* What is wrong, gravest first: an array of objects with `check`, `text`, `advice` and `details`,
- * and `minor` if nothing is lost or bad. */
+ * and `minor` if nothing is lost or bad, or `critical` if hosts are cut off. */
 json_t *link_problems(const struct link_table *table);
 
 /* The links that are degraded, flapping or stuck, sorted. */
@@ -54,11 +54,16 @@ void link_write_metrics(const struct link_table *table, struct metrics *metrics)
 void link_write_port_metrics(const struct link_table *table, struct metrics *metrics);
 
 /* events.c: each is an object with `level`, `kind`, `text` and `data`, for the journal. */
-void link_add_changes(const struct link_table *before, const struct link_table *after,
+void link_add_changes(const struct link_table *before, const struct link_graph *after,
                       json_t *events);
-/* `verb` is "disabled" or the like, and gives the kind. */
-void link_add_action(const struct link_table *table, const struct link *link, const char *verb,
-                     const char *by, const char *reason, json_t *events);
-/* The same for a drain, or for a port that has no link. */
-void link_add_order_event(const struct link_order *order, const char *verb, const char *by,
-                          const char *reason, json_t *events);
+
+struct link_act {
+    const char *verb; /* "disabled" or the like, which gives the kind */
+    const char *by, *reason;
+};
+
+void link_add_action(const struct link_graph *graph, const struct link *link, struct link_act act,
+                     json_t *events);
+/* The same for an order's link, or else its drained switch or its port. */
+void link_add_order_event(const struct link_graph *graph, const struct link_order *order,
+                          struct link_act act, json_t *events);

@@ -38,8 +38,9 @@ enum link_mark {
     MARK_RESTARTED = 16,   /* since it went away, a device on it has begun anew */
     MARK_UNREAD = 32,      /* up, but neither end gives its counters */
     MARK_DRAINED = 64,     /* it joins switches, one of which is drained */
-    /* No walk decides these. */
-    LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD | MARK_DRAINED,
+    MARK_WAS_UP = 128,     /* before its present state */
+    /* These outlast a walk that does not find the link. */
+    LASTING_MARKS = MARK_FLAPPING | MARK_RESTARTED | MARK_UNREAD | MARK_DRAINED | MARK_WAS_UP,
 };
 
 /* The structures down to link_header are stored and sent as they are. A new field goes in a
@@ -176,6 +177,13 @@ static inline bool link_is_missed(const struct link *link)
 {
     return link_joins_switches(link) && !link_is_up(link) && !link_is_switched_off(link) &&
            !link->excused && !link_is_drained(link);
+}
+
+/* Whether it joins switches, one of which has left the fabric. */
+static inline bool link_leads_to_lost_switch(const struct link *link)
+{
+    return link_joins_switches(link) && !link->excused && !link_is_drained(link) &&
+           (link->ends[0].lost_ms || link->ends[1].lost_ms);
 }
 
 static inline struct location link_location(const struct link *link, int end)

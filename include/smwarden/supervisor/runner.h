@@ -53,6 +53,8 @@ static inline bool runner_is_busy(const struct runner *runner)
     return runner->jobs.count;
 }
 
+/* For `work`: gives the run a new map. False if the walk found no fabric, and the old one stays. */
+bool run_walk(struct run *run);
 /* Whether the run was cancelled, or that replica has been replaced since it began. */
 bool run_is_stale(const struct run *run, const char *replica);
 

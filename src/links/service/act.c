@@ -6,8 +6,6 @@
 static void quarantine(struct update *update, struct link *link)
 {
     AUTO_BUF struct buf reason = {0};
-    AUTO_LINK_TABLE struct link_table fresh = removal_look_afresh(update);
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
     int64_t now_ms = clock_wall_ms();
     struct link_order order = {.by = QUARANTINE,
                                .time_ms = now_ms,
@@ -17,7 +15,7 @@ static void quarantine(struct update *update, struct link *link)
                                .stamp = link_orders_next_stamp(&update->orders, now_ms),
                                .is_lossless = true};
     ports_aim(&order, link, ports_end_in_reach(update, link, 0));
-    if (!forecast_allows(&graph, &update->engine, &update->orders, order, NULL)) {
+    if (!removal_may_spare(update, order, NULL)) {
         update->wants_walk = true;
         return;
     }
@@ -32,15 +30,13 @@ static void quarantine(struct update *update, struct link *link)
 static void release(struct update *update, struct link_order *order, const char *reason)
 {
     struct link_order ended = *order;
-    const struct link *link = link_order_link(order, &update->table);
+    struct link_act act = {link_order_is_drain(order) ? "resumed" : "enabled",
+                           ended.automatic ? ended.by : "smwarden", reason};
     struct error error;
     if (!ports_release(update, order, &error))
         update_fail(update, ended.at, "cannot enable %s: %s", ended.port.text, error.text);
-    else if (link && !link_order_is_drain(&ended))
-        link_add_action(&update->table, link, "enabled", ended.by, reason, update->events);
     else
-        link_add_order_event(&ended, link_order_is_drain(&ended) ? "resumed" : "enabled",
-                             "smwarden", reason, update->events);
+        link_add_order_event(&update->graph, &ended, act, update->events);
 }
 
 static bool act(struct update *update)

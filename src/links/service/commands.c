@@ -40,23 +40,11 @@ static bool may_cut_off(const struct update *update, const struct link *link, st
                 link->ends[1].name);
 }
 
-static bool may_spare(struct update *update, struct link_order order, struct error *error)
-{
-    AUTO_LINK_TABLE struct link_table fresh = removal_look_afresh(update);
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
-    return forecast_allows(&graph, &update->engine, &update->orders, order, error);
-}
-
 /* Adds `loss` to the result, if there will be any. */
 static bool has_consent(struct update *update, const struct link_order *order, struct error *error)
 {
     const json_t *routes = json_object_get(update->result, "routes");
-    bool is_live = false;
-    LIST_EACH(link, &update->table)
-        is_live |= link_order_covers(order, link) && link_joins_switches(link) && link_is_up(link);
-    json_object_set_new(update->result, "moves_others",
-                        json_boolean(is_live && update->engine.kind == ENGINE_FTREE));
-    if (!is_live || !*update->obstacle.text)
+    if (!*update->obstacle.text || !removal_has_live_link(update, order))
         return true;
     AUTO_FREE char *loss = xasprintf(
         "its routes cannot be moved first: %s. %s%s will lose packets until OpenSM has swept",
@@ -99,7 +87,7 @@ static bool order_disable(struct update *update, struct link *link, struct error
               earlier ? link_order_end(earlier, link) : ports_end_in_reach(update, link, 0));
     if (lost->lost_ms && !earlier)
         return FAIL(error, "it may be the last path to %s, which is lost", lost->name);
-    if (link_joins_switches(link) ? link_is_up(link) && !may_spare(update, order, error)
+    if (link_joins_switches(link) ? link_is_up(link) && !removal_may_spare(update, order, error)
                                   : !may_cut_off(update, link, error))
         return false;
     routing_describe(&update->run, update->tables_are_current, &update->table, link,
@@ -136,12 +124,18 @@ static bool enable_unrecorded(struct update *update, struct link *link, struct e
     return true;
 }
 
+static void warn_if_out_of_reach(struct update *update, struct location at, const char *name)
+{
+    if (map_find_switch(update->run.in.map, at.switch_guid) < 0)
+        warn(update,
+             json_textf("%s is out of reach, and stays as it is; only the order has ended", name));
+}
+
 static bool order_enable(struct update *update, struct link *link, struct error *error)
 {
     struct link_order *order = link_order_of(&update->orders, link);
-    if (order && link->ends[link_order_end(order, link)].lost_ms)
-        warn(update, json_textf("%s is out of reach, and stays as it is; only the order has ended",
-                                order->port.text));
+    if (order)
+        warn_if_out_of_reach(update, order->at, order->port.text);
     if (!(order ? ports_release(update, order, error) : enable_unrecorded(update, link, error)))
         return false;
     link->strikes = 0;
@@ -189,6 +183,7 @@ static void enable_by_name(struct update *update)
             continue;
         update->status = 0;
         json_object_set_new(update->result, "name", json_text(port->name.text));
+        warn_if_out_of_reach(update, port->at, port->name.text);
         if (ports_enable_at(update, port->at, &error))
             ports_lift(update, port->at);
         else
@@ -214,8 +209,10 @@ static void apply_to_link(struct update *update, struct link *link)
     }
     link_table_judge(&update->table, update->run.in.config, &update->elsewhere);
     if (orders[operation].past)
-        link_add_action(&update->table, link, orders[operation].past, argument(update, "by"),
-                        argument(update, "reason"), update->events);
+        link_add_action(&update->graph, link,
+                        (struct link_act){orders[operation].past, argument(update, "by"),
+                                          argument(update, "reason")},
+                        update->events);
     json_object_update_new(update->result,
                            link_json(link, &update->orders, update->run.in.inventory));
 }
@@ -263,12 +260,11 @@ static bool order_resume(struct update *update, struct link_order *order, struct
         if (link_order_covers(order, link) && !link_is_up(link) && !link_is_switched_off(link) &&
             !link->excused)
             warn(update, json_textf("%s is down", link_name(link).text));
-    json_object_set_new(
-        update->result, "moves_others",
-        json_boolean(*update->obstacle.text || update->engine.kind == ENGINE_FTREE));
+    json_object_set_new(update->result, "moves_others", json_boolean(*update->obstacle.text));
     if (!ports_release(update, order, error))
         return false;
-    link_add_order_event(&ended, "resumed", argument(update, "by"), "", update->events);
+    link_add_order_event(&update->graph, &ended,
+                         (struct link_act){"resumed", argument(update, "by"), ""}, update->events);
     return true;
 }
 

@@ -41,16 +41,6 @@ void ports_aim(struct link_order *order, const struct link *link, int end)
     order->port = link_end_name(&link->ends[end]);
 }
 
-bool ports_walk(struct update *update)
-{
-    struct inputs *in = &update->run.in;
-    struct fabric_map *map = map_walk(in->port, &update->run.cancelled);
-    bool is_new = map_is_of_fabric(map);
-    map_unref(is_new ? in->map : map);
-    in->map = is_new ? map : in->map;
-    return is_new;
-}
-
 bool ports_disable(struct update *update, struct link *link, int end, struct error *error)
 {
     const struct inputs *in = &update->run.in;
@@ -58,7 +48,7 @@ bool ports_disable(struct update *update, struct link *link, int end, struct err
         return FAIL(error, "the master is changing");
     /* The map's way to that switch may lead over a link that we have just disabled. */
     if (!fence_disable_link(in->port, in->map, link_location(link, end), error) &&
-        !(update->acted && ports_walk(update) &&
+        !(update->acted && run_walk(&update->run) &&
           fence_disable_link(in->port, in->map, link_location(link, end), error)))
         return false;
     update->acted = update->has_changed_orders = true;

@@ -22,9 +22,16 @@ void removal_open(struct update *update, struct link_order *order)
 struct link_table removal_look_afresh(struct update *update)
 {
     struct link_table table = link_table_copy(&update->table);
-    if (ports_walk(update))
+    if (run_walk(&update->run))
         link_table_observe(&table, update->run.in.map, clock_wall_ms());
     return table;
+}
+
+bool removal_may_spare(struct update *update, struct link_order order, struct error *error)
+{
+    AUTO_LINK_TABLE struct link_table fresh = removal_look_afresh(update);
+    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(&fresh);
+    return forecast_allows(&graph, &update->engine, &update->orders, order, error);
 }
 
 static void set_trouble(struct update *update, struct link_order *order, const char *trouble)
@@ -35,17 +42,14 @@ static void set_trouble(struct update *update, struct link_order *order, const c
 
 void removal_give_back(struct update *update, struct link_order *order, const char *why)
 {
-    const struct link *link = link_order_link(order, &update->table);
     struct error error;
     if (!ports_put_back(update, order, &error)) {
         update_fail(update, order->at, "cannot give back %s: %s", order->port.text, error.text);
         return;
     }
     set_trouble(update, order, why);
-    if (link_order_is_drain(order) || !link)
-        link_add_order_event(order, "given_back", "smwarden", why, update->events);
-    else
-        link_add_action(&update->table, link, "given_back", "smwarden", why, update->events);
+    link_add_order_event(&update->graph, order, (struct link_act){"given_back", "smwarden", why},
+                         update->events);
 }
 
 /* By LID. Management packets still reach the drained switches, perhaps through each other. */
@@ -72,7 +76,7 @@ static bool is_live(const struct link_order *order, const struct link *link)
     return link_order_covers(order, link) && link_joins_switches(link) && link_is_up(link);
 }
 
-static bool has_live_link(const struct update *update, const struct link_order *order)
+bool removal_has_live_link(const struct update *update, const struct link_order *order)
 {
     LIST_EACH(link, &update->table)
         if (is_live(order, link))
@@ -124,11 +128,9 @@ static void note_done(struct update *update, struct link_order *order)
 {
     AUTO_FREE char *reason = xasprintf(
         "%s%s", order->reason, order->is_pending ? "" : "; its port had been enabled again");
-    if (link_order_is_drain(order) && order->is_pending)
-        link_add_order_event(order, "drained", order->by, order->reason, update->events);
-    else if (!link_order_is_drain(order))
-        link_add_action(&update->table, link_order_link(order, &update->table), "disabled",
-                        order->by, reason, update->events);
+    struct link_act act = {link_order_is_drain(order) ? "drained" : "disabled", order->by, reason};
+    if (order->is_pending || !link_order_is_drain(order))
+        link_add_order_event(&update->graph, order, act, update->events);
     update->has_changed_orders |= order->is_pending;
     order->is_pending = false;
     set_trouble(update, order, "");
@@ -290,7 +292,7 @@ void removal_advance(struct update *update, bool only_awaited)
         bool is_due = link_order_is_at(order, update->awaited.at) ||
                       (!only_awaited && !link_order_is_at(order, update->skipped));
         enum readiness readiness = MUST_WAIT;
-        if (is_due && link && link_order_is_in_force(order) && has_live_link(update, order))
+        if (is_due && link && link_order_is_in_force(order) && removal_has_live_link(update, order))
             readiness = (link_order_is_drain(order) ? advance_drain : advance_link)(update, order);
         else if (is_due && link && link_order_is_in_force(order))
             advance_unrouted(update, order, link);

@@ -1,14 +1,16 @@
 /* The table in the status and the metrics. */
 #include "state.h"
 
-/* They are notices, because `check` says whether a failover would work. */
+/* `check` says whether hosts can reach each other and a failover would work, so most are notices.
+ */
 static void add_problems(const struct link_table *table, json_t *status)
 {
     json_auto_t *problems = link_problems(table);
     json_t *all = json_object_get(status, "problems");
     JSON_EACH(problem, problems) {
-        status_problem(status, SEVERITY_NOTICE, json_get_text(problem, "advice"), "%s",
-                       json_get_text(problem, "text"));
+        status_problem(status,
+                       json_get_bool(problem, "critical") ? SEVERITY_CRITICAL : SEVERITY_NOTICE,
+                       json_get_text(problem, "advice"), "%s", json_get_text(problem, "text"));
         if (!json_get_bool(problem, "minor"))
             json_object_set_new(json_array_get(all, json_array_size(all) - 1), "fabric",
                                 json_true());

@@ -173,6 +173,10 @@ void removal_advance(struct update *update, bool only_awaited);
 void removal_give_back(struct update *update, struct link_order *order, const char *why);
 /* Walks the fabric, and gives a copy of the table that has taken that in. */
 struct link_table removal_look_afresh(struct update *update);
+/* Whether the fabric can spare that link, by a new walk. */
+bool removal_may_spare(struct update *update, struct link_order order, struct error *error);
+/* Whether it covers a link between switches that is up. */
+bool removal_has_live_link(const struct update *update, const struct link_order *order);
 
 /* ports.c. Those that take an update are for its thread. */
 void links_tell_plugin(const struct config *config, const struct link_orders *orders);
@@ -180,8 +184,6 @@ void links_tell_plugin(const struct config *config, const struct link_orders *or
 int ports_end_in_reach(const struct update *update, const struct link *link, int in_a_tie);
 /* Makes it an order for that end. */
 void ports_aim(struct link_order *order, const struct link *link, int end);
-/* Gives the update a new map. False if the walk found no fabric. */
-bool ports_walk(struct update *update);
 bool ports_disable(struct update *update, struct link *link, int end, struct error *error);
 /* Both pass over a switch that has left the fabric. */
 bool ports_enable_at(struct update *update, struct location at, struct error *error);

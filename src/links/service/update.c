@@ -59,9 +59,9 @@ static void work(void *context)
     else if (update->walk && in->config->links.poll_interval != DURATION_NEVER)
         update_read_new_ports(update);
     link_table_judge(table, in->config, &update->elsewhere);
-    link_add_changes(before, table, update->events);
-
     update->graph = link_graph_of(table);
+    link_add_changes(before, &update->graph, update->events);
+
     if (update->order.request && !update->run.cancelled)
         update_apply_order(update);
     else if (!update->run.cancelled)

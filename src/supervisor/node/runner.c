@@ -135,3 +135,12 @@ void runner_add_program(struct runner *runner, const struct node *node, const ch
     add_words(&job.env, env);
     runner_add(runner, (struct run){node, context, run_program, program_ended}, &job, sizeof job);
 }
+
+bool run_walk(struct run *run)
+{
+    struct fabric_map *map = map_walk(run->in.port, &run->cancelled);
+    bool is_new = map_is_of_fabric(map);
+    map_unref(is_new ? run->in.map : map);
+    run->in.map = is_new ? map : run->in.map;
+    return is_new;
+}

@@ -38,15 +38,6 @@ static void take_masters_files(struct plan *plan)
         site_from_json(json, &site, NULL) ? site_make_files(plan->run.in.config, &site) : NULL;
 }
 
-/* With its link down, a member goes by its last map. */
-static void walk_afresh(struct plan *plan)
-{
-    struct fabric_map *map = map_walk(plan->run.in.port, &plan->run.cancelled);
-    bool is_better = map_is_of_fabric(map);
-    map_unref(is_better ? plan->run.in.map : map);
-    plan->run.in.map = is_better ? map : plan->run.in.map;
-}
-
 static struct live_fabric fabric_of(const struct plan *plan)
 {
     return (struct live_fabric){plan->run.in.port, plan->run.in.map, plan->master};
@@ -206,7 +197,7 @@ static void make_plan(void *context)
     take_masters_files(plan);
     const struct site_files *before = plan->live ?: plan->run.in.site;
     if (plan->needs_walk && !plan->automatic)
-        walk_afresh(plan);
+        run_walk(&plan->run);
     plan->next = plan->tenant ? files_with_tenant(plan, plan->live ?: plan->ordered, history)
                  : plan->request.rollback ? files_of_generation(plan, history)
                                           : site_load_own(plan->run.in.config, &plan->error);

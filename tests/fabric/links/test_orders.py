@@ -133,10 +133,6 @@ class Quarantine(CableTest):
         wait_until(lambda: self.fabric.observer.port_info("leaf03", 5).state == "active",
                    "it is up")
 
-    def await_polls(self, member):
-        first = member.status()["links"]["polls"]
-        wait_until(lambda: member.status()["links"]["polls"] > first + 2, "it has polled again")
-
     def test_a_link_is_tried_twice_more_and_then_stays_disabled(self):
         sm1, _ = self.start(options={"links": {"poll_interval": "200ms", "quarantine": "auto",
                                                "probation": "1s"}})

@@ -22,10 +22,6 @@ class Removal(RemovalTest):
     def await_disabled(self, *ends):
         wait_until(lambda: self.fabric.links.disabled == set(ends), f"just {ends} are disabled")
 
-    def await_polls(self, member):
-        first = member.status()["links"]["polls"]
-        wait_until(lambda: member.status()["links"]["polls"] > first + 4, "it has polled again")
-
     def replace(self, switch):
         guid = self.fabric.cabling.nodes[switch].guid = 0x0002c902000000ff
         for port in "", "[0]":
@@ -42,8 +38,8 @@ class Removal(RemovalTest):
 
 
 class Disabling(Removal):
-    def test_only_the_routes_over_it_move_and_before_it_goes_down(self):
-        _, sm2 = self.begin(topology=WIDE)
+    def moves_only_its_routes(self, engine):
+        _, sm2 = self.begin(engine, rooted=engine != "minhop", topology=WIDE)
         (spine,), group = self.broadcast_switches()
         before = self.tables()
         link = {(spine, 3), self.fabric.cabling.nodes[spine].cables[3]}
@@ -55,11 +51,41 @@ class Disabling(Removal):
         self.assertTrue(moved)
         self.assertEqual([old for old, _ in moved if not link & set(old)], [])
 
-        before = self.tables()
+        original, before = before, self.tables()
         sm2.cli("link", "enable", f"{spine}/3")
         wait_until(lambda: len(self.tables().paths_moved_since(before)) >= 12, "it has its share")
         self.assertEqual([new for _, new in self.tables().paths_moved_since(before)
                           if not link & set(new)], [])
+        return self.tables().paths_moved_since(original)
+
+    def test_only_the_routes_over_it_move_and_before_it_goes_down(self):
+        self.moves_only_its_routes("minhop")
+
+    def test_under_ftree_the_same_routes_come_back(self):
+        self.assertEqual(self.moves_only_its_routes("ftree,no_fallback"), [])
+
+    def test_ftree_has_its_own_way_again_once_the_hosts_change(self):
+        sm1, _ = self.begin("ftree,no_fallback", rooted=True,
+                            topology=fat_tree(32, leaf_size=4, spines=3, levels=3))
+        original = self.tables()
+        self.drain(sm1, "core01")
+        self.disable(sm1, "spine02/1")
+        before = self.tables()
+        self.fabric.links.unplug("node005")
+        wait_until(lambda: poll(sm1) is not None and show(sm1, "node005")["state"] == "down",
+                   "it is off")
+        self.tables()
+        self.fabric.links.plug("node005")
+        self.assertEqual(self.tables().paths_moved_since(before), [])
+        sm1.cli("switch", "resume", "core01")
+        sm1.cli("link", "enable", "spine02/1")
+        wait_until(lambda: show(sm1, "spine02/1")["state"] == "up", "it is back")
+        self.tables()
+        self.fabric.links.unplug("node005")
+        wait_until(lambda: poll(sm1) is not None and show(sm1, "node005")["state"] == "down",
+                   "it is off")
+        self.fabric.links.plug("node005")
+        self.assertEqual(self.tables().paths_moved_since(original), [])
 
     def test_several_links_that_come_up_together_are_all_disabled_again(self):
         sm1, _ = self.begin(topology=fat_tree(16, spines=3))
@@ -307,6 +333,28 @@ class Check(Removal):
         self.fabric.links.merge()
         self.await_text(sm2.check, "^0")
 
+    def test_hosts_behind_a_lost_switch_are_critical_unless_they_were_off(self):
+        sm1, sm2 = self.begin(topology=fat_tree(32, leaf_size=4, spines=2))
+        for host in "node009", "node010", "node011", "node012", "node013":
+            self.fabric.links.unplug(host)
+        wait_until(lambda: poll(sm1) == {} and show(sm1, "node013")["state"] == "down", "off")
+        self.fabric.links.unplug("leaf03")
+        self.await_text(sm2.check, "^0.*switch lost")
+        self.fabric.links.split("leaf04")
+        self.await_text(sm2.check, r"^2.*CRITICAL.*cannot be reached.*: node\[014-016\]")
+        sm1.cli("topology", "accept", "leaf04")
+        self.await_text(sm2.check, "^0")
+
+    def test_no_route_takes_a_shorter_way_before_that_is_active(self):
+        sm1, _ = self.harm("minhop")
+        before = self.tables()
+        sm1.neglect_ports()
+        sweeps = sm1.sweeps()
+        self.fabric.links.plug("spine01", 3)
+        wait_until(lambda: sm1.sweeps() > sweeps + 1, "OpenSM has swept twice")
+        self.assertEqual(self.fabric.observer.port_info("spine01", 3).state, "init")
+        self.assertEqual(self.fabric.observer.tables().paths_moved_since(before), [])
+
     def test_a_credit_loop_is_critical(self):
         _, sm2 = self.harm("minhop")
         self.await_text(sm2.check, "^2.*CRITICAL.*credit loop")
@@ -330,6 +378,8 @@ class Draining(Removal):
         self.assertNotIn(group, self.fabric.observer.lids_over(spine, 3))
         drained = self.tables()
         self.assertEqual(sm1.sweeps(), sweeps + 1)
+        self.assertEqual(*([tables.forwarding[spine][tables.lids[host]] for host in tables.hosts]
+                           for tables in (before, drained)), "packets under way are delivered")
         self.assertTrue(self.perfquery(spine, 1))
 
         self.fabric.links.unplug(spine)
@@ -358,17 +408,20 @@ class Draining(Removal):
         spine, at_drain, at_resume = self.drain_and_resume(engine)
         self.assertEqual([old for old, _ in at_drain if old[1][0] != spine], [])
         self.assertEqual([new for _, new in at_resume if new[1][0] != spine], [])
-        share = 3 * len(self.fabric.cabling.hosts()) / 4
+        share = len(at_drain) if "ftree" in engine else 3 * len(self.fabric.cabling.hosts()) / 4
         self.assertTrue(0.9 * share <= len(at_resume) <= share, len(at_resume))
 
     def test_minhop(self):
         self.moves_only_its_share("minhop")
 
+    def test_dnup(self):
+        self.moves_only_its_share("dnup")
+
     def test_updn(self):
         self.moves_only_its_share("updn")
 
     def test_ftree(self):
-        self.drain_and_resume("ftree,no_fallback")
+        self.moves_only_its_share("ftree,no_fallback")
 
     def test_refusals(self):
         sm1, _ = self.begin()
