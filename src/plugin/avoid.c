@@ -249,12 +249,7 @@ int avoid_count_hops(osm_opensm_t *osm, engine_step_fn *count_hops, void *contex
 /* With use_ucast_cache, OpenSM would not route again for a change of the list. */
 void avoid_after_discovery(osm_opensm_t *osm)
 {
-    uint64_t hash = 0;
-    FILE *list = supervisor_open_avoided(&osm->subn);
-    for (int byte; list && (byte = getc(list)) != EOF;)
-        hash = hash * 1099511628211 + byte;
-    if (list)
-        fclose(list);
+    uint64_t hash = hash_file(0, supervisor_open_avoided(&osm->subn));
     if (hash != list_hash)
         osm_ucast_cache_invalidate(&osm->sm.ucast_mgr);
     list_hash = hash;

@@ -19,10 +19,10 @@ struct links {
 };
 
 static struct {
-    struct links routed;     /* those that the present routes could use */
-    struct links seen;       /* besides, those that were not yet active */
-    uint64_t hosts_at_order; /* their hash, while ftree's routes are kept; else zero */
-    bool sweeping;           /* the console's `reroute` routes outside a sweep */
+    struct links routed;   /* those that the present routes could use */
+    struct links seen;     /* besides, those that were not yet active */
+    uint64_t kept_pattern; /* its hash, while ftree's routes are kept; else zero */
+    bool sweeping;         /* the console's `reroute` routes outside a sweep */
     bool rebalance, owes_sweep;
 } state;
 
@@ -134,26 +134,31 @@ int keep_build_tables(osm_opensm_t *osm, engine_step_fn *build_tables)
     return status;
 }
 
-static uint64_t hash_hosts(osm_subn_t *subnet)
+/* Of the hosts, and the files that rank and order them. */
+static uint64_t hash_pattern(osm_subn_t *subnet)
 {
+    const char *const files[] = {subnet->opt.root_guid_file, subnet->opt.cn_guid_file,
+                                 subnet->opt.io_guid_file, subnet->opt.guid_routing_order_file};
     uint64_t hash = 0;
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++)
+        hash = hash_file(hash, files[i] ? fopen(files[i], "re") : NULL);
     EACH_IN(osm_port_t, port, &subnet->port_guid_tbl) {
         if (!port->p_node->sw)
-            hash = hash * 1099511628211 + cl_ntoh64(port->guid);
+            hash = hash * HASH_FACTOR + cl_ntoh64(port->guid);
     }
     return hash;
 }
 
-/* ftree's pattern depends on which hosts there are, so it has its own way again at the first change
- * of hosts after the last order. A link that was disabled may take some sweeps to come up. */
+/* ftree's routes are kept after an order or a failover. Its pattern depends on which hosts there
+ * are, so it has its own way again at their first change with no order in force. A link that was
+ * disabled may take some sweeps to come up. */
 int keep_build_tree(osm_opensm_t *osm, engine_step_fn *build_tables, void *context)
 {
-    uint64_t hosts = hash_hosts(&osm->subn);
-    if (avoid_has_list() || hosts != state.hosts_at_order)
-        state.hosts_at_order = avoid_has_list() ? hosts : 0;
+    uint64_t pattern = hash_pattern(&osm->subn);
+    state.kept_pattern = avoid_has_list() || pattern == state.kept_pattern ? pattern : 0;
     int status = build_tables(context);
     if (status == 0)
-        finish_tables(osm, state.hosts_at_order && supervisor_wants_routes_kept(&osm->subn) &&
+        finish_tables(osm, state.kept_pattern && supervisor_wants_routes_kept(&osm->subn) &&
                                !reason_to_route_afresh() && tree_open(&osm->subn));
     tree_close();
     return status;
@@ -175,6 +180,7 @@ void keep_after_discovery(osm_opensm_t *osm)
 void keep_after_replay(osm_subn_t *subnet)
 {
     replace(&state.routed, find_links(subnet, &(struct links){0}));
+    state.kept_pattern = hash_pattern(subnet);
 }
 
 void keep_after_writes(osm_subn_t *subnet, bool replayed)

@@ -40,6 +40,18 @@ static inline bool switch_has_hosts(const osm_switch_t *sw)
     return false;
 }
 
+#define HASH_FACTOR UINT64_C(1099511628211)
+
+/* Goes on from `hash`, and closes the file, which may be NULL. */
+static inline uint64_t hash_file(uint64_t hash, FILE *file)
+{
+    for (int byte; file && (byte = getc(file)) != EOF;)
+        hash = hash * HASH_FACTOR + byte;
+    if (file)
+        fclose(file);
+    return hash;
+}
+
 /* An engine's count of hops, or its making of the tables. Negative if it gives up. */
 typedef int engine_step_fn(void *context);
 

@@ -49,19 +49,30 @@ static void move_one(osm_switch_t *sw, const osm_switch_t *leaf, uint8_t from, u
     sw->new_lft[chosen] = to;
 }
 
-/* Under ftree a link's share is what ftree gives it, so that its pattern comes back. */
-static void follow_tree(struct sharing *sharing, const osm_switch_t *leaf, const uint8_t *opened,
-                        size_t count)
+/* Whether ftree's own pattern for the leaf differs only by routes that it gives those exits. */
+static bool can_follow_tree(const osm_switch_t *sw, const osm_switch_t *leaf, const uint8_t *opened,
+                            size_t count)
 {
-    osm_switch_t *sw = sharing->sw;
     for (uint8_t number = 1; number < leaf->num_ports; number++) {
         struct lid_range lids = lids_of_host_at(leaf, number, sw);
         for (size_t lid = lids.first; lid < lids.end; lid++)
             if (sw->new_lft[lid] != tree_choice(sw, lid) &&
-                memchr(opened, tree_choice(sw, lid), count)) {
-                sw->new_lft[lid] = tree_choice(sw, lid);
-                sharing->moved++;
-            }
+                !memchr(opened, tree_choice(sw, lid), count))
+                return false;
+    }
+    return true;
+}
+
+static void follow_tree(struct sharing *sharing, const osm_switch_t *leaf)
+{
+    osm_switch_t *sw = sharing->sw;
+    for (uint8_t number = 1; number < leaf->num_ports; number++) {
+        struct lid_range lids = lids_of_host_at(leaf, number, sw);
+        for (size_t lid = lids.first; lid < lids.end; lid++) {
+            sharing->moved += sw->new_lft[lid] != tree_choice(sw, lid);
+            sharing->all.by_exit[sw->new_lft[lid]]--;
+            sharing->all.by_exit[sw->new_lft[lid] = tree_choice(sw, lid)]++;
+        }
     }
 }
 
@@ -76,8 +87,8 @@ static void share_leaf(struct sharing *sharing, const osm_switch_t *leaf, bool i
         if (exit_leads_to(sw, exit, leaf) &&
             is_opened(sharing->fresh, sw, exit, leaf, IB_SUBNET_PATH_HOPS_MAX))
             opened[count++] = exit;
-    if (tree_is_open())
-        return follow_tree(sharing, leaf, opened, count);
+    if (tree_is_open() && can_follow_tree(sw, leaf, opened, count))
+        return follow_tree(sharing, leaf);
     struct tally to_leaf = {0};
     if (count)
         count_hosts_on(leaf, sw, &to_leaf);
