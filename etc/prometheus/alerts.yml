@@ -1,5 +1,5 @@
 # Every member reports the whole cluster, so most rules merge their views by cluster.
-# Put the address of your copy of the runbook before each runbook_url.
+# Set the external label smwarden_manual to the address at which you serve the docs folder.
 groups:
   - name: smwarden
     rules:
@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No master serves {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardennomaster
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardennomaster'
 
       - alert: SmwardenSeveralMasters
         expr: max by (cluster) (smwarden_masters_seen) > 1
@@ -17,7 +17,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.cluster }} has more than one master."
-          runbook_url: runbook.md#smwardenseveralmasters
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenseveralmasters'
 
       - alert: SmwardenFabricSplit
         expr: max by (cluster) (smwarden_smaller_side) == 1
@@ -25,21 +25,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A member of {{ $labels.cluster }} is cut off from most of the fabric."
-          runbook_url: runbook.md#smwardenfabricsplit
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfabricsplit'
 
       - alert: SmwardenFlapping
         expr: max by (cluster) (smwarden_unhealthy_masters) >= 2
         labels: {severity: critical}
         annotations:
           summary: "Masters of {{ $labels.cluster }} keep being killed for doing no work."
-          runbook_url: runbook.md#smwardenflapping
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenflapping'
 
       - alert: SmwardenFenceFailed
         expr: sum by (cluster) (increase(smwarden_fence_attempts_total{result="failed"}[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "A fence failed in {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardenfencefailed
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfencefailed'
 
       - alert: SmwardenCannotFailOver
         expr: |
@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "No standby of {{ $labels.cluster }} is ready to take over."
-          runbook_url: runbook.md#smwardencannotfailover
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardencannotfailover'
 
       - alert: SmwardenFailedOver
         expr: |
@@ -59,7 +59,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster }} failed over; the cause was {{ $labels.cause }}."
-          runbook_url: runbook.md#smwardenfailedover
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfailedover'
 
       - alert: SmwardenSupervisorDown
         expr: up{job="smwarden"} == 0
@@ -67,7 +67,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "smwardend at {{ $labels.instance }} does not answer."
-          runbook_url: runbook.md#smwardensupervisordown
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardensupervisordown'
 
       - alert: SmwardenPeerSilent
         expr: |
@@ -77,7 +77,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Heartbeats of {{ $labels.member }} in {{ $labels.cluster }} do not arrive."
-          runbook_url: runbook.md#smwardenpeersilent
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenpeersilent'
 
       - alert: SmwardenMemberNotReady
         expr: |
@@ -88,7 +88,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.member }} in {{ $labels.cluster }} is not ready."
-          runbook_url: runbook.md#smwardenmembernotready
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenmembernotready'
 
       - alert: SmwardenBridgeNotArmed
         expr: min by (cluster, instance) (smwarden_bridge_armed) == 0
@@ -96,7 +96,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The path bridge of {{ $labels.cluster }} at {{ $labels.instance }} is not armed."
-          runbook_url: runbook.md#smwardenbridgenotarmed
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenbridgenotarmed'
 
       - alert: SmwardenFenced
         expr: max by (cluster) (smwarden_fences_standing) > 0
@@ -104,7 +104,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A node in {{ $labels.cluster }} is fenced."
-          runbook_url: runbook.md#smwardenfenced
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfenced'
 
       - alert: SmwardenStranger
         expr: max by (cluster) (smwarden_strangers) > 0
@@ -112,7 +112,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An SM that is not a member runs on {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardenstranger
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenstranger'
 
       - alert: SmwardenPaused
         expr: max by (cluster) (smwarden_paused) == 1
@@ -120,7 +120,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster }} has been paused for an hour."
-          runbook_url: runbook.md#smwardenpaused
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenpaused'
 
       - alert: SmwardenLeftDrained
         expr: max by (cluster, member) (smwarden_member_drained) == 1
@@ -128,7 +128,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.member }} in {{ $labels.cluster }} has been drained for eight hours."
-          runbook_url: runbook.md#smwardenleftdrained
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenleftdrained'
 
       - alert: SmwardenReplicationLag
         expr: max by (cluster, instance) (smwarden_replication_lag_seconds) > 30
@@ -136,7 +136,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} lacks the latest state of {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardenreplicationlag
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenreplicationlag'
 
       - alert: SmwardenStateDirectory
         expr: min by (cluster, instance) (smwarden_state_dir_ok) == 0
@@ -144,7 +144,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The state directory of {{ $labels.cluster }} at {{ $labels.instance }} is full, read-only or damaged."
-          runbook_url: runbook.md#smwardenstatedirectory
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenstatedirectory'
 
       - alert: SmwardenMessagesRejected
         expr: |
@@ -155,7 +155,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} rejects messages for {{ $labels.cluster }} as {{ $labels.reason }}."
-          runbook_url: runbook.md#smwardenmessagesrejected
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenmessagesrejected'
 
       - alert: SmwardenProbeLoss
         expr: |
@@ -165,7 +165,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} loses over a tenth of its probes on {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardenprobeloss
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenprobeloss'
 
       - alert: SmwardenSweepsFailing
         expr: sum by (cluster) (increase(smwarden_sweeps_total{result="failed"}[5m])) > 0
@@ -173,7 +173,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "OpenSM's sweeps of {{ $labels.cluster }} keep ending with errors."
-          runbook_url: runbook.md#smwardensweepsfailing
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardensweepsfailing'
 
       - alert: SmwardenFabricOpenOrUnrouted
         expr: max by (cluster, kind) (smwarden_opensm_complaint{kind=~"partitions|unrouted"}) == 1
@@ -181,7 +181,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "OpenSM cannot configure {{ $labels.cluster }}: {{ $labels.kind }}."
-          runbook_url: runbook.md#smwardenfabricopenorunrouted
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfabricopenorunrouted'
 
       - alert: SmwardenRoutesFaulty
         expr: max by (cluster) (smwarden_routes_faulty) == 1
@@ -189,7 +189,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: On {{ $labels.cluster }}, hosts lack routes or there is a credit loop.
-          runbook_url: runbook.md#smwardenroutesfaulty
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenroutesfaulty'
 
       - alert: SmwardenKeysWithheld
         expr: max by (cluster, instance) (smwarden_keys_withheld) == 1
@@ -197,7 +197,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} lacks the partitions that are in force on {{ $labels.cluster }}."
-          runbook_url: runbook.md#smwardenkeyswithheld
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenkeyswithheld'
 
       - alert: SmwardenTenantHostLost
         expr: max by (cluster) (smwarden_tenant_hosts_lost) > 0
@@ -205,7 +205,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A replaced adapter has taken a host of {{ $labels.cluster }} out of its tenant."
-          runbook_url: runbook.md#smwardentenanthostlost
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardentenanthostlost'
 
       - alert: SmwardenOpenSMComplains
         expr: max by (cluster, kind) (smwarden_opensm_complaint{kind!~"partitions|unrouted"}) == 1
@@ -213,46 +213,47 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "OpenSM does not run {{ $labels.cluster }} as configured: {{ $labels.kind }}."
-          runbook_url: runbook.md#smwardenopensmcomplains
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenopensmcomplains'
 
       - alert: SmwardenFaultyLinks
-        expr: |
-          max by (cluster) (
-            smwarden_topology_degraded_links
-            + smwarden_topology_flapping_links
-            + smwarden_topology_stuck_links
-          ) > 0
+        expr: max by (cluster, link, host) (smwarden_link_trouble{condition="faulty"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }} has degraded, flapping or stuck links."
-          runbook_url: runbook.md#smwardenfaultylinks
+          summary: "On {{ $labels.cluster }}, {{ $labels.link }} is degraded, flapping or stuck."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenfaultylinks'
 
       - alert: SmwardenSwitchLost
-        expr: max by (cluster) (smwarden_lost_switches) > 0
+        expr: max by (cluster, switch) (smwarden_switch_lost)
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "A switch of {{ $labels.cluster }} is lost."
-          runbook_url: runbook.md#smwardenswitchlost
+          summary: "{{ $labels.cluster }} has lost the switch {{ $labels.switch }}."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenswitchlost'
 
       - alert: SmwardenUplinksLost
-        expr: |
-          max by (cluster) (smwarden_links{condition="lost"}) > 0
-          unless on (cluster) smwarden_lost_switches > 0
+        expr: max by (cluster, link) (smwarden_link_trouble{condition="lost"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }} has lost links between switches."
-          runbook_url: runbook.md#smwardenuplinkslost
+          summary: "{{ $labels.cluster }} has lost the link {{ $labels.link }}."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenuplinkslost'
 
       - alert: SmwardenBadLinks
-        expr: max by (cluster) (smwarden_links{condition="bad"}) > 0
+        expr: max by (cluster, link, host) (smwarden_link_trouble{condition="bad"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }} has bad links in use."
-          runbook_url: runbook.md#smwardenbadlinks
+          summary: "On {{ $labels.cluster }}, {{ $labels.link }} is bad."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenbadlinks'
+
+      - alert: SmwardenCongestion
+        expr: max by (cluster, port, link) (smwarden_congestion_wait_ratio)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "On {{ $labels.cluster }}, lasting congestion starts at {{ $labels.port }}."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardencongestion'
 
       - alert: SmwardenLinksNotPolled
         expr: |
@@ -262,7 +263,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The link counters of {{ $labels.cluster }} are not being read."
-          runbook_url: runbook.md#smwardenlinksnotpolled
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenlinksnotpolled'
 
       - alert: SmwardenExportFailing
         expr: max by (cluster) (smwarden_topology_failing_exports) > 0
@@ -270,7 +271,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A topology export of {{ $labels.cluster }} fails."
-          runbook_url: runbook.md#smwardenexportfailing
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenexportfailing'
 
       - alert: SmwardenQosNotRecoloring
         expr: |
@@ -281,7 +282,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "QoS is configured on {{ $labels.cluster }}, but jobs are not recolored."
-          runbook_url: runbook.md#smwardenqosnotrecoloring
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenqosnotrecoloring'
 
       - alert: SmwardenQosTablesDiffer
         expr: max by (cluster) (smwarden_qos_ports_differing) > 0
@@ -289,11 +290,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Lane tables on {{ $labels.cluster }} are not as planned."
-          runbook_url: runbook.md#smwardenqostablesdiffer
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenqostablesdiffer'
 
       - alert: SmwardenQosHostsBehind
-        expr: max by (cluster) (smwarden_qos_host_behind_seconds) > 600
+        expr: |
+          max by (cluster, host) (smwarden_qos_host_behind_seconds) > 600
+          and on (cluster) smwarden_qos_enabled == 1
         labels: {severity: warning}
         annotations:
-          summary: "Hosts of {{ $labels.cluster }} have lacked their QoS document for ten minutes."
-          runbook_url: runbook.md#smwardenqoshostsbehind
+          summary: "On {{ $labels.cluster }}, {{ $labels.host }} has lacked its QoS document for ten minutes."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenqoshostsbehind'

@@ -20,7 +20,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: No master serves rail0.
-              runbook_url: runbook.md#smwardennomaster
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardennomaster
 
   - name: SmwardenSeveralMasters
     interval: 1m
@@ -39,7 +39,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: rail0 has more than one master.
-              runbook_url: runbook.md#smwardenseveralmasters
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenseveralmasters
 
   - name: SmwardenFabricSplit
     interval: 1m
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: A member of rail0 is cut off from most of the fabric.
-              runbook_url: runbook.md#smwardenfabricsplit
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfabricsplit
 
   - name: SmwardenFlapping
     interval: 1m
@@ -72,7 +72,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: Masters of rail0 keep being killed for doing no work.
-              runbook_url: runbook.md#smwardenflapping
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenflapping
 
   - name: SmwardenFenceFailed
     interval: 1m
@@ -90,7 +90,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: A fence failed in rail0.
-              runbook_url: runbook.md#smwardenfencefailed
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfencefailed
 
   - name: SmwardenCannotFailOver
     interval: 1m
@@ -111,7 +111,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: No standby of rail0 is ready to take over.
-              runbook_url: runbook.md#smwardencannotfailover
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardencannotfailover
 
   - name: SmwardenFailedOver
     interval: 1m
@@ -127,7 +127,7 @@ tests:
           - exp_labels: {cluster: rail0, cause: frozen, severity: warning}
             exp_annotations:
               summary: rail0 failed over; the cause was frozen.
-              runbook_url: runbook.md#smwardenfailedover
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfailedover
 
   - name: SmwardenSupervisorDown
     interval: 1m
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {job: smwarden, instance: sm1, severity: warning}
             exp_annotations:
               summary: smwardend at sm1 does not answer.
-              runbook_url: runbook.md#smwardensupervisordown
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardensupervisordown
 
   - name: SmwardenPeerSilent
     interval: 1m
@@ -167,7 +167,7 @@ tests:
           - exp_labels: {cluster: rail0, member: sm2, severity: warning}
             exp_annotations:
               summary: Heartbeats of sm2 in rail0 do not arrive.
-              runbook_url: runbook.md#smwardenpeersilent
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenpeersilent
 
   - name: SmwardenMemberNotReady
     interval: 1m
@@ -188,7 +188,7 @@ tests:
           - exp_labels: {cluster: rail0, member: sm2, severity: warning}
             exp_annotations:
               summary: sm2 in rail0 is not ready.
-              runbook_url: runbook.md#smwardenmembernotready
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenmembernotready
 
   - name: SmwardenBridgeNotArmed
     interval: 1m
@@ -205,7 +205,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm2, severity: warning}
             exp_annotations:
               summary: The path bridge of rail0 at sm2 is not armed.
-              runbook_url: runbook.md#smwardenbridgenotarmed
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenbridgenotarmed
 
   - name: SmwardenFenced
     interval: 1m
@@ -222,7 +222,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: A node in rail0 is fenced.
-              runbook_url: runbook.md#smwardenfenced
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfenced
 
   - name: SmwardenStranger
     interval: 1m
@@ -239,7 +239,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: An SM that is not a member runs on rail0.
-              runbook_url: runbook.md#smwardenstranger
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenstranger
 
   - name: SmwardenPaused
     interval: 1m
@@ -256,7 +256,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: rail0 has been paused for an hour.
-              runbook_url: runbook.md#smwardenpaused
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenpaused
 
   - name: SmwardenLeftDrained
     interval: 1m
@@ -273,7 +273,7 @@ tests:
           - exp_labels: {cluster: rail0, member: sm2, severity: info}
             exp_annotations:
               summary: sm2 in rail0 has been drained for eight hours.
-              runbook_url: runbook.md#smwardenleftdrained
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenleftdrained
 
   - name: SmwardenReplicationLag
     interval: 1m
@@ -290,7 +290,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm1, severity: warning}
             exp_annotations:
               summary: sm1 lacks the latest state of rail0.
-              runbook_url: runbook.md#smwardenreplicationlag
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenreplicationlag
 
   - name: SmwardenStateDirectory
     interval: 1m
@@ -307,7 +307,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm1, severity: warning}
             exp_annotations:
               summary: The state directory of rail0 at sm1 is full, read-only or damaged.
-              runbook_url: runbook.md#smwardenstatedirectory
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenstatedirectory
 
   - name: SmwardenMessagesRejected
     interval: 1m
@@ -324,7 +324,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm1, reason: unauthentic, severity: warning}
             exp_annotations:
               summary: sm1 rejects messages for rail0 as unauthentic.
-              runbook_url: runbook.md#smwardenmessagesrejected
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenmessagesrejected
 
   - name: SmwardenProbeLoss
     interval: 1m
@@ -345,7 +345,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm1, severity: warning}
             exp_annotations:
               summary: sm1 loses over a tenth of its probes on rail0.
-              runbook_url: runbook.md#smwardenprobeloss
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenprobeloss
 
   - name: SmwardenSweepsFailing
     interval: 1m
@@ -364,7 +364,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: OpenSM's sweeps of rail0 keep ending with errors.
-              runbook_url: runbook.md#smwardensweepsfailing
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardensweepsfailing
 
   - name: SmwardenFabricOpenOrUnrouted
     interval: 1m
@@ -381,7 +381,7 @@ tests:
           - exp_labels: {cluster: rail0, kind: partitions, severity: critical}
             exp_annotations:
               summary: "OpenSM cannot configure rail0: partitions."
-              runbook_url: runbook.md#smwardenfabricopenorunrouted
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfabricopenorunrouted
 
   - name: SmwardenRoutesFaulty
     interval: 1m
@@ -398,7 +398,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: critical}
             exp_annotations:
               summary: On rail0, hosts lack routes or there is a credit loop.
-              runbook_url: runbook.md#smwardenroutesfaulty
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenroutesfaulty
 
   - name: SmwardenKeysWithheld
     interval: 1m
@@ -415,7 +415,7 @@ tests:
           - exp_labels: {cluster: rail0, instance: sm1, severity: critical}
             exp_annotations:
               summary: sm1 lacks the partitions that are in force on rail0.
-              runbook_url: runbook.md#smwardenkeyswithheld
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenkeyswithheld
 
   - name: SmwardenTenantHostLost
     interval: 1m
@@ -432,7 +432,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: A replaced adapter has taken a host of rail0 out of its tenant.
-              runbook_url: runbook.md#smwardentenanthostlost
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardentenanthostlost
 
   - name: SmwardenOpenSMComplains
     interval: 1m
@@ -449,80 +449,93 @@ tests:
           - exp_labels: {cluster: rail0, kind: fallback, severity: warning}
             exp_annotations:
               summary: "OpenSM does not run rail0 as configured: fallback."
-              runbook_url: runbook.md#smwardenopensmcomplains
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenopensmcomplains
 
   - name: SmwardenFaultyLinks
     interval: 1m
     input_series:
-      - series: smwarden_topology_degraded_links{cluster="rail0", instance="sm1"}
-        values: 0+0x20
-      - series: smwarden_topology_flapping_links{cluster="rail0", instance="sm1"}
+      - series: smwarden_link_trouble{cluster="rail0", instance="sm1", condition="faulty", link="leaf01/7 - spine02/1"}
         values: 1+0x20
-      - series: smwarden_topology_stuck_links{cluster="rail0", instance="sm1"}
-        values: 0+0x20
-      - series: smwarden_topology_degraded_links{cluster="rail1", instance="sm1"}
-        values: 0+0x20
-      - series: smwarden_topology_flapping_links{cluster="rail1", instance="sm1"}
-        values: 0+0x20
-      - series: smwarden_topology_stuck_links{cluster="rail1", instance="sm1"}
-        values: 0+0x20
+      - series: smwarden_link_trouble{cluster="rail1", instance="sm1", condition="bad", link="leaf01/7 - spine02/1"}
+        values: 1+0x20
     alert_rule_test:
       - {eval_time: 14m, alertname: SmwardenFaultyLinks, exp_alerts: []}
       - eval_time: 17m
         alertname: SmwardenFaultyLinks
         exp_alerts:
-          - exp_labels: {cluster: rail0, severity: warning}
+          - exp_labels: {cluster: rail0, link: leaf01/7 - spine02/1, severity: warning}
             exp_annotations:
-              summary: rail0 has degraded, flapping or stuck links.
-              runbook_url: runbook.md#smwardenfaultylinks
+              summary: On rail0, leaf01/7 - spine02/1 is degraded, flapping or stuck.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenfaultylinks
 
   - name: SmwardenSwitchLost
     interval: 1m
     input_series:
-      - series: smwarden_lost_switches{cluster="rail0", instance="sm1"}
+      - series: smwarden_switch_lost{cluster="rail0", instance="sm1", switch="leaf03"}
         values: 1+0x10
-      - series: smwarden_lost_switches{cluster="rail1", instance="sm1"}
-        values: 0+0x10
+      - series: smwarden_switch_lost{cluster="rail0", instance="sm2", switch="leaf03"}
+        values: 1+0x10
     alert_rule_test:
+      - {eval_time: 4m, alertname: SmwardenSwitchLost, exp_alerts: []}
       - eval_time: 7m
         alertname: SmwardenSwitchLost
         exp_alerts:
-          - exp_labels: {cluster: rail0, severity: critical}
+          - exp_labels: {cluster: rail0, switch: leaf03, severity: critical}
             exp_annotations:
-              summary: A switch of rail0 is lost.
-              runbook_url: runbook.md#smwardenswitchlost
+              summary: rail0 has lost the switch leaf03.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenswitchlost
 
   - name: SmwardenUplinksLost
     interval: 1m
     input_series:
-      - series: smwarden_links{cluster="rail0", instance="sm1", condition="lost"}
+      - series: smwarden_link_trouble{cluster="rail0", instance="sm1", condition="lost", link="leaf01/7 - spine02/1"}
         values: 1+0x10
-      - series: smwarden_links{cluster="rail1", instance="sm1", condition="lost"}
-        values: 0+0x10
+      - series: smwarden_link_trouble{cluster="rail1", instance="sm1", condition="bad", link="leaf01/7 - spine02/1"}
+        values: 1+0x10
     alert_rule_test:
+      - {eval_time: 4m, alertname: SmwardenUplinksLost, exp_alerts: []}
       - eval_time: 7m
         alertname: SmwardenUplinksLost
         exp_alerts:
-          - exp_labels: {cluster: rail0, severity: warning}
+          - exp_labels: {cluster: rail0, link: leaf01/7 - spine02/1, severity: warning}
             exp_annotations:
-              summary: rail0 has lost links between switches.
-              runbook_url: runbook.md#smwardenuplinkslost
+              summary: rail0 has lost the link leaf01/7 - spine02/1.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenuplinkslost
 
   - name: SmwardenBadLinks
     interval: 1m
     input_series:
-      - series: smwarden_links{cluster="rail0", instance="sm1", condition="bad"}
+      - series: smwarden_link_trouble{cluster="rail0", instance="sm1", condition="bad", link="leaf03/2 - gpu06 mlx5_0/1", host="gpu06"}
         values: 1+0x10
-      - series: smwarden_links{cluster="rail1", instance="sm1", condition="bad"}
-        values: 0+0x10
+      - series: smwarden_link_trouble{cluster="rail1", instance="sm1", condition="lost", link="leaf01/7 - spine02/1"}
+        values: 1+0x10
     alert_rule_test:
+      - {eval_time: 4m, alertname: SmwardenBadLinks, exp_alerts: []}
       - eval_time: 7m
         alertname: SmwardenBadLinks
         exp_alerts:
-          - exp_labels: {cluster: rail0, severity: warning}
+          - exp_labels: {cluster: rail0, link: leaf03/2 - gpu06 mlx5_0/1, host: gpu06, severity: warning}
             exp_annotations:
-              summary: rail0 has bad links in use.
-              runbook_url: runbook.md#smwardenbadlinks
+              summary: On rail0, leaf03/2 - gpu06 mlx5_0/1 is bad.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenbadlinks
+
+  - name: SmwardenCongestion
+    interval: 1m
+    external_labels: {smwarden_manual: "https://wiki.example.org/smwarden"}
+    input_series:
+      - series: smwarden_congestion_wait_ratio{cluster="rail0", instance="sm1", port="leaf01/7", link="leaf01/7 - spine02/1"}
+        values: 0.3+0x15
+      - series: smwarden_congestion_wait_ratio{cluster="rail1", instance="sm1", port="leaf01/7", link="leaf01/7 - spine02/1"}
+        values: 0.3+0x3 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SmwardenCongestion, exp_alerts: []}
+      - eval_time: 12m
+        alertname: SmwardenCongestion
+        exp_alerts:
+          - exp_labels: {cluster: rail0, port: leaf01/7, link: leaf01/7 - spine02/1, severity: warning}
+            exp_annotations:
+              summary: On rail0, lasting congestion starts at leaf01/7.
+              runbook_url: https://wiki.example.org/smwarden/reference/runbook.md#smwardencongestion
 
   - name: SmwardenLinksNotPolled
     interval: 1m
@@ -540,11 +553,11 @@ tests:
           - exp_labels: {cluster: rail2, severity: warning}
             exp_annotations:
               summary: The link counters of rail2 are not being read.
-              runbook_url: runbook.md#smwardenlinksnotpolled
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenlinksnotpolled
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: The link counters of rail0 are not being read.
-              runbook_url: runbook.md#smwardenlinksnotpolled
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenlinksnotpolled
 
   - name: SmwardenExportFailing
     interval: 1m
@@ -561,7 +574,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: A topology export of rail0 fails.
-              runbook_url: runbook.md#smwardenexportfailing
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenexportfailing
 
   - name: SmwardenQosNotRecoloring
     interval: 1m
@@ -582,7 +595,7 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: QoS is configured on rail0, but jobs are not recolored.
-              runbook_url: runbook.md#smwardenqosnotrecoloring
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenqosnotrecoloring
 
   - name: SmwardenQosTablesDiffer
     interval: 1m
@@ -599,20 +612,28 @@ tests:
           - exp_labels: {cluster: rail0, severity: warning}
             exp_annotations:
               summary: Lane tables on rail0 are not as planned.
-              runbook_url: runbook.md#smwardenqostablesdiffer
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenqostablesdiffer
 
   - name: SmwardenQosHostsBehind
     interval: 1m
     input_series:
       - series: smwarden_qos_host_behind_seconds{cluster="rail0", instance="sm1", host="gpu017"}
         values: 601+0x5
+      - series: smwarden_qos_enabled{cluster="rail0", instance="sm1"}
+        values: 1+0x5
       - series: smwarden_qos_host_behind_seconds{cluster="rail1", instance="sm1", host="gpu017"}
         values: 20+0x5
+      - series: smwarden_qos_enabled{cluster="rail1", instance="sm1"}
+        values: 1+0x5
+      - series: smwarden_qos_host_behind_seconds{cluster="rail2", instance="sm1", host="gpu017"}
+        values: 601+0x5
+      - series: smwarden_qos_enabled{cluster="rail2", instance="sm1"}
+        values: 0+0x5
     alert_rule_test:
       - eval_time: 2m
         alertname: SmwardenQosHostsBehind
         exp_alerts:
-          - exp_labels: {cluster: rail0, severity: warning}
+          - exp_labels: {cluster: rail0, host: gpu017, severity: warning}
             exp_annotations:
-              summary: Hosts of rail0 have lacked their QoS document for ten minutes.
-              runbook_url: runbook.md#smwardenqoshostsbehind
+              summary: On rail0, gpu017 has lacked its QoS document for ten minutes.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenqoshostsbehind

@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define HEADER "{\"format\":1}\n"
-
 enum {
     EVENT_FILES = 8,
     RECORD_FILES = 32,
@@ -108,7 +106,7 @@ static void append(void *context)
     AUTO_CLOSE int fd = open(job->path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     off_t size = lseek(fd, 0, SEEK_END);
     char last = '\n';
-    const char *lead = !size                                                ? HEADER
+    const char *lead = !size                                                ? JOURNAL_HEADER
                        : pread(fd, &last, 1, size - 1) == 1 && last != '\n' ? "\n"
                                                                             : "";
     job->failed = !fd_write_all(fd, lead, strlen(lead)) ||

@@ -50,6 +50,8 @@ static bool matches(struct search *s, const json_t *event)
         (*s->query.id &&
          !text_equal(json_get_text(json_object_get(event, "data"), "id"), s->query.id)))
         return false;
+    if (*s->query.skipped_kinds && is_of_kinds(kind, s->query.skipped_kinds))
+        return false;
     if (is_of_kinds(kind, s->query.kinds))
         return true;
     json_object_set_new(s->other_kinds, kind, json_true());
@@ -57,15 +59,17 @@ static bool matches(struct search *s, const json_t *event)
 }
 
 /* A line can be met twice: in memory and in a file, or in a file that was rotated meanwhile. */
-static void take_line(struct search *s, const char *line)
+static void take_line(struct search *s, const char *line, bool is_oldest)
 {
-    json_auto_t *event = strstr(line, s->query.id) ? json_read(line, strlen(line), NULL) : NULL;
+    bool may_match = strstr(line, s->query.id) && strcasestr(line, s->query.text);
+    /* Each file's oldest event tells whether to go further back. */
+    json_auto_t *event = may_match || is_oldest ? json_read(line, strlen(line), NULL) : NULL;
     int64_t sequence = json_get_int(event, "seq");
     if (sequence <= 0 || sequence >= s->lowest)
         return;
     s->lowest = sequence;
     TEXT_COPY(s->oldest.text, json_get_text(event, "time"));
-    if (sequence > s->query.after && matches(s, event)) {
+    if (may_match && sequence > s->query.after && matches(s, event)) {
         s->more = json_array_size(s->found) >= s->query.limit || s->size > ANSWER_LIMIT;
         s->size += strlen(line);
         if (!s->more)
@@ -79,8 +83,8 @@ static void take_lines(struct search *s, struct buf *text)
     for (size_t end = text->size; end > 0 && !s->finished;) {
         char *newline = memrchr(text->data, '\n', end);
         text->data[end] = '\0';
-        take_line(s, newline ? newline + 1 : text->data);
         end = newline ? (size_t)(newline - text->data) : 0;
+        take_line(s, newline ? newline + 1 : text->data, end < sizeof JOURNAL_HEADER);
     }
     /* Judged only here, since the clock may have been stepped. */
     s->finished |= *s->oldest.text && strcmp(s->oldest.text, s->since.text) < 0;
@@ -213,5 +217,7 @@ const struct field journal_query_fields[] = {
     FIELD("limit", INT, struct journal_query, limit),
     FIELD("kinds", TEXT, struct journal_query, kinds),
     FIELD("id", TEXT, struct journal_query, id),
+    FIELD("text", TEXT, struct journal_query, text),
+    FIELD("skipped_kinds", TEXT, struct journal_query, skipped_kinds),
     {0},
 };

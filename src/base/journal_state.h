@@ -3,6 +3,8 @@
 
 #include "smwarden/base/journal.h"
 
+#define JOURNAL_HEADER "{\"format\":1}\n"
+
 enum {
     FILE_LIMIT = 1 << 20,
     BACKLOG_LIMIT = 4 << 20

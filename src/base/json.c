@@ -87,3 +87,26 @@ json_t *json_read_bounded(const char *text, size_t size, size_t limit, struct er
                          limit);
     return json_read(text, size, error);
 }
+
+struct sorted_item {
+    json_t *value; /* first, for `compare` */
+    size_t position;
+};
+
+static int compare_items(const void *a, const void *b, void *compare)
+{
+    const struct sorted_item *x = a, *y = b;
+    return (*(comparison_fn_t *)compare)(a, b)
+               ?: (x->position > y->position) - (x->position < y->position);
+}
+
+void json_sort(json_t *array, int (*compare)(const void *a, const void *b))
+{
+    size_t count = json_array_size(array);
+    AUTO_FREE struct sorted_item *items = xcalloc(count + 1, sizeof *items);
+    JSON_EACH(item, array)
+        items[item_index] = (struct sorted_item){json_incref(item), item_index};
+    qsort_r(items, count, sizeof *items, compare_items, (void *)&compare);
+    for (size_t i = 0; i < count; i++)
+        json_array_set_new(array, i, items[i].value);
+}

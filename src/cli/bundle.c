@@ -4,11 +4,16 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
+#include "smwarden/cluster/blob.h"
+#include "smwarden/cluster/stored.h"
+#include "smwarden/doctor/doctor.h"
 #include "smwarden/net/token.h"
+#include "smwarden/opensm/replay.h"
 #include "smwarden/opensm/site.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -31,7 +36,8 @@ struct bundle {
     struct cli *cli;
     struct archive entries;
     struct secrets secrets;
-    json_t *missing; /* by name: why */
+    json_t *missing;          /* by name: why */
+    struct short_text folder; /* of the subnet in hand, with its slash; or empty */
 };
 
 static void bundle_free(struct bundle *bundle)
@@ -43,7 +49,8 @@ static void bundle_free(struct bundle *bundle)
 
 static void lack(struct bundle *bundle, const char *name, const char *why)
 {
-    json_object_set_new(bundle->missing, name, json_text(why));
+    AUTO_FREE char *whole = xasprintf("%s%s", bundle->folder.text, name);
+    json_object_set_new(bundle->missing, whole, json_text(why));
 }
 
 /* Takes over `data`. */
@@ -63,7 +70,8 @@ static void add(struct bundle *bundle, const char *name, struct buf *data, enum 
         buf_free(data);
         return;
     }
-    *archive_add(&bundle->entries, name) = *data;
+    AUTO_FREE char *whole = xasprintf("%s%s", bundle->folder.text, name);
+    *archive_add(&bundle->entries, whole) = *data;
     *data = (struct buf){0};
 }
 
@@ -157,15 +165,48 @@ static bool add_answer(struct bundle *bundle, struct cli *cli, const char *name,
 
 static void add_daemon(struct bundle *bundle)
 {
-    static const char *const answers[][2] = {
-        {"status.json", "/v1/status"}, {"events.json", "/v1/events?limit=2000"},
-        {"metrics.txt", "/metrics"},   {"fabric.json", "/v1/fabric"},
-        {"qos.json", "/v1/qos"},       {"qos-plan.json", "/v1/qos/plan"},
-        {"jobs.json", "/v1/jobs"},     {"links.json", "/v1/links?verdict=suspect"}};
+    static const char *const answers[][2] = {{"status.json", "/v1/status"},
+                                             {"events.json", "/v1/events?limit=2000"},
+                                             {"metrics.txt", "/metrics"},
+                                             {"fabric.json", "/v1/fabric"},
+                                             {"qos.json", "/v1/qos"},
+                                             {"qos-plan.json", "/v1/qos/plan"},
+                                             {"jobs.json", "/v1/jobs"},
+                                             {"links.json", "/v1/links?verdict=suspect"},
+                                             {"congestion.json", "/v1/links?by=wait&limit=200"}};
     for (size_t i = 0; i < ARRAY_LEN(answers); i++)
         if (!add_answer(bundle, bundle->cli, answers[i][0],
                         (struct http_call){.url = answers[i][1]}))
             return;
+}
+
+/* As the leader last read them back. */
+static void add_tables(struct bundle *bundle, const struct config *config)
+{
+    static const char name[] = "forwarding-tables.txt";
+    AUTO_FREE char *path = xasprintf("%s/replicas/" TABLES_REPLICA, config->state_dir);
+    struct version version;
+    struct error error = {"they could not be put into words"};
+    AUTO_BLOB struct blob *stored = blob_load(path, &version, &error);
+    CLEANUP(tables_free) struct fabric_tables tables = {0};
+    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
+    AUTO_BUF struct buf text = {0};
+    if (stored && tables_decode(stored->data, stored->size, &tables, &error) &&
+        replay_write(fd, &tables, SIZE_MAX) && cli_read_back(fd, &text, &error))
+        add(bundle, name, &text, PLAIN);
+    else
+        lack(bundle, name, error.text);
+}
+
+static void add_doctor(struct bundle *bundle)
+{
+    struct error error;
+    json_auto_t *findings = cli_examine(bundle->cli, &error);
+    struct buf text = {0};
+    if (!findings)
+        return lack(bundle, "doctor.txt", error.text);
+    doctor_print(findings, &text);
+    add(bundle, "doctor.txt", &text, PLAIN);
 }
 
 /* The other side of a failover is in the peers' journals. */
@@ -223,31 +264,65 @@ static int report(const struct bundle *bundle, const char *path)
                        text_count(bundle->entries.count, "file").text, buf_text(&missing));
 }
 
+/* It gets what it can of a member whose daemon is down. */
+static bool collect(struct bundle *bundle, struct error *error)
+{
+    struct cli *cli = bundle->cli;
+    const struct config *config = cli->url ? NULL : cli_config(cli, error);
+    if (!cli->url && !config)
+        return false;
+    add_daemon(bundle);
+    if (!config && !bundle->entries.count)
+        return FAIL(error, "%s", json_get_text(bundle->missing, "status.json"));
+    add_doctor(bundle);
+    if (config) {
+        add_files(bundle, config);
+        add_tables(bundle, config);
+        LIST_EACH(member, &config->members)
+            if (member != &config->members.items[config->self])
+                add_peer(bundle, member);
+    }
+    return true;
+}
+
+static int finish(struct bundle *bundle, const struct config *config)
+{
+    const struct cli *cli = bundle->cli;
+    struct error error;
+    add_manifest(bundle);
+    LIST_EACH(entry, &bundle->entries)
+        secrets_scrub(&bundle->secrets, &entry->data);
+    AUTO_FREE char *name = name_for(config);
+    AUTO_FREE char *path =
+        cli->arguments.count ? xstrdup(cli->arguments.items[0]) : xasprintf("%s.tar.gz", name);
+    if (!archive_write(path, name, &bundle->entries, &error))
+        return cli_fail(cli, "%s", error.text);
+    return report(bundle, path);
+}
+
 static int run(struct cli *cli)
 {
     struct error error;
     CLEANUP(bundle_free) struct bundle bundle = {.cli = cli, .missing = json_object()};
-    const struct config *config = cli->url ? NULL : cli_config(cli, &error);
-    if (!cli->url && !config)
-        return cli_fail(cli, "%s", error.text);
-    add_daemon(&bundle);
-    if (!config && !bundle.entries.count)
-        return cli_fail(cli, "%s", json_get_text(bundle.missing, "status.json"));
-    if (config) {
-        add_files(&bundle, config);
-        LIST_EACH(member, &config->members)
-            if (member != &config->members.items[config->self])
-                add_peer(&bundle, member);
+    return collect(&bundle, &error) ? finish(&bundle, cli->url ? NULL : cli->config)
+                                    : cli_fail(cli, "%s", error.text);
+}
+
+/* One subnet's keys are scrubbed from the others' files too. */
+static int run_on_all(struct cli *cli, struct cli *rails, size_t count)
+{
+    CLEANUP(bundle_free) struct bundle bundle = {.missing = json_object()};
+    for (bundle.cli = rails; bundle.cli < rails + count; bundle.cli++) {
+        const struct config *config = cli_config(bundle.cli, NULL);
+        struct error error;
+        snprintf(bundle.folder.text, sizeof bundle.folder.text, "%s/",
+                 config ? config->cluster : basename(bundle.cli->config_path));
+        if (!collect(&bundle, &error))
+            lack(&bundle, "smwarden.yaml", error.text);
     }
-    add_manifest(&bundle);
-    LIST_EACH(entry, &bundle.entries)
-        secrets_scrub(&bundle.secrets, &entry->data);
-    AUTO_FREE char *name = name_for(config);
-    AUTO_FREE char *path =
-        cli->arguments.count ? xstrdup(cli->arguments.items[0]) : xasprintf("%s.tar.gz", name);
-    if (!archive_write(path, name, &bundle.entries, &error))
-        return cli_fail(cli, "%s", error.text);
-    return report(&bundle, path);
+    *bundle.folder.text = '\0';
+    bundle.cli = cli;
+    return finish(&bundle, NULL);
 }
 
 COMMAND(bundle_command) = {
@@ -255,8 +330,10 @@ COMMAND(bundle_command) = {
     .arguments = "[FILE]",
     .group = GROUP_SETUP,
     .run = run,
+    .run_on_all = run_on_all,
     .summary = "Collect what a support case needs into a .tar.gz, with keys removed.",
     .details = "Takes this member's configuration, state and logs, its status, metrics, topology "
-               "and QoS state, and its peers' status and journals. It works while smwardend is "
+               "and QoS state, the forwarding tables, the doctor's report, and its peers' status "
+               "and journals. It works while smwardend is "
                "down. Host names, GUIDs, addresses and job numbers stay in. With --url, it holds "
                "only what that member serves to anybody."};

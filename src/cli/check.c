@@ -74,6 +74,7 @@ COMMAND(check_command) = {
     .name = "check",
     .group = GROUP_WATCH,
     .run = run,
+    .on_all = ALL_AS_IT_IS,
     .usage_status = CHECK_UNKNOWN,
     .summary = "Say whether a failover would work now.",
     .details =

@@ -33,6 +33,17 @@ enum command_group {
 
 struct cli;
 
+/* How --all makes one answer of the subnets' JSON. */
+struct merging {
+    void (*print)(const struct cli *cli, const json_t *answer);
+    /* The answer has all their items of this list, each with its `cluster`, and the rest of each in
+     * `rails`. With NULL it is an array of theirs. The others may be NULL too. */
+    const char *list;
+    double (*position)(const struct cli *cli, const json_t *item); /* the lowest comes first */
+    size_t (*most)(const struct cli *cli);
+    bool keeps_last; /* of those, if there are more */
+};
+
 struct command {
     const char *name;      /* one or two words */
     const char *arguments; /* such as "NAME [FILE]"; their number is checked against this */
@@ -41,7 +52,14 @@ struct command {
     const char *details;         /* a paragraph, or NULL */
     const struct flag *flags;    /* ends with a zeroed entry; may be NULL. --json is always there */
     int (*run)(struct cli *cli); /* returns the exit status */
-    /* For --all, unless it is NULL. Each of `rails` is connected to one subnet. */
+    /* A command takes --all if it has one of these three. */
+    enum {
+        ALL_REFUSED,
+        ALL_SIDE_BY_SIDE, /* each line follows its subnet's name */
+        ALL_AS_IT_IS,     /* it names the subnet itself */
+    } on_all;
+    const struct merging *merging;
+    /* Each of `rails` is connected to one subnet. */
     int (*run_on_all)(struct cli *cli, struct cli *rails, size_t count);
     int usage_status; /* for bad arguments, if not EXIT_USAGE */
 };
@@ -59,6 +77,7 @@ struct cli {
     const char *config_path, *node, *url, *token_file, *ca_file, *public_key_file;
     const char *token; /* in place of `token_file` */
     bool json;
+    bool found_nothing; /* the subnet lacks what was asked for, which --all may find on another */
     char *base_url, *socket; /* once the daemon has been looked for */
     uint8_t *public_key;     /* that it must hold, or NULL */
     LIST(const char *) arguments;
@@ -120,6 +139,44 @@ void cli_put(enum tone tone, int width, const char *text);
 /* The same, unpadded, and ends the line. */
 void cli_put_line(enum tone tone, const char *text);
 
+/* Appends the strings with commas, and then how many are left out. */
+void cli_join(const json_t *strings, size_t most, struct buf *out);
+/* A time in JSON as milliseconds, or zero. */
+int64_t cli_time_at(const json_t *object, const char *key);
+/* Appends all that has been written to a memfd. */
+bool cli_read_back(int fd, struct buf *text, struct error *error);
+/* From now on, failures and warnings name this subnet. cli_rail gives it, or "". */
+void cli_speak_for(const char *rail);
+const char *cli_rail(void);
+/* Begins a line with the object's `cluster`, if it has one. */
+void cli_put_rail(const json_t *object);
+
+/* table.c: columns as wide as their cells, after one for the rail under --all. */
+struct cli_cell {
+    char *text;
+    enum tone tone;
+};
+
+struct cli_table {
+    LIST(struct cli_cell) cells;
+    size_t columns;
+    bool has_rails;
+};
+
+/* `headings` has commas between them. `cli` is NULL for a table that never has that column. */
+struct cli_table cli_table_new(const struct cli *cli, const char *headings);
+void cli_table_begin_row(struct cli_table *table, const json_t *item);
+void cli_table_add(struct cli_table *table, enum tone tone, const char *format, ...) PRINTF_LIKE(3);
+/* Frees it too. */
+void cli_table_print(struct cli_table *table);
+
+/* rails_read.c */
+int cli_read_all(const struct cli *cli, const struct command *command, const glob_t *configs);
+/* The `rails` of a merged answer, or else an array of the answer alone. The caller owns it. */
+json_t *cli_rails_of(const json_t *answer);
+/* A copy whose advice names that one of them. */
+struct cli cli_aimed_at(const struct cli *cli, const json_t *rail);
+
 /* The M_Keys with which this node's OpenSM runs, or would. The caller frees them. */
 struct key_files cli_key_files(const struct config *config);
 /* The file of --public-key; else the one beside the key of `config`, which may be NULL; else the
@@ -128,6 +185,9 @@ char *cli_public_key_path(const struct cli *cli, const struct config *config);
 /* Forgets the configuration and the daemon's address. */
 void cli_disconnect(struct cli *cli);
 int cli_run_on_all(struct cli *cli, const struct command *command);
+
+/* doctor.c: the findings, by the daemon if it answers. */
+json_t *cli_examine(struct cli *cli, struct error *error);
 
 /* site.c */
 /* Its changes, warnings and refusals. */

@@ -117,6 +117,7 @@ bool cli_call(struct cli *cli, struct http_call call, struct http_result *result
     call.timeout_ms = call.timeout_ms ? call.timeout_ms : TIMEOUT_MS;
     call.reply_limit = REPLY_LIMIT;
     http_call_wait(&call, result);
+    cli->found_nothing = result->status == 404;
     if (result->status / 100 == 2)
         return true;
     json_auto_t *answer = json_read(result->body.data, result->body.size, NULL);

@@ -140,6 +140,7 @@ COMMAND(check_command) = {
     .name = "config check",
     .group = GROUP_SETUP,
     .run = run_check,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "Check smwarden.yaml, the keys and OpenSM's files. Needs no daemon.",
     .details = "It finds the same faults in OpenSM's files as `config apply` and the doctor do; as "
                "root on a member, also those that only the fabric shows. Where the daemon runs, it "
@@ -148,6 +149,7 @@ COMMAND(diff_command) = {
     .name = "config diff",
     .group = GROUP_SETUP,
     .run = run_diff,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "Show the lines in which this node's OpenSM files differ. Keys are hidden."};
 COMMAND(reload_command) = {
     .name = "config reload",

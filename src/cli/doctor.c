@@ -50,7 +50,7 @@ static bool daemon_answers(struct cli *cli)
     return result.status != 0;
 }
 
-static json_t *examine(struct cli *cli, struct error *error)
+json_t *cli_examine(struct cli *cli, struct error *error)
 {
     if (cli_flag(cli, "from"))
         return examine_file(cli, error);
@@ -69,7 +69,7 @@ static int run(struct cli *cli)
 {
     struct error error;
     AUTO_BUF struct buf text = {0};
-    json_t *findings = examine(cli, &error);
+    json_t *findings = cli_examine(cli, &error);
     if (!findings) {
         cli_fail(cli, "%s", error.text);
         return EXIT_UNKNOWN;
@@ -87,6 +87,7 @@ COMMAND(doctor_command) = {
     .name = "doctor",
     .group = GROUP_SETUP,
     .run = run,
+    .on_all = ALL_SIDE_BY_SIDE,
     .usage_status = EXIT_UNKNOWN,
     .summary = "Look for risks in the fabric, the members and OpenSM's options.",
     .details = "Checks firmware and OpenSM versions, where the members are, oversubscription, "

@@ -42,9 +42,11 @@ void cli_warn_of_gaps(const json_t *answer)
     }
 }
 
-static void print_event(const struct cli *cli, const json_t *event, int name_width)
+static void print_event(const struct cli *cli, json_t *event, int name_width)
 {
     const char *level = json_get_text(event, "level");
+    if (*cli_rail())
+        json_object_set_new(event, "cluster", json_text(cli_rail()));
     if (cli->json) {
         AUTO_BUF struct buf line = {0};
         json_write(&line, event);
@@ -52,6 +54,7 @@ static void print_event(const struct cli *cli, const json_t *event, int name_wid
         return;
     }
     cli_put(TONE_PLAIN, 26, json_get_text(event, "time"));
+    cli_put_rail(event);
     cli_put(TONE_PLAIN, name_width, json_get_text(event, "node"));
     fputs("  ", stdout);
     cli_put(text_equal(level, "error")     ? TONE_BAD
@@ -106,6 +109,7 @@ static bool read_filters(const struct cli *cli, struct buf *query, struct error 
     AUTO_FREE char *spelled = text_replace(buf_text(&kinds), "-", "_");
     AUTO_FREE char *named = text_replace(spelled, "failover", "serving,verified");
     cli_add_parameter(query, "kind", *named ? named : NULL);
+    cli_add_parameter(query, "text", cli_flag(cli, "text"));
     return cli_add_period(cli, query, error);
 }
 
@@ -136,14 +140,35 @@ static void follow(struct cli *cli, const char *query, json_t *cursors, const ch
     }
 }
 
-static int run(struct cli *cli)
+/* Zero if --limit is no number. */
+static size_t most_of(const struct cli *cli)
 {
     uint64_t limit = cli_flag(cli, "since") ? JOURNAL_MOST_FOUND : DEFAULT_LIMIT;
+    return cli_flag(cli, "limit") && !text_to_u64(cli_flag(cli, "limit"), &limit) ? 0 : limit;
+}
+
+static double position_of(const struct cli *cli, const json_t *event)
+{
+    return (double)journal_time_of(event);
+}
+
+static void print_merged(const struct cli *cli, const json_t *answer)
+{
+    int width = 0;
+    JSON_EACH(event, json_object_get(answer, "events"))
+        width = MAX(width, (int)strlen(json_get_text(event, "node")));
+    JSON_EACH(event, json_object_get(answer, "events"))
+        print_event(cli, event, width);
+}
+
+static int run(struct cli *cli)
+{
+    uint64_t limit = most_of(cli);
     struct short_text began = clock_format(clock_wall_ms());
     AUTO_BUF struct buf query = {0};
     json_auto_t *cursors = json_object();
     struct error error;
-    if (cli_flag(cli, "limit") && (!text_to_u64(cli_flag(cli, "limit"), &limit) || !limit))
+    if (!limit)
         return cli_fail(cli, "--limit takes a whole number above 0");
     if (!read_filters(cli, &query, &error))
         return cli_fail(cli, "%s", error.text);
@@ -166,6 +191,7 @@ COMMAND(events_command) = {
     .name = "events",
     .group = GROUP_WATCH,
     .run = run,
+    .merging = &(const struct merging){print_merged, "events", position_of, most_of, true},
     .summary = "Show the members' journals as one: each decision and change, and its evidence.",
     .details = "A TIME is written as for journalctl, such as " CLOCK_EXAMPLES ", in this host's "
                "time zone unless it names one. Events are printed in UTC.",
@@ -175,6 +201,7 @@ COMMAND(events_command) = {
         {"kind", "KIND",
          "Only these kinds, such as link_down,fence; link means every link_ kind, and failover "
          "every change of master. May be repeated."},
+        {"text", "TEXT", "Only events that contain it, such as a switch's name, in any case."},
         {"local", NULL, "Only this member's journal."},
         {"follow", NULL, "Go on printing events as they happen; with --json, one object per line."},
         {"limit", "N", "How many past events to show; without --since, the default is 50."},

@@ -26,8 +26,8 @@ struct config *cli_load_config(const struct cli *cli, struct error *error)
                    file);
     }
     return FAIL_NULL(error,
-                     CONFIG_DIRECTORY " configures several subnets; choose one with %s. status, "
-                                      "check, drain and resume also take --all",
+                     CONFIG_DIRECTORY " configures several subnets; choose one with %s. The "
+                                      "commands that only read take --all, as do drain and resume",
                      choices.data);
 }
 

@@ -24,7 +24,8 @@ const struct flag global_flags[] = {
      "is " PUBLIC_KEY_DEFAULT_PATH "."},
     {"ca-file", "FILE", "Use HTTPS, and verify the member by these certificates instead."},
     {"all", NULL,
-     "Run status, check, drain or resume for each *.yaml in /etc/smwarden, or in the directory "
+     "Give one answer, or a drain, resume or tenant order, for each *.yaml in /etc/smwarden, or in "
+     "the directory "
      "given to -c."},
     {"json", NULL, "Print JSON."},
     {"describe", NULL, "Print every command and configuration key as JSON."},

@@ -104,7 +104,10 @@ static int run_list(struct cli *cli)
     json_auto_t *reply = cli_request(cli, "GET", "/v1/jobs", NULL, &error);
     if (!reply)
         return cli_fail(cli, "%s", error.text);
-    (cli->json ? cli_print_json : qos_print_jobs)(reply);
+    if (cli->json)
+        cli_print_json(reply);
+    else
+        qos_print_jobs(cli, reply);
     return EXIT_SUCCESS;
 }
 
@@ -187,8 +190,10 @@ COMMAND(class_command) = {
     "The class auto goes back to the rules. Processes that are already running keep their SL.",
     .run = run_class};
 
-COMMAND(list_command) = {"job list", NULL, GROUP_QOS, "List the jobs and their classes",
-                         .run = run_list};
+COMMAND(list_command) = {
+    "job list",      NULL,
+    GROUP_QOS,       "List the jobs and their classes",
+    .run = run_list, .merging = &(const struct merging){qos_print_jobs, "jobs"}};
 
 static const struct flag slurm_flags[] = {
     {"gpus-per-node", "N",

@@ -7,7 +7,9 @@
 
 enum {
     TIMEOUT_MS = 30000,
-    LABEL_WIDTH = 13
+    LABEL_WIDTH = 13,
+    PORTS_SHOWN = 20,
+    JOBS_SHOWN = 20,
 };
 
 /* Leaves out a line with no text. */
@@ -40,9 +42,16 @@ static void print_times(const json_t *job)
         print_fact("Ended", TONE_PLAIN, "no end is recorded");
 }
 
+static bool has_class(const json_t *job)
+{
+    return !json_is_false(json_object_get(job, "has_qos"));
+}
+
 static void print_class(const json_t *job)
 {
     const json_t *classes = json_object_get(job, "classes");
+    if (!has_class(job))
+        return;
     print_fact("Class", TONE_PLAIN, "%s (SL%" PRId64 "); %s", json_get_text(job, "class"),
                json_get_int(job, "sl"), json_get_text(job, "rule"));
     for (size_t i = json_array_size(classes); i-- > 1;) {
@@ -68,19 +77,63 @@ static void print_incidents(const char *label, const json_t *incidents)
     JSON_EACH(incident, incidents) {
         const char *when = json_get_text(incident, "when"),
                    *hosts = json_get_text(incident, "hosts");
-        print_fact(incident_index ? "" : label, TONE_WARNING, "%s%s  %s%s%s%s",
+        print_fact(incident_index ? "" : label, TONE_WARNING, "%s%s  %s%s%s%s%s",
                    json_get_text(incident, "time"),
                    text_equal(when, "before")  ? " (since before its start)"
                    : text_equal(when, "after") ? " (noticed just after its end)"
                                                : "",
                    json_get_text(incident, "text"), *hosts ? " [touches " : "", hosts,
-                   *hosts ? "]" : "");
+                   *hosts ? "]" : "",
+                   json_is_false(json_object_get(incident, "on_routes"))
+                       ? " [whether its routes crossed it is not known]"
+                       : "");
     }
+}
+
+static void print_hot_port(const char *label, const json_t *port)
+{
+    const char *origin = json_get_text(port, "starts_at");
+    AUTO_BUF struct buf text = {0};
+    buf_printf(&text, "%s  link %s: %s waited up to %.1f%% of the time, over %s",
+               json_get_text(port, "from"), json_get_text(port, "link"),
+               json_get_text(port, "port"), json_get_real(port, "wait_percent"),
+               text_duration((int64_t)(json_get_real(port, "seconds") * 1000)).text);
+    if (json_get_int(port, "discards"))
+        buf_printf(&text, ", and discarded %s",
+                   text_count(json_get_int(port, "discards"), "packet").text);
+    if (*origin && !text_equal(origin, json_get_text(port, "port")))
+        buf_printf(&text, "; held up by %s", origin);
+    if (json_array_size(json_object_get(port, "jobs")))
+        buf_puts(&text, "; also there: ");
+    cli_join(json_object_get(port, "jobs"), JOBS_SHOWN, &text);
+    print_fact(label, TONE_WARNING, "%s%s", text.data,
+               json_get_bool(port, "doubtful") ? " (perhaps before its start)" : "");
+}
+
+static void print_company(const json_t *job)
+{
+    const json_t *ports = json_object_get(job, "congestion"),
+                 *routes = json_object_get(job, "routes");
+    AUTO_BUF struct buf others = {0};
+    JSON_EACH(port, ports)
+        if (port_index < PORTS_SHOWN)
+            print_hot_port(port_index ? "" : "Congestion", port);
+    if (json_array_size(ports) > PORTS_SHOWN)
+        print_fact("", TONE_PLAIN, "and %zu more in --json", json_array_size(ports) - PORTS_SHOWN);
+    if (!json_array_size(ports))
+        print_fact("Congestion", TONE_PLAIN,
+                   json_get_bool(routes, "measured") ? "none seen" : "not measured");
+    cli_join(json_object_get(job, "other_jobs"), JOBS_SHOWN, &others);
+    print_fact("Other jobs", TONE_PLAIN, "%s",
+               others.size                                        ? others.data
+               : text_equal(json_get_text(routes, "known"), "no") ? "not known"
+                                                                  : "none on its routes");
 }
 
 static void print_story(const json_t *job)
 {
     AUTO_BUF struct buf traits = {0};
+    print_fact("Rail", TONE_STRONG, "%s", json_get_text(job, "cluster"));
     buf_printf(&traits, "%s, %s", json_get_text(job, "id"),
                text_count(json_get_int(job, "gpus"), "GPU").text);
     for (int trait = 0; trait < JOB_TRAITS; trait++)
@@ -92,21 +145,62 @@ static void print_story(const json_t *job)
     print_times(job);
     print_class(job);
     print_incidents("Link faults", json_object_get(job, "faults"));
+    print_company(job);
     print_incidents("Failovers", json_object_get(job, "failovers"));
 }
 
-static void print_table(const json_t *jobs)
+static void print_table(const struct cli *cli, const json_t *jobs)
 {
-    printf("%-12s %-25s %-8s %-13s %6s %9s  %s\n", "JOB", "STARTED", "RAN", "CLASS", "FAULTS",
-           "FAILOVERS", "HOSTS");
+    struct cli_table table =
+        cli_table_new(cli, "JOB,STARTED,RAN,CLASS,FAULTS,FAILOVERS,CONGESTED,HOSTS");
     JSON_EACH(job, jobs) {
-        AUTO_FREE char *line = xasprintf(
-            "%-12s %-25s %-8s %-13s %6zu %9zu  %s", json_get_text(job, "id"),
-            clock_format(json_get_int(job, "added_ms")).text, run_time(job).text,
-            json_get_text(job, "class"), json_array_size(json_object_get(job, "faults")),
-            json_array_size(json_object_get(job, "failovers")), json_get_text(job, "hosts"));
-        cli_put_line(TONE_PLAIN, line);
+        size_t congested = json_array_size(json_object_get(job, "congestion"));
+        cli_table_begin_row(&table, job);
+        cli_table_add(&table, TONE_PLAIN, "%s", json_get_text(job, "id"));
+        cli_table_add(&table, TONE_PLAIN, "%s", clock_format(json_get_int(job, "added_ms")).text);
+        cli_table_add(&table, TONE_PLAIN, "%s", run_time(job).text);
+        cli_table_add(&table, TONE_PLAIN, "%s", has_class(job) ? json_get_text(job, "class") : "-");
+        cli_table_add(&table, TONE_PLAIN, "%zu", json_array_size(json_object_get(job, "faults")));
+        cli_table_add(&table, TONE_PLAIN, "%zu",
+                      json_array_size(json_object_get(job, "failovers")));
+        if (json_get_bool(json_object_get(job, "routes"), "measured"))
+            cli_table_add(&table, TONE_PLAIN, "%zu", congested);
+        else
+            cli_table_add(&table, TONE_PLAIN, "?");
+        cli_table_add(&table, TONE_PLAIN, "%s", json_get_text(job, "hosts"));
     }
+    cli_table_print(&table);
+}
+
+/* The latest run on each rail gives the answer. */
+static void print_answers(const json_t *jobs)
+{
+    json_auto_t *latest = json_object();
+    const char *rail;
+    json_t *last;
+    JSON_EACH(job, jobs)
+        json_object_set(latest, json_get_text(job, "cluster"), job);
+    json_object_foreach(latest, rail, last) {
+        cli_put_rail(last);
+        cli_put_line(TONE_STRONG, json_get_text(last, "answer"));
+    }
+}
+
+static void print_jobs(const struct cli *cli, const json_t *answer)
+{
+    const json_t *jobs = json_object_get(answer, "jobs");
+    if (!cli->arguments.count)
+        return print_table(cli, jobs);
+    print_answers(jobs);
+    JSON_EACH(job, jobs) {
+        putchar('\n');
+        print_story(job);
+    }
+}
+
+static double position_of(const struct cli *cli, const json_t *job)
+{
+    return cli->arguments.count ? 0 : (double)json_get_int(job, "added_ms");
 }
 
 static int run(struct cli *cli)
@@ -131,17 +225,13 @@ static int run(struct cli *cli)
     if (json_get_bool(answer, "more") && cli_flag(cli, "since"))
         cli_warn("these are only the last %zu; raise --limit, or give --until",
                  json_array_size(jobs));
-    if (id && !json_array_size(jobs))
+    cli->found_nothing = id && !json_array_size(jobs);
+    if (cli->found_nothing)
         return cli_fail(cli, "no member that answered has a record of job %s", id);
     if (cli->json)
         cli_print_json(answer);
-    else if (!id)
-        print_table(jobs);
     else
-        JSON_EACH(job, jobs) {
-            fputs(job_index ? "\n" : "", stdout);
-            print_story(job);
-        }
+        print_jobs(cli, answer);
     return EXIT_SUCCESS;
 }
 
@@ -150,9 +240,12 @@ COMMAND(history_command) = {
     .arguments = "[ID]",
     .group = GROUP_QOS,
     .run = run,
-    .summary = "Show past jobs, and the link faults and failovers that touched them",
-    .details = "With an ID, also shows the rule that chose the job's class and which hosts "
-               "confirmed it. Asks every member. A TIME is as for `events`.",
+    .merging = &(const struct merging){print_jobs, "jobs", position_of},
+    .summary = "Say why a job was slow: what lay on its routes while it ran",
+    .details =
+        "With an ID, shows the faults, congestion, other jobs and failovers that it met, the "
+        "rule that chose its class, and which hosts confirmed that. Without, lists past "
+        "jobs. Asks every member. A TIME is as for `events`.",
     .flags = (const struct flag[]){
         {"since", "TIME", "Only jobs that started or ended from then on"},
         {"until", "TIME", "Only jobs that started or ended up to then"},

@@ -1,4 +1,4 @@
-/* link list, show, disable, enable, clear and accept; switch drain and resume */
+/* link show, disable, enable, clear and accept; switch drain and resume */
 #include "link.h"
 
 #include "smwarden/inventory/inventory.h"
@@ -6,8 +6,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
-static json_t *ask(struct cli *cli, const char *method, const char *path, json_t *body,
-                   struct error *error)
+json_t *link_ask(struct cli *cli, const char *method, const char *path, json_t *body,
+                 struct error *error)
 {
     struct http_call call = {.method = method,
                              .url = path,
@@ -16,32 +16,8 @@ static json_t *ask(struct cli *cli, const char *method, const char *path, json_t
     long status = 0;
     json_t *answer = cli_call_json(cli, call, body, &status, error);
     if (status == 404 && text_after(error->text, "no such path"))
-        error_set(error, "this smwardend is too old to know of links");
+        error_set(error, "this smwardend is too old for this command");
     return answer;
-}
-
-static int run_list(struct cli *cli)
-{
-    struct error error;
-    AUTO_BUF struct buf path = {0};
-    bool refresh = cli_flag(cli, "refresh"), everything = cli->json || cli_flag(cli, "host");
-    buf_printf(&path, "/v1/links%s?", refresh ? "/poll" : "");
-    cli_add_parameter(&path, "verdict", cli_flag(cli, "verdict") ?: everything ? "ok" : "suspect");
-    cli_add_parameter(&path, "host", cli_flag(cli, "host"));
-    cli_add_parameter(&path, "limit", cli_flag(cli, "limit"));
-    json_auto_t *list =
-        ask(cli, refresh ? "POST" : "GET", path.data, refresh ? json_object() : NULL, &error);
-    if (!list)
-        return cli_fail(cli, "%s", error.text);
-    if (cli_flag(cli, "host") && !cli_flag(cli, "verdict") && !cli_flag(cli, "limit") &&
-        !json_array_size(json_object_get(list, "links")))
-        return cli_fail(cli, "no link of a host called \"%s\" has been seen",
-                        cli_flag(cli, "host"));
-    if (cli->json)
-        cli_print_json(list);
-    else
-        link_print_list(cli, list);
-    return EXIT_SUCCESS;
 }
 
 static int run_show(struct cli *cli)
@@ -50,7 +26,8 @@ static int run_show(struct cli *cli)
     AUTO_BUF struct buf path = {0};
     buf_puts(&path, "/v1/links/show?");
     cli_add_parameter(&path, "link", cli->arguments.items[0]);
-    json_auto_t *link = ask(cli, "GET", path.data, NULL, &error);
+    json_auto_t *link =
+        cli_add_period(cli, &path, &error) ? link_ask(cli, "GET", path.data, NULL, &error) : NULL;
     if (!link)
         return cli_fail(cli, "%s", error.text);
     if (cli->json)
@@ -89,7 +66,7 @@ static int give_order(struct cli *cli, const char *path, json_t *body, const cha
     struct error error;
     json_object_update_new(body, json_pack("{so so}", strstr(path, "switches") ? "switch" : "link",
                                            json_text(cli->arguments.items[0]), "by", who_asks()));
-    json_auto_t *result = ask(cli, "POST", path, body, &error);
+    json_auto_t *result = link_ask(cli, "POST", path, body, &error);
     if (!result)
         return cli_fail(cli, "%s", error.text);
     if (cli->json) {
@@ -154,27 +131,18 @@ static int run_resume(struct cli *cli)
         "accept-loss", NULL, "Go ahead where the routes cannot be moved first, and lose packets" \
     }
 
-COMMAND(list_command) = {
-    "link list",
-    NULL,
-    GROUP_LINKS,
-    "List the suspect and bad links, worst first",
-    "Gives both ends of each, a verdict and its reason. With --json or --host, the links that are "
-    "ok are listed too.",
-    (const struct flag[]){{"verdict", "WORD", "Leave out links better than ok, suspect or bad"},
-                          {"host", "NAME", "Only this host's links"},
-                          {"limit", "N", "Only the N worst"},
-                          {"refresh", NULL, "Walk the fabric and read the counters first"},
-                          {0}},
-    .run = run_list};
-
 COMMAND(show_command) = {
     "link show",
     "SWITCH/PORT",
     GROUP_LINKS,
     "Show a link's counters and history, and who is routed over it",
-    "A switch is given by its name or GUID. An adapter, or a host with one link, will do too.",
-    .run = run_show};
+    "A switch is given by its name or GUID. An adapter, or a host with one link, will do too. "
+    "A TIME is as for `events`.",
+    (const struct flag[]){{"since", "TIME", "Only the history and the jobs from then on"},
+                          {"until", "TIME", "Only those up to then"},
+                          {0}},
+    .run = run_show,
+    .on_all = ALL_SIDE_BY_SIDE};
 
 COMMAND(disable_command) = {
     "link disable",

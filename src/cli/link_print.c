@@ -5,31 +5,24 @@
 enum {
     PERIODS_SHOWN = 20,
     JOBS_SHOWN = 40,
+    PAST_JOBS_SHOWN = 10,
     LABEL_WIDTH = 10,
     COUNTER_WIDTH = 30,
 };
 
-static enum tone tone_of(const char *verdict)
+enum tone link_tone(const char *verdict)
 {
-    return text_equal(verdict, "bad")       ? TONE_BAD
-           : text_equal(verdict, "suspect") ? TONE_WARNING
-                                            : TONE_GOOD;
-}
-
-static int64_t time_at(const json_t *object, const char *key)
-{
-    int64_t wall_ms = 0;
-    clock_parse(json_get_text(object, key), clock_wall_ms(), false, &wall_ms);
-    return wall_ms;
+    return text_equal(verdict, "bad")  ? TONE_BAD
+           : text_equal(verdict, "ok") ? TONE_GOOD
+                                       : TONE_WARNING;
 }
 
 static struct short_text age_of(const json_t *object, const char *key)
 {
-    return text_duration(clock_wall_ms() - time_at(object, key));
+    return text_duration(clock_wall_ms() - cli_time_at(object, key));
 }
 
-static void print_field(const char *label, const char *format, ...) PRINTF_LIKE(2);
-static void print_field(const char *label, const char *format, ...)
+void link_print_field(const char *label, const char *format, ...)
 {
     char text[4096];
     TEXT_FORMAT(text, format);
@@ -37,15 +30,14 @@ static void print_field(const char *label, const char *format, ...)
     cli_put_line(TONE_PLAIN, text);
 }
 
-static void print_advice(const struct cli *cli, const json_t *link)
+void link_print_advice(const struct cli *cli, const json_t *link)
 {
     AUTO_FREE char *advice = cli_aim_advice(cli, json_get_text(link, "advice"));
     if (*advice)
-        print_field("Next", "%s", advice);
+        link_print_field("Next", "%s", advice);
 }
 
-/* Its name, with the labels of the front panels. The caller frees it. */
-static char *title_of(const json_t *link)
+char *link_title(const json_t *link)
 {
     const json_t *ends = json_object_get(link, "ends");
     AUTO_FREE char *near = cli_name_port(json_array_get(ends, 0), "node"),
@@ -61,63 +53,57 @@ char *cli_name_port(const json_t *end, const char *name_key)
                      json_get_int(end, "port"), *panel ? " (panel " : "", panel, *panel ? ")" : "");
 }
 
-static void print_row(const json_t *link, int width)
+static struct short_text percent_text(const json_t *value, bool is_least)
 {
-    const json_t *order = json_object_get(link, "disabled");
-    cli_put(tone_of(json_get_text(link, "verdict")), 9, json_get_text(link, "verdict"));
-    AUTO_FREE char *title = title_of(link);
-    cli_put(TONE_PLAIN, width, title);
-    cli_put(TONE_PLAIN, 13, json_get_text(link, "state"));
-    cli_put(TONE_PLAIN, *json_get_text(link, "reason") ? 9 : 0, json_get_text(link, "rate"));
-    cli_put(TONE_PLAIN, 0, json_get_text(link, "reason"));
-    AUTO_FREE char *why =
-        xasprintf(" (%s%s: %s)", json_get_bool(order, "given_back") ? "given back, against " : "",
-                  json_get_text(order, "by"), json_get_text(order, "reason"));
-    cli_put_line(TONE_PLAIN, json_is_object(order) ? why : "");
+    struct short_text out = {"?"};
+    if (json_is_number(value))
+        snprintf(out.text, sizeof out.text, "%s%.1f%%", is_least ? ">" : "",
+                 json_number_value(value));
+    return out;
 }
 
-static void print_totals(const json_t *list)
+static char *note_on(const json_t *link, const json_t *sender)
 {
-    int64_t count = json_get_int(json_object_get(list, "counts"), "links");
-    const char *summary = json_get_text(list, "summary");
-    if (!count) {
-        puts("No link has been seen yet.");
-        return;
-    }
-    printf("%s; %s. ", text_count(count, "link").text, *summary ? summary : "no fault");
-    if (*json_get_text(list, "polled"))
-        printf("Polled %s ago.\n", age_of(list, "polled").text);
+    const json_t *load = json_object_get(sender, "load");
+    const char *origin = json_get_text(load, "starts_at"), *reason = json_get_text(link, "reason");
+    AUTO_FREE char *own =
+        xasprintf("%s/%" PRId64, json_get_text(sender, "node"), json_get_int(sender, "port"));
+    struct buf note = {0};
+    if (text_equal(origin, own))
+        buf_puts(&note, "congestion starts here");
+    else if (*origin)
+        buf_printf(&note, "held up by %s", origin);
+    if (json_get_bool(load, "wait_is_capped"))
+        buf_printf(&note, "%sits wait counter is full", note.size ? "; " : "");
+    buf_printf(&note, "%s%s", note.size && *reason ? "; " : "", reason);
+    return buf_take(&note);
+}
+
+void link_add_hop(struct cli_table *table, const json_t *link, int sender)
+{
+    const json_t *ends = json_object_get(link, "ends"), *near = json_array_get(ends, sender),
+                 *load = json_object_get(near, "load");
+    AUTO_FREE char *from = cli_name_port(near, "node"),
+                   *to = cli_name_port(json_array_get(ends, !sender), "node"),
+                   *note = note_on(link, near);
+    cli_table_add(table, TONE_PLAIN, "%s", from);
+    cli_table_add(table, TONE_PLAIN, "%s", to);
+    cli_table_add(
+        table, TONE_PLAIN, "%s",
+        json_get_text(link, text_equal(json_get_text(link, "state"), "up") ? "rate" : "state"));
+    cli_table_add(
+        table, json_get_bool(load, "congested") ? TONE_WARNING : TONE_PLAIN, "%s",
+        percent_text(json_object_get(load, "wait_percent"), json_get_bool(load, "wait_is_capped"))
+            .text);
+    cli_table_add(table, TONE_PLAIN, "%s",
+                  percent_text(json_object_get(load, "traffic_percent"), false).text);
+    if (json_is_object(load))
+        cli_table_add(table, TONE_PLAIN, "%" PRId64, json_get_int(load, "discards"));
     else
-        puts("The counters have not been polled.");
-    if (json_get_bool(list, "stale"))
-        cli_warn("these verdicts are out of date; see smwarden status");
-}
-
-void link_print_list(const struct cli *cli, const json_t *list)
-{
-    const json_t *links = json_object_get(list, "links");
-    int width = 0;
-    JSON_EACH(link, links) {
-        AUTO_FREE char *title = title_of(link);
-        width = MAX(width, (int)strlen(title) + 2);
-    }
-    if (width)
-        printf("%-9s%-*s%-13s%-9s%s\n", "VERDICT", width, "LINK", "STATE", "RATE", "REASON");
-    JSON_EACH(link, links)
-        print_row(link, width);
-    print_totals(list);
-    JSON_EACH(drain, json_object_get(list, "drained_switches"))
-        print_field("Drained", "%s (%s: %s)%s%s", json_get_text(drain, "switch"),
-                    json_get_text(drain, "by"), json_get_text(drain, "reason"),
-                    *json_get_text(drain, "trouble") ? ", but in use: " : "",
-                    json_get_text(drain, "trouble"));
-    AUTO_BUF struct buf found = {0};
-    JSON_EACH(port, json_object_get(list, "unrecorded_ports"))
-        buf_printf(&found, "%s%s", found.size ? ", " : "Disabled, with no order on record: ",
-                   json_string_value(port));
-    if (found.size)
-        cli_put_line(TONE_WARNING, found.data);
-    print_advice(cli, json_array_get(links, 0));
+        cli_table_add(table, TONE_PLAIN, "?");
+    cli_table_add(table, link_tone(json_get_text(link, "verdict")), "%s",
+                  json_get_text(link, "verdict"));
+    cli_table_add(table, TONE_PLAIN, "%s", note);
 }
 
 static void print_direction(const json_t *direction)
@@ -134,23 +120,33 @@ void link_print_routes(const json_t *link)
 {
     const json_t *routes = json_object_get(link, "routes"), *jobs = json_object_get(routes, "jobs");
     if (*json_get_text(link, "routes_error"))
-        print_field("Routes", "unknown: %s", json_get_text(link, "routes_error"));
+        link_print_field("Routes", "unknown: %s", json_get_text(link, "routes_error"));
     if (!json_is_object(routes))
         return;
-    print_field("Routes", "%s between adapters",
-                text_count(json_get_int(routes, "paths"), "path").text);
+    link_print_field("Routes", "%s between adapters",
+                     text_count(json_get_int(routes, "paths"), "path").text);
     JSON_EACH(direction, json_object_get(routes, "directions"))
         print_direction(direction);
     AUTO_BUF struct buf ids = {0};
-    JSON_EACH(id, jobs)
-        if (id_index < JOBS_SHOWN)
-            buf_printf(&ids, "%s%s", id_index ? ", " : "", json_string_value(id) ?: "");
-    if (json_array_size(jobs) > JOBS_SHOWN)
-        buf_printf(&ids, " and %zu more", json_array_size(jobs) - JOBS_SHOWN);
-    print_field("Jobs", "%s",
-                ids.size             ? ids.data
-                : json_is_null(jobs) ? "shown only to root on a member, or with a token"
-                                     : "none that smwarden knows of");
+    cli_join(jobs, JOBS_SHOWN, &ids);
+    link_print_field("Jobs", "%s",
+                     ids.size             ? ids.data
+                     : json_is_null(jobs) ? "shown only to root on a member, or with a token"
+                                          : "none that is running");
+}
+
+static void print_past_jobs(const json_t *link)
+{
+    size_t shown = 0;
+    JSON_EACH(job, json_object_get(link, "past_jobs"))
+        if (*json_get_text(job, "to") && shown++ < PAST_JOBS_SHOWN)
+            link_print_field(shown == 1 ? "Earlier" : "", "job %s, from %s to %s",
+                             json_get_text(job, "id"),
+                             cli_local_time(cli_time_at(job, "from")).text,
+                             cli_local_time(cli_time_at(job, "to")).text);
+    if (shown > PAST_JOBS_SHOWN || json_get_bool(link, "more_jobs"))
+        link_print_field(shown ? "" : "Earlier",
+                         "there may be more; see --json, --since and --until");
 }
 
 static struct short_text counter_at(const json_t *end, const char *name)
@@ -193,45 +189,56 @@ static json_int_t of_both(const json_t *period, const char *key)
            json_integer_value(json_array_get(pair, 1));
 }
 
+static const json_t *higher_of(const json_t *period, const char *key)
+{
+    const json_t *near = json_array_get(json_object_get(period, key), 0),
+                 *far = json_array_get(json_object_get(period, key), 1);
+    return !json_is_number(near) || json_number_value(far) > json_number_value(near) ? far : near;
+}
+
 static bool is_eventful(const json_t *history, size_t index)
 {
     const json_t *period = json_array_get(history, index),
                  *before = json_array_get(history, index ? index - 1 : 0);
     return index + 1 == json_array_size(history) || json_get_int(period, "drops") ||
            of_both(period, "errors") || of_both(period, "discards") ||
+           json_number_value(higher_of(period, "wait_percent")) > 0 ||
            !text_equal(json_get_text(period, "state"), json_get_text(before, "state")) ||
            !text_equal(json_get_text(period, "rate"), json_get_text(before, "rate"));
 }
 
 static void print_period(const json_t *period)
 {
-    double seconds = json_get_real(period, "seconds");
-    printf("%-21s%-9s%-13s%-9s%6" PRId64 "%9lld%10lld%10.3f%12lld\n",
-           cli_local_time(time_at(period, "time")).text,
-           text_duration((int64_t)(seconds * 1000)).text, json_get_text(period, "state"),
-           json_get_text(period, "rate"), json_get_int(period, "drops"), of_both(period, "errors"),
-           of_both(period, "discards"),
-           seconds > 0 ? (double)of_both(period, "bytes") * 8e-9 / seconds : 0,
-           of_both(period, "wait"));
+    printf("%-21s%-9s%-13s%-9s%6" PRId64 "%9lld%10lld%9s%8s\n",
+           cli_local_time(cli_time_at(period, "time")).text,
+           text_duration((int64_t)(json_get_real(period, "seconds") * 1000)).text,
+           json_get_text(period, "state"), json_get_text(period, "rate"),
+           json_get_int(period, "drops"), of_both(period, "errors"), of_both(period, "discards"),
+           percent_text(higher_of(period, "traffic_percent"), false).text,
+           percent_text(higher_of(period, "wait_percent"), false).text);
 }
 
-static void print_history(const json_t *history)
+/* Whoever names a time wants all of it. */
+static void print_history(const struct cli *cli, const json_t *history)
 {
-    size_t eventful = 0;
+    bool is_whole = cli_flag(cli, "since") || cli_flag(cli, "until");
+    size_t left = 0;
     for (size_t i = 0; i < json_array_size(history); i++)
-        eventful += is_eventful(history, i);
-    if (!eventful)
+        left += is_eventful(history, i);
+    if (!left) {
+        fputs(is_whole ? "\nThe history has no period in that time.\n" : "", stdout);
         return;
-    printf("\nThe last period, and those with errors or changes, of %zu since %s; both ends "
-           "together:\n",
-           json_array_size(history),
-           cli_local_time(time_at(json_array_get(history, 0), "time")).text);
-    printf("%-21s%-9s%-13s%-9s%6s%9s%10s%10s%12s\n", "UNTIL", "FOR", "STATE", "RATE", "DROPS",
-           "ERRORS", "DISCARDS", "GBIT/S", "WAIT");
-    if (eventful > PERIODS_SHOWN)
-        printf("(%zu earlier ones are in --json)\n", eventful - PERIODS_SHOWN);
+    }
+    printf("\n%s%s since %s. Traffic and wait are of the busier end:\n",
+           is_whole ? "" : "The last, and those with errors, waits or changes, of ",
+           text_count((int64_t)json_array_size(history), "period").text,
+           cli_local_time(cli_time_at(json_array_get(history, 0), "time")).text);
+    printf("%-21s%-9s%-13s%-9s%6s%9s%10s%9s%8s\n", "UNTIL", "FOR", "STATE", "RATE", "DROPS",
+           "ERRORS", "DISCARDS", "TRAFFIC", "WAIT");
+    if (!is_whole && left > PERIODS_SHOWN)
+        printf("(%zu earlier ones are shown with --since)\n", left - PERIODS_SHOWN);
     JSON_EACH(period, history)
-        if (is_eventful(history, period_index) && eventful-- <= PERIODS_SHOWN)
+        if (is_whole || (is_eventful(history, period_index) && left-- <= PERIODS_SHOWN))
             print_period(period);
 }
 
@@ -239,23 +246,26 @@ void link_print(const struct cli *cli, const json_t *link)
 {
     const json_t *order = json_object_get(link, "disabled");
     const char *reason = json_get_text(link, "reason");
-    AUTO_FREE char *title = title_of(link);
+    AUTO_FREE char *title = link_title(link);
     cli_put_line(TONE_STRONG, title);
-    print_field("Verdict", "%s%s%s", json_get_text(link, "verdict"), *reason ? ": " : "", reason);
-    print_field("State", "%s for %s, %s", json_get_text(link, "state"), age_of(link, "since").text,
-                json_get_text(link, "rate"));
+    link_print_field("Verdict", "%s%s%s", json_get_text(link, "verdict"), *reason ? ": " : "",
+                     reason);
+    link_print_field("State", "%s for %s, %s", json_get_text(link, "state"),
+                     age_of(link, "since").text, json_get_text(link, "rate"));
     if (json_is_object(order))
-        print_field("Disabled", "%s, %s ago, by %s: %s", json_get_text(order, "port"),
-                    age_of(order, "time").text, json_get_text(order, "by"),
-                    json_get_text(order, "reason"));
+        link_print_field("Disabled", "%s, %s ago, by %s: %s", json_get_text(order, "port"),
+                         age_of(order, "time").text, json_get_text(order, "by"),
+                         json_get_text(order, "reason"));
     if (*json_get_text(order, "trouble"))
-        print_field("But", "%s: %s", json_get_bool(order, "given_back") ? "given back" : "still up",
-                    json_get_text(order, "trouble"));
+        link_print_field("But", "%s: %s",
+                         json_get_bool(order, "given_back") ? "given back" : "still up",
+                         json_get_text(order, "trouble"));
     if (*json_get_text(order, "until"))
-        print_field("Retried", "in %s",
-                    text_duration(time_at(order, "until") - clock_wall_ms()).text);
-    print_advice(cli, link);
+        link_print_field("Retried", "in %s",
+                         text_duration(cli_time_at(order, "until") - clock_wall_ms()).text);
+    link_print_advice(cli, link);
     link_print_routes(link);
+    print_past_jobs(link);
     print_counters(json_object_get(link, "ends"));
-    print_history(json_object_get(link, "history"));
+    print_history(cli, json_object_get(link, "history"));
 }

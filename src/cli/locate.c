@@ -115,6 +115,7 @@ static int run(struct cli *cli)
         return cli_fail(cli, "%s", error.text);
     if (*json_get_text(answer, "failure"))
         cli_warn("this is the last known topology: %s", json_get_text(answer, "failure"));
+    cli->found_nothing = !json_get_bool(answer, "exact") && !json_object_get(answer, "unknown");
     if (!json_get_int(answer, "count"))
         return cli_fail(cli, "no host or switch has the name, GUID or LID \"%s\"", text);
     (cli->json ? cli_print_json : print_matches)(answer);
@@ -132,6 +133,7 @@ COMMAND(locate_command) = {
     .arguments = "NAME|GUID|LID",
     .group = GROUP_TOPOLOGY,
     .run = run,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "Show each port of a host or switch, and what it is cabled to.",
     .details =
         "NAME is a host, a switch, a member, a list such as gpu[01-04], or a part of a name, "

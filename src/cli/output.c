@@ -1,9 +1,30 @@
 #include "cli.h"
 
+#include "smwarden/base/clock.h"
+#include "smwarden/base/file.h"
+
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define MESSAGE_LIMIT 2048
+
+static const char *own_rail = "";
+
+void cli_speak_for(const char *rail)
+{
+    own_rail = rail;
+}
+
+const char *cli_rail(void)
+{
+    return own_rail;
+}
+
+static void complain(const char *kind, const char *text)
+{
+    fprintf(stderr, "smwarden: %s%s%s%s\n", kind, own_rail, *own_rail ? ": " : "", text);
+}
 
 void cli_print_json(const json_t *value)
 {
@@ -30,7 +51,7 @@ static void say(const struct cli *cli, bool failure, const char *plain)
         cli_print_json(value);
     }
     if (failure)
-        fprintf(stderr, "smwarden: %s\n", text);
+        complain("", text);
     else if (!cli->json)
         puts(text);
 }
@@ -56,7 +77,7 @@ void cli_warn(const char *format, ...)
     char text[MESSAGE_LIMIT];
     TEXT_FORMAT(text, format);
     text_make_printable(text);
-    fprintf(stderr, "smwarden: warning: %s\n", text);
+    complain("warning: ", text);
 }
 
 void cli_progress(const struct cli *cli, const char *text)
@@ -66,7 +87,7 @@ void cli_progress(const struct cli *cli, const char *text)
     bool terminal = isatty(STDERR_FILENO);
     text_copy(line, terminal ? 76 : sizeof line, text ? text : "");
     text_make_printable(line);
-    if (cli->json || text_equal(line, shown))
+    if (cli->json || *own_rail || text_equal(line, shown))
         return;
     if (terminal)
         fprintf(stderr, "\r\033[K%s%s", line, *line ? " ..." : "");
@@ -94,4 +115,31 @@ void cli_put_line(enum tone tone, const char *text)
 {
     cli_put(tone, 0, text);
     putchar('\n');
+}
+
+void cli_put_rail(const json_t *object)
+{
+    const char *rail = json_get_text(object, "cluster");
+    cli_put(TONE_STRONG, *rail ? (int)strlen(rail) + 2 : 0, rail);
+}
+
+void cli_join(const json_t *strings, size_t most, struct buf *out)
+{
+    for (size_t i = 0; i < MIN(json_array_size(strings), most); i++)
+        buf_printf(out, "%s%s", i ? ", " : "", json_string_value(json_array_get(strings, i)) ?: "");
+    if (json_array_size(strings) > most)
+        buf_printf(out, " and %zu more", json_array_size(strings) - most);
+}
+
+int64_t cli_time_at(const json_t *object, const char *key)
+{
+    int64_t wall_ms = 0;
+    clock_parse(json_get_text(object, key), clock_wall_ms(), false, &wall_ms);
+    return wall_ms;
+}
+
+bool cli_read_back(int fd, struct buf *text, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+    return file_read(path, INT_MAX, text, error);
 }

@@ -1,8 +1,6 @@
 /* qos show, verify and plan */
 #include "qos.h"
 
-#include "cli.h"
-
 #include "smwarden/opensm/site.h"
 #include "smwarden/qos/plan.h"
 
@@ -36,6 +34,8 @@ static int run_show(struct cli *cli)
     if (!show)
         return cli_fail(cli, "%s", error.text);
     add_measured_shares(cli, show);
+    json_object_set_new(show, "rivalry",
+                        cli_request(cli, "GET", "/v1/links/rivalry", NULL, NULL) ?: json_null());
     (cli->json ? cli_print_json : qos_print_show)(show);
     return EXIT_SUCCESS;
 }
@@ -96,14 +96,15 @@ static int run_plan(struct cli *cli)
     return text_equal(json_get_text(plan, "state"), "refused");
 }
 
-COMMAND(show_command) = {
-    "qos show",
-    NULL,
-    GROUP_QOS,
-    "Show whether jobs are recolored, and which hosts are behind",
-    "Also lists the classes, with their measured shares where switches count by lane, and the "
-    "ports that differed when the lane tables were last read.",
-    .run = run_show};
+COMMAND(show_command) = {"qos show",
+                         NULL,
+                         GROUP_QOS,
+                         "Show whether jobs are recolored, and which hosts are behind",
+                         "Also lists the classes, with their measured shares where switches count "
+                         "by lane, whether they compete anywhere, and the "
+                         "ports that differed when the lane tables were last read.",
+                         .run = run_show,
+                         .on_all = ALL_SIDE_BY_SIDE};
 
 COMMAND(verify_command) = {
     "qos verify",
@@ -115,7 +116,8 @@ COMMAND(verify_command) = {
     (const struct flag[]){
         {"all-pairs", NULL, "Read a switch's SL2VL table for every pair of ports; much slower"},
         {0}},
-    .run = run_verify};
+    .run = run_verify,
+    .on_all = ALL_SIDE_BY_SIDE};
 
 COMMAND(plan_command) = {
     "qos plan",
@@ -127,4 +129,5 @@ COMMAND(plan_command) = {
     "leader to ask, it plans from the files. Exits with 1 if the plan is refused.",
     (const struct flag[]){
         {"offline", NULL, "Plan from the files as they are now, without asking the daemon"}, {0}},
-    .run = run_plan};
+    .run = run_plan,
+    .on_all = ALL_SIDE_BY_SIDE};

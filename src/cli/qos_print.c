@@ -88,6 +88,29 @@ static void print_measurement(const json_t *measured)
                text_count(saturated, "port").text);
 }
 
+static void print_rivalry(const json_t *rivalry)
+{
+    int64_t busy = json_get_int(rivalry, "busy_ports"),
+            contested = json_get_int(rivalry, "contested_ports");
+    AUTO_BUF struct buf text = {0};
+    if (!json_is_object(json_object_get(rivalry, "period")))
+        buf_puts(&text, "not known until there have been two polls");
+    else if (!busy)
+        buf_puts(&text, "the classes compete nowhere: no port was seen congested or full, so the "
+                        "shares change nothing now");
+    else if (!contested)
+        buf_printf(&text, "the classes compete nowhere: no jobs of two classes share any of the %s",
+                   text_count(busy, "busy port").text);
+    else
+        buf_printf(&text, "the classes compete at %" PRId64 " of %s, such as ", contested,
+                   text_count(busy, "busy port").text);
+    for (size_t i = 0; i < MIN(json_array_size(json_object_get(rivalry, "ports")), 3); i++)
+        buf_printf(&text, "%s%s", i ? ", " : "",
+                   json_string_value(json_array_get(json_object_get(rivalry, "ports"), i)));
+    fputs("Shares  ", stdout);
+    cli_put_line(TONE_PLAIN, text.data);
+}
+
 void qos_print_show(const json_t *show)
 {
     const json_t *verification = json_object_get(show, "verification");
@@ -100,6 +123,7 @@ void qos_print_show(const json_t *show)
         return;
     print_classes(show);
     printf("\nJobs    %" PRId64 " known\n", json_get_int(show, "jobs"));
+    print_rivalry(json_object_get(show, "rivalry"));
     print_measurement(json_object_get(show, "measured"));
     if (json_is_object(verification)) {
         printf("Tables  read %s ago: ",
@@ -206,20 +230,24 @@ void qos_print_plan(const json_t *plan)
     print_bounce(plan);
 }
 
-void qos_print_jobs(const json_t *reply)
+void qos_print_jobs(const struct cli *cli, const json_t *reply)
 {
+    struct cli_table table = cli_table_new(cli, "JOB,CLASS,GPUS,PARTITION,AGE,HOSTS");
     bool overridden = false;
-    printf("%-12s %-13s %6s  %-12s %-8s %s\n", "JOB", "CLASS", "GPUS", "PARTITION", "AGE", "HOSTS");
     JSON_EACH(job, json_object_get(reply, "jobs")) {
         bool manual = *json_get_text(job, "override");
-        AUTO_FREE char *class = xasprintf("%s%s", json_get_text(job, "class"), manual ? "*" : "");
         const char *partition = json_get_text(job, "partition");
-        printf("%-12s %-13s %6" PRId64 "  %-12s %-8s %s\n", json_get_text(job, "id"), class,
-               json_get_int(job, "gpus"), *partition ? partition : "-",
-               text_duration(clock_wall_ms() - json_get_int(job, "added_ms")).text,
-               json_get_text(job, "hosts"));
+        cli_table_begin_row(&table, job);
+        cli_table_add(&table, TONE_PLAIN, "%s", json_get_text(job, "id"));
+        cli_table_add(&table, TONE_PLAIN, "%s%s", json_get_text(job, "class"), manual ? "*" : "");
+        cli_table_add(&table, TONE_PLAIN, "%" PRId64, json_get_int(job, "gpus"));
+        cli_table_add(&table, TONE_PLAIN, "%s", *partition ? partition : "-");
+        cli_table_add(&table, TONE_PLAIN, "%s",
+                      text_duration(clock_wall_ms() - json_get_int(job, "added_ms")).text);
+        cli_table_add(&table, TONE_PLAIN, "%s", json_get_text(job, "hosts"));
         overridden |= manual;
     }
+    cli_table_print(&table);
     if (overridden)
         puts("* set by an operator");
 }

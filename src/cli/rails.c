@@ -14,24 +14,6 @@ struct rails {
     json_t *outcomes;
 };
 
-static int watch_all(struct cli *cli, const struct command *command, const glob_t *configs)
-{
-    int worst = 0;
-    for (size_t i = 0; i < configs->gl_pathc; i++) {
-        fputs(cli->json                                  ? (i ? ",\n" : "[\n")
-              : i && text_equal(command->name, "status") ? "\n"
-                                                         : "",
-              stdout);
-        cli->config_path = configs->gl_pathv[i];
-        int status = command->run(cli);
-        /* For a monitor, critical (2) is worse than unknown (3). */
-        worst = worst == 2 || status == 2 ? 2 : MAX(worst, status);
-        cli_disconnect(cli);
-    }
-    fputs(cli->json ? "]\n" : "", stdout);
-    return worst;
-}
-
 /* Returns `ok`. */
 static bool tell(struct rails *rails, const struct rail *rail, bool ok, const char *text)
 {
@@ -148,16 +130,17 @@ int cli_run_on_all(struct cli *cli, const struct command *command)
     CLEANUP(globfree) glob_t found;
     const char *directory = cli->config_path ? cli->config_path : CONFIG_DIRECTORY;
     size_t count = cli_find_configs(directory, &found);
-    bool watches = text_equal(command->name, "status") || text_equal(command->name, "check"),
-         drains = text_equal(command->name, "drain");
-    if (cli->url ||
-        !(command->run_on_all || watches || drains || text_equal(command->name, "resume")))
-        return cli_fail(
-            cli, "--all goes with status, check, drain, resume or tenant, and without --url");
+    bool reads = command->on_all || command->merging, drains = text_equal(command->name, "drain");
+    if (cli->url || cli_flag(cli, "from"))
+        return cli_fail(cli,
+                        "--all asks this host's daemons, so it takes neither --url nor --from");
+    if (!(command->run_on_all || reads || drains || text_equal(command->name, "resume")))
+        return cli_fail(cli, "%s acts on one subnet, so it takes -c in place of --all",
+                        command->name);
     if (!count)
         return cli_fail(cli, "--all needs a directory of *.yaml files, and %s is none", directory);
     if (command->run_on_all)
         return run_on_each(cli, command, &found);
-    return watches ? watch_all(cli, command, &found)
-                   : order_all(cli, drains ? drain_all : resume_all, &found);
+    return reads ? cli_read_all(cli, command, &found)
+                 : order_all(cli, drains ? drain_all : resume_all, &found);
 }

@@ -151,4 +151,5 @@ COMMAND(history_command) = {
     .name = "config history",
     .group = GROUP_SETUP,
     .run = run_history,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "List the last ten generations of files, with who applied each."};

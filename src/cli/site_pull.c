@@ -140,6 +140,7 @@ COMMAND(show_command) = {
     .arguments = "[FILE]",
     .group = GROUP_SETUP,
     .run = run_show,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "Print the OpenSM files in force, or one of them. Keys are hidden."};
 COMMAND(pull_command) = {.name = "config pull",
                          .group = GROUP_SETUP,

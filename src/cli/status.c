@@ -4,10 +4,6 @@
 #include <stdio.h>
 #include <time.h>
 
-enum {
-    COLUMNS = 6
-};
-
 static enum tone tone_of(const char *word)
 {
     if (text_equal(word, "ok") || text_equal(word, "yes") || text_equal(word, "master"))
@@ -20,11 +16,18 @@ static enum tone tone_of(const char *word)
                : TONE_PLAIN;
 }
 
-void cli_print_verdict(const json_t *status)
+static char *health_of(const json_t *status)
 {
-    AUTO_FREE char *health = xstrdup(json_get_text(status, "health"));
+    char *health =
+        xstrdup(*json_get_text(status, "health") ? json_get_text(status, "health") : "unknown");
     for (char *at = health; *at; at++)
         *at = (char)toupper((unsigned char)*at);
+    return health;
+}
+
+void cli_print_verdict(const json_t *status)
+{
+    AUTO_FREE char *health = health_of(status);
     cli_put(TONE_STRONG, 0, json_get_text(status, "cluster"));
     fputs("  ", stdout);
     cli_put(tone_of(json_get_text(status, "health")), 0, health);
@@ -48,11 +51,14 @@ void cli_print_problems(const struct cli *cli, const json_t *status)
         const char *severity = json_get_text(problem, "severity");
         AUTO_FREE char *text = cli_aim_advice(cli, json_get_text(problem, "text")),
                        *advice = cli_aim_advice(cli, json_get_text(problem, "advice"));
+        const json_t *rail = json_object_get(status, "config_file") ? status : NULL;
+        cli_put_rail(rail);
         if (json_get_bool(problem, "fabric"))
             print_line(TONE_WARNING, "Problem", text);
         else
             print_line(tone_of(severity), text_equal(severity, "notice") ? "Note" : "Problem",
                        text);
+        cli_put_rail(*advice ? rail : NULL);
         if (*advice)
             print_line(TONE_PLAIN, "Next", advice);
     }
@@ -82,37 +88,27 @@ static void print_master(const json_t *status, const json_t *timeline)
     cli_put_line(TONE_PLAIN, line.data);
 }
 
-static json_t *member_row(const json_t *member)
+static void add_member(struct cli_table *table, const json_t *member)
 {
+    const char *role = json_get_text(member, "role"), *peer = json_get_text(member, "peer");
     AUTO_BUF struct buf ready = {0};
     buf_puts(&ready, json_get_bool(member, "ready") ? "yes" : "no");
     JSON_EACH(reason, json_object_get(member, "reasons"))
         buf_printf(&ready, "%s%s", reason_index ? "; " : ": ", json_string_value(reason));
-    return json_pack("[ssosss]", json_get_text(member, "name"), json_get_text(member, "role"),
-                     json_textf("%" PRId64, json_get_int(member, "priority")),
-                     json_get_text(member, "peer"), json_get_text(member, "cabled_to"), ready.data);
+    cli_table_add(table, TONE_PLAIN, "%s", json_get_text(member, "name"));
+    cli_table_add(table, tone_of(role), "%s", role);
+    cli_table_add(table, TONE_PLAIN, "%" PRId64, json_get_int(member, "priority"));
+    cli_table_add(table, tone_of(peer), "%s", peer);
+    cli_table_add(table, TONE_PLAIN, "%s", json_get_text(member, "cabled_to"));
+    cli_table_add(table, tone_of(ready.data), "%s", ready.data);
 }
 
 static void print_members(const json_t *status)
 {
-    json_auto_t *rows =
-        json_pack("[[ssssss]]", "NODE", "ROLE", "PRIORITY", "PEER", "CABLED TO", "READY");
-    int widths[COLUMNS] = {0};
-    JSON_EACH(item, json_object_get(status, "members"))
-        json_array_append_new(rows, member_row(item));
-    JSON_EACH(item, rows)
-        for (int i = 0; i < COLUMNS - 1; i++)
-            widths[i] = MAX(widths[i], (int)json_string_length(json_array_get(item, i)) + 2);
-    JSON_EACH(item, rows) {
-        for (int i = 0; i < COLUMNS; i++) {
-            const char *cell = json_string_value(json_array_get(item, i));
-            cli_put(!item_index        ? TONE_STRONG
-                    : i == 0 || i == 4 ? TONE_PLAIN
-                                       : tone_of(cell),
-                    widths[i], cell);
-        }
-        putchar('\n');
-    }
+    struct cli_table table = cli_table_new(NULL, "NODE,ROLE,PRIORITY,PEER,CABLED TO,READY");
+    JSON_EACH(member, json_object_get(status, "members"))
+        add_member(&table, member);
+    cli_table_print(&table);
 }
 
 static struct short_text duration_at(const json_t *json, const char *key)
@@ -157,6 +153,31 @@ static void print_timeline(const json_t *timeline)
     print_gaps(timeline);
 }
 
+static void add_rail(struct cli_table *table, const json_t *status)
+{
+    const json_t *links = json_object_get(status, "links");
+    const char *cables = json_get_text(links, "summary"), *master = json_get_text(status, "master");
+    AUTO_FREE char *health = health_of(status);
+    cli_table_begin_row(table, status);
+    cli_table_add(table, tone_of(json_get_text(status, "health")), "%s", health);
+    cli_table_add(table, TONE_PLAIN, "%s", *master ? master : "-");
+    cli_table_add(table, TONE_PLAIN, "%s%s%s%s%s", json_get_text(status, "summary"),
+                  json_get_text(status, "error"), *cables ? "; " : "", cables,
+                  json_get_int(links, "congested") ? "; congested" : "");
+}
+
+static void print_rails(const struct cli *cli, const json_t *rails)
+{
+    struct cli_table table = cli_table_new(cli, "HEALTH,MASTER,SUMMARY");
+    JSON_EACH(status, rails)
+        add_rail(&table, status);
+    cli_table_print(&table);
+    JSON_EACH(status, rails) {
+        struct cli aimed = cli_aimed_at(cli, status);
+        cli_print_problems(&aimed, status);
+    }
+}
+
 static int run(struct cli *cli)
 {
     struct error error;
@@ -185,4 +206,5 @@ static int run(struct cli *cli)
 COMMAND(status_command) = {.name = "status",
                            .group = GROUP_WATCH,
                            .run = run,
+                           .merging = &(const struct merging){print_rails},
                            .summary = "Show the members, what is wrong, and the latest failover."};

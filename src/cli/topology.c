@@ -182,6 +182,7 @@ COMMAND(diff_command) = {
     .arguments = "[OLD] [NEW]",
     .group = GROUP_TOPOLOGY,
     .run = run_diff,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "List the hosts, switches, links and LIDs that have changed.",
     .details = "OLD and NEW are files as for `topology export --from`. OLD defaults to the "
                "accepted topology and NEW to the fabric; with both, no daemon is needed. Exits "

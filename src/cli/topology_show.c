@@ -140,6 +140,7 @@ COMMAND(show_command) = {
     .name = "topology show",
     .group = GROUP_TOPOLOGY,
     .run = run,
+    .on_all = ALL_SIDE_BY_SIDE,
     .summary = "Show the switches by tier, their hosts, and faulty links.",
     .details = "If OpenSM has swept since the last discovery, this waits for a new one.",
     .flags = (const struct flag[]){FROM_FLAG,

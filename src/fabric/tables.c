@@ -97,25 +97,50 @@ struct live_route {
     struct mad_port *port;
     const struct fabric_map *map;
     uint16_t lid;
+    struct route_trace *trace;
 };
+
+static enum trace_end try_exit(const struct live_route *live, const struct map_switch *node,
+                               int *exit)
+{
+    struct smp block = smp_get(node->route, IB_ATTR_LINEARFORWTBL, live->lid / LFT_BLOCK);
+    if (live->lid > node->top_lid)
+        return TRACE_NO_ENTRY;
+    if (!smp_call(live->port, &block))
+        return TRACE_SILENT;
+    if (block.data[live->lid % LFT_BLOCK] > node->port_count)
+        return TRACE_NO_ENTRY;
+    *exit = block.data[live->lid % LFT_BLOCK];
+    struct smp info = smp_get(node->route, IB_ATTR_PORT_INFO, *exit);
+    if (*exit && !smp_call(live->port, &info))
+        return TRACE_SILENT;
+    return !*exit || smp_field(&info, IB_PORT_STATE_F) == PORT_ACTIVE ? TRACE_ASTRAY
+                                                                      : TRACE_INACTIVE;
+}
 
 static int active_exit(int at, void *context)
 {
     const struct live_route *live = context;
-    struct route route = live->map->switches.items[at].route;
-    struct smp block = smp_get(route, IB_ATTR_LINEARFORWTBL, live->lid / LFT_BLOCK);
-    int exit = smp_call(live->port, &block) ? block.data[live->lid % LFT_BLOCK] : NO_ROUTE;
-    struct smp info = smp_get(route, IB_ATTR_PORT_INFO, exit);
-    bool is_usable = !exit || (exit != NO_ROUTE && smp_call(live->port, &info) &&
-                               smp_field(&info, IB_PORT_STATE_F) == PORT_ACTIVE);
-    return is_usable ? exit : NO_ROUTE;
+    struct route_trace *trace = live->trace;
+    const struct map_switch *node = &live->map->switches.items[at];
+    for (int hop = 0; hop < trace->count; hop++)
+        if (trace->hops[hop].switch_guid == node->guid)
+            return trace->end = TRACE_LOOPS, NO_ROUTE;
+    struct location *hop = &trace->hops[trace->count++];
+    hop->switch_guid = node->guid;
+    trace->end = try_exit(live, node, &hop->port);
+    return trace->end == TRACE_ASTRAY ? hop->port : NO_ROUTE;
 }
 
-bool tables_lead_to(struct mad_port *port, const struct fabric_map *map, int index, uint16_t lid)
+struct route_trace tables_trace(struct mad_port *port, const struct fabric_map *map, int index,
+                                uint16_t lid)
 {
+    struct route_trace trace = {.end = TRACE_ASTRAY};
     const struct map_port *end =
-        map_follow(map, index, active_exit, &(struct live_route){port, map, lid});
-    return end && end->lid == lid;
+        map_follow(map, index, active_exit, &(struct live_route){port, map, lid, &trace});
+    if (end && lid >= end->lid && lid < end->lid + (1 << end->lmc))
+        trace.end = TRACE_ARRIVES;
+    return trace;
 }
 
 static bool read_routes(struct mad_port *port, const struct fabric_map *map,

@@ -45,10 +45,11 @@ void link_table_age(struct link_table *table, int64_t flap_window_ms, int64_t no
     LIST_EACH(link, table) {
         SHIFT(link->hourly_errors, passed);
         SHIFT(link->hourly_drops, passed);
-        SHIFT(link->ends[0].recent, passed);
-        SHIFT(link->ends[1].recent, passed);
-        SHIFT(link->ends[0].recent_blocks, passed);
-        SHIFT(link->ends[1].recent_blocks, passed);
+        for (struct link_end *end = link->ends; end < link->ends + 2; end++) {
+            SHIFT(end->recent, passed);
+            SHIFT(end->recent_blocks, passed);
+            end->discarded = passed == 1 && end->discarded & 1 ? 2 : 0;
+        }
         if (link_is_up(link) && now_ms - link->since_ms > LINK_HOURS * LINK_HOUR_MS)
             link->strikes = 0;
         if (link_is_up(link) || link_joins_switches(link) || link->ordered_down ||
@@ -85,7 +86,7 @@ void link_reset(struct link *link)
     for (struct link_end *end = link->ends; end < link->ends + 2; end++) {
         memset(end->recent, 0, sizeof end->recent);
         memset(end->recent_blocks, 0, sizeof end->recent_blocks);
-        end->filled = 0;
+        end->filled = end->discarded = 0;
     }
 }
 
@@ -148,6 +149,8 @@ void link_take_baseline(struct link_end *end, const struct port_counters *readin
 static void count_errors(struct link_table *table, struct link *link, struct link_end *end,
                          const struct rise *rise)
 {
+    bool went_down = rise->by[COUNTER_DOWNS];
+    end->discarded |= rise->by[COUNTER_DISCARDS] && link->state == LINK_IS_UP && !went_down;
     end->recent_blocks[1] = MIN((uint64_t)end->recent_blocks[1] + rise->blocks, UINT8_MAX);
     add_up(&link->hourly_errors[LINK_HOURS - 1], rise->blocks);
     table->head.errors += rise->blocks;
@@ -189,17 +192,15 @@ static bool shows_restart(const struct link *link, const struct rise rises[2])
 /* A boot is no fault of the cable. One that uses the network brings the link up more than once. */
 static void excuse_boot(struct link *link, int64_t now_ms)
 {
-    uint8_t *allowed = &link->ends[1].boot_drops;
-    unsigned excused = MIN(link->drops_away, *allowed);
-    *allowed -= excused;
+    unsigned allowed = link->ends[1].boot_drops, excused = MIN(link->drops_away, allowed);
+    allowed -= excused;
     if (link->marks & MARK_RESTARTED) {
-        *allowed = link_joins_switches(link)
-                       ? 0
-                       : LINK_BOOT_DROPS - MIN(link->drops_away, LINK_BOOT_DROPS);
+        allowed = link_joins_switches(link)
+                      ? 0
+                      : LINK_BOOT_DROPS - MIN(link->drops_away, LINK_BOOT_DROPS);
         excused = link->drops_away;
     }
-    if (now_ms - link->since_ms > LINK_BOOT_MS)
-        *allowed = 0;
+    link->ends[1].boot_drops = now_ms - link->since_ms > LINK_BOOT_MS ? 0 : allowed;
     take_back(link->hourly_drops, LINK_HOURS, excused);
     take_back(link->flaps, LINK_FLAP_SLOTS, excused);
     link->marks &= ~MARK_RESTARTED;

@@ -79,17 +79,22 @@ void link_add_counters(const struct link *link, json_t *described)
     }
 }
 
-void link_write_list(const struct link_table *table, const struct link_orders *orders,
-                     const struct blob *inventory, const struct link_filter *filter,
-                     struct buf *out)
+void link_write_list(const struct link_table *table, const struct link_sources *sources,
+                     const struct link_filter *filter, struct buf *out)
 {
     size_t count, written = 0;
     AUTO_FREE const struct link **ranked = link_table_rank(table, filter->least, &count);
+    if (filter->by != LINK_MEASURES)
+        link_loads_rank(sources->loads, filter->by, ranked, count);
     buf_puts(out, "[");
     for (size_t i = 0; i < count && written < filter->limit; i++) {
         if (*filter->host && !host_is_same(ranked[i]->host, filter->host))
             continue;
-        json_auto_t *described = link_json(ranked[i], orders, inventory);
+        json_auto_t *described = link_json(ranked[i], sources->orders, sources->inventory);
+        const json_t *jobs = json_object_get(sources->jobs, link_name(ranked[i]).text);
+        link_add_load(sources->loads, ranked[i], described);
+        if (jobs)
+            json_object_set_new(described, "jobs", json_deep_copy(jobs));
         buf_puts(out, written++ ? "," : "");
         json_write(out, described);
     }

@@ -155,3 +155,10 @@ bool link_leaves_half(const struct link_graph *graph, const struct link *link)
     struct alike near = count_alike(graph, link, 0), far = count_alike(graph, link, 1);
     return 2 * near.others >= near.all && 2 * far.others >= far.all;
 }
+
+json_t *link_hosts_json(struct hostlist *hosts)
+{
+    AUTO_BUF struct buf text = {0};
+    hostlist_compress(hosts, &text);
+    return json_text(buf_text(&text));
+}

@@ -39,6 +39,47 @@ static void write_worst(const struct link_table *table, struct metrics *metrics)
     }
 }
 
+static bool is_bad_in_use(const struct link *link)
+{
+    return link->verdict == LINK_BAD && !link_has(link, FAULT_DOWN) &&
+           !link_has(link, FAULT_DISABLED);
+}
+
+/* A lost switch speaks for its links. */
+static bool is_lost_alone(const struct link *link)
+{
+    return link_is_missed(link) && !link->ends[0].lost_ms && !link->ends[1].lost_ms;
+}
+
+static bool is_faulty(const struct link *link)
+{
+    return link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_STUCK) ||
+           link->marks & MARK_FLAPPING;
+}
+
+/* For alerts. The first in the table are taken, since a ranking would shift and restart them. */
+static void write_named(const struct link_table *table, const struct link_counts *counts,
+                        struct metrics *metrics)
+{
+    static const struct {
+        const char *name;
+        bool (*holds)(const struct link *link);
+    } conditions[] = {{"bad", is_bad_in_use}, {"lost", is_lost_alone}, {"faulty", is_faulty}};
+    metrics_family(metrics, "smwarden_link_trouble", "gauge",
+                   "1 for each of up to 20 links in each condition.");
+    for (size_t i = 0; i < ARRAY_LEN(conditions); i++) {
+        size_t written = 0;
+        LIST_EACH(link, table)
+            if (link->verdict && conditions[i].holds(link) && written++ < WORST_LINKS)
+                metrics_sample(metrics, 1, "condition", conditions[i].name, "link",
+                               link_name(link).text, "host", link->host, NULL);
+    }
+    metrics_family(metrics, "smwarden_switch_lost", "gauge",
+                   "1 for each of up to 20 lost switches.");
+    for (size_t i = 0; i < MIN(counts->lost_switches.count, WORST_LINKS); i++)
+        metrics_sample(metrics, 1, "switch", counts->lost_switches.items[i]->name, NULL);
+}
+
 void link_write_metrics(const struct link_table *table, struct metrics *metrics)
 {
     AUTO_LINK_COUNTS struct link_counts counts = link_count(table);
@@ -70,6 +111,7 @@ void link_write_metrics(const struct link_table *table, struct metrics *metrics)
     metrics_gauge(metrics, "smwarden_link_saturated_ports",
                   "Ports with an error counter that is at its limit.", (double)counts.saturated);
     write_worst(table, metrics);
+    write_named(table, &counts, metrics);
 }
 
 /* The columns after the counters. */

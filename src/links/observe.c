@@ -310,9 +310,10 @@ static void follow_acceptance(struct link_table *table, const struct blob *inven
         const struct topo_port *cable = accepted_cable(inventory, &replacements, link);
         if (cable && cable->rate.width)
             expect_rate(link, cable, is_news, all_is_news);
-        bool is_missed = link_is_lacking(link) || link_leads_to_lost_switch(link);
-        if (is_news && is_missed && !has_cable_at(accepted, link) &&
-            !has_cable_at(inventory_view(inventory, VIEW_CABLED), link)) {
+        bool is_meant_gone = is_news && !has_cable_at(accepted, link) &&
+                             !has_cable_at(inventory_view(inventory, VIEW_CABLED), link);
+        link->marks &= is_meant_gone ? ~MARK_WAS_UP : ~0;
+        if (is_meant_gone && link_is_lacking(link)) {
             link->excused = true;
             link_reset(link);
         }

@@ -87,15 +87,14 @@ static const char *reason_to_release(const struct link_graph *graph, const struc
 }
 
 /* A link that is still training would seem to be of no use. */
-static bool may_retake(const struct link_graph *graph, const struct link_orders *orders,
-                       const struct link_order *order, const struct link_facts *facts)
+static bool awaits_retaking(const struct link_graph *graph, const struct link_order *order,
+                            const struct link_facts *facts)
 {
     if (!order->is_given_back || order->stays_back || !facts->is_settled ||
         ((order->is_lossless || link_order_is_drain(order)) && !facts->can_move_routes))
         return false;
-    return (link_order_is_drain(order) ||
-            link_order_link(order, graph->table)->state == LINK_IS_UP) &&
-           forecast_allows(graph, facts->engine, orders, *order, NULL);
+    const struct link *link = link_order_link(order, graph->table);
+    return link && (link_order_is_drain(order) || link->state == LINK_IS_UP);
 }
 
 /* One at a time, so that any harm can be laid to it. */
@@ -159,9 +158,14 @@ struct link_action link_next_action(const struct link_graph *graph, struct link_
             order->is_assumed_back = true;
             return action.kind = LINK_DO_GIVE_BACK, action;
         }
-    LIST_EACH(order, orders)
-        if (link_order_link(order, graph->table) && may_retake(graph, orders, order, facts))
+    LIST_EACH(order, orders) {
+        if (!awaits_retaking(graph, order, facts))
+            continue;
+        if (forecast_allows(graph, facts->engine, orders, *order, &action.reason))
             return (struct link_action){LINK_DO_RETAKE, order};
+        if (strncmp(order->trouble, action.reason.text, LINK_LONGEST_REASON) != 0)
+            return (struct link_action){LINK_DO_EXPLAIN, order, NULL, action.reason};
+    }
     action.link = may_add(orders, facts) ? next_to_quarantine(graph, orders, facts) : NULL;
     action.kind = action.link ? LINK_DO_QUARANTINE : LINK_DO_NONE;
     return action;

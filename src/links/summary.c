@@ -159,15 +159,19 @@ static void add_lost_switches(const struct link_table *table, json_t *problems)
 /* They may be off, but nothing shows that, and they were up when they were last seen. */
 static void add_cut_off_hosts(const struct link_table *table, json_t *problems)
 {
-    AUTO_LINK_COUNTS struct link_counts counts = {0};
+    AUTO_LINK_COUNTS struct link_counts unreplaced = {0}, counts = {0};
     AUTO_HOSTLIST struct hostlist hosts = {0};
-    find_lost_switches(table, link_leads_to_lost_switch, &counts);
-    LIST_EACH(link, table) {
+    find_lost_switches(table, link_joins_switches, &unreplaced);
+    for (size_t i = 0; unreplaced.lost_switches.count && i < table->count; i++) {
+        const struct link *link = &table->items[i];
         const struct link_end *leaf = link->ends;
-        if (link->state == LINK_IS_UNREACHABLE && link->marks & MARK_WAS_UP &&
-            !link_joins_switches(link) &&
-            LIST_SEARCH(&counts.lost_switches, &leaf, compare_switches))
-            hostlist_add(&hosts, *link->host ? link->host : link->ends[1].name);
+        if (link->state != LINK_IS_UNREACHABLE || !(link->marks & MARK_WAS_UP) ||
+            link_joins_switches(link) ||
+            !LIST_SEARCH(&unreplaced.lost_switches, &leaf, compare_switches))
+            continue;
+        hostlist_add(&hosts, *link->host ? link->host : link->ends[1].name);
+        if (!LIST_SEARCH(&counts.lost_switches, &leaf, compare_switches))
+            *LIST_ADD(&counts.lost_switches) = leaf;
     }
     if (!hosts.count)
         return;
@@ -251,7 +255,8 @@ static void add_unknown(const struct link_table *table, json_t *problems)
         add_problem(problems, "unread_links", count, "link",
                     "not judged, since the counters cannot be read", json_incref(names),
                     "try perfquery on this member. If OpenSM gives the ports PM keys, those are "
-                    "the cause: smwarden sends none. With links out of use, updn has no route to "
+                    "the cause: smwarden sends none. With links out of use, updn and ftree have no "
+                    "route to "
                     "some switches");
 }
 
@@ -260,10 +265,9 @@ json_t *link_problems(const struct link_table *table)
     json_t *problems = json_array();
     size_t count;
     AUTO_FREE const struct link **ranked = link_table_rank(table, LINK_SUSPECT, &count);
-    if (count) {
-        add_cut_off_hosts(table, problems);
+    add_cut_off_hosts(table, problems);
+    if (count)
         add_lost_switches(table, problems);
-    }
     for (enum trouble trouble = 0; trouble < TROUBLES; trouble++)
         add_trouble(ranked, count, trouble, problems);
     add_unknown(table, problems);

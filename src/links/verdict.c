@@ -214,6 +214,7 @@ static void judge(struct link *link, const struct config *site, struct whole who
     if (!link_is_up(link))
         return;
     judge_rate(link, whole);
+    find(link, FAULT_DISCARDS, link->ends[0].discarded || link->ends[1].discarded, false);
     find(link, FAULT_STUCK, link->state == LINK_IS_INIT && overdue, false);
     find(link, FAULT_SILENT, link->state == LINK_IS_UP && has_silent_end(link), false);
     find(link, FAULT_SATURATED, link->ends[0].filled || link->ends[1].filled, false);
@@ -299,6 +300,15 @@ static void explain_saturated(const struct link *link, struct buf *out)
                link_end_name(end).text);
 }
 
+static void explain_discards(const struct link *link, struct buf *out)
+{
+    if (link->ends[0].discarded && link->ends[1].discarded)
+        buf_puts(out, "both ends have");
+    else
+        buf_printf(out, "%s has", link_end_name(&link->ends[!link->ends[0].discarded]).text);
+    buf_puts(out, " discarded packets within 2 h");
+}
+
 static void explain_fault(const struct link *link, enum link_fault fault, struct buf *out)
 {
     struct short_text rate = topo_rate_text(link->rate);
@@ -333,6 +343,9 @@ static void explain_fault(const struct link *link, enum link_fault fault, struct
         break;
     case FAULT_MISSING:
         buf_printf(out, "down, while %s is up on its other links", link->host);
+        break;
+    case FAULT_DISCARDS:
+        explain_discards(link, out);
         break;
     default:
         explain_saturated(link, out);
@@ -378,6 +391,10 @@ void link_advise(const struct link *link, struct buf *out)
     else if (link->verdict == LINK_BAD)
         buf_printf(out, "drain %s, then reseat or replace the cable",
                    *link->host ? link->host : "its host");
+    else if (link->faults == 1u << FAULT_DISCARDS)
+        buf_puts(out,
+                 "packets waited too long, or exceed the MTU; to see where, run: smwarden link "
+                 "list --by discards --since -2h");
     else if (link_has(link, FAULT_SATURATED))
         buf_printf(out, "to see whether errors still rise, run: smwarden link clear %s", id.text);
     else if (link_has(link, FAULT_SLOW))
@@ -405,8 +422,9 @@ const char *link_verdict_name(enum link_verdict verdict)
 
 const char *link_fault_name(enum link_fault fault)
 {
-    static const char *const names[] = {"disabled", "down",  "errors", "drops",     "degraded",
-                                        "slow",     "stuck", "silent", "saturated", "missing"};
+    static const char *const names[] = {"disabled",  "down",    "errors",  "drops",
+                                        "degraded",  "slow",    "stuck",   "silent",
+                                        "saturated", "missing", "discards"};
     return names[fault];
 }
 

@@ -22,6 +22,11 @@ bool engine_assigns_sls(const char *engine)
            strstr(engine, "torus-2QoS");
 }
 
+bool engine_is_adaptive(const char *engine)
+{
+    return text_after(engine, "ar_") || text_after(engine, "dfp") || text_after(engine, "kdor");
+}
+
 bool engine_keeps_entries(const char *engine)
 {
     return text_equal(engine, "minhop") || text_equal(engine, "updn") || text_equal(engine, "dnup");
@@ -78,7 +83,7 @@ void replay_decline(const char *run_dir)
     file_write_volatile(link, no_switch, strlen(no_switch), 0600, NULL);
 }
 
-static bool write_tables(int fd, const struct fabric_tables *tables, size_t lid_limit)
+bool replay_write(int fd, const struct fabric_tables *tables, size_t lid_limit)
 {
     /* Millions of lines, from a few thousand texts. */
     struct word {
@@ -122,7 +127,7 @@ int replay_offer(const char *run_dir, const struct fabric_tables *tables, size_t
         held < 0 ? -1 : openat(held, FILE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     AUTO_FREE char *target = xasprintf("/proc/%d/fd/%d/" FILE_NAME, getpid(), held);
     /* The link comes last, so OpenSM never sees part of the file. */
-    if (fd >= 0 && write_tables(fd, tables, lid_limit) && symlink(target, link) == 0)
+    if (fd >= 0 && replay_write(fd, tables, lid_limit) && symlink(target, link) == 0)
         return held;
     error_set(error, "cannot write the routes to %s: %m", directory);
     replay_withdraw(run_dir, &held);

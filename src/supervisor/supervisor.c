@@ -64,6 +64,7 @@ static void announce_step(struct supervisor *supervisor)
         return;
     supervisor->second_at = clock_ms();
     journal_flush(node->journal);
+    journal_flush(node->job_records);
     tasks_tidy(node->tasks);
     node_announce(node, NODE_SECOND);
 }
@@ -143,6 +144,8 @@ static void open_state(struct supervisor *supervisor)
     struct node *node = &supervisor->node;
     struct config *config = node->config;
     node->journal = journal_open(node->loop, config->state_dir, node_name(node, node->self));
+    node->job_records =
+        journal_open_records(node->loop, config->state_dir, node_name(node, node->self), "jobs");
     journal_add(node->journal, LOG_INFO, "supervisor", NULL,
                 "smwardend " SMWARDEN_VERSION " starts as %s on %s port %d, in %s mode",
                 node_name(node, node->self), mad_port_device(node->port),

@@ -206,18 +206,65 @@ static json_t *list_unknown(const struct finder *f)
     return unknown.count ? json_text(names.data) : NULL;
 }
 
+static void search_both(struct finder *f)
+{
+    read_text(f);
+    search_graph(f, f->now);
+    if (f->best == FIT_WHOLE)
+        f->lid = 0; /* whoever had it before has it no longer */
+    if (f->absent)
+        search_graph(f, f->absent);
+}
+
+/* Cuts what is printed around a name or number: "LID 498", "H-0002c903000000b1", or a port as in
+ * "leaf03/7 (panel 1/4/1) - spine01/3". Gives that port's number, or zero. */
+static const char *strip(char *text, long *port)
+{
+    char *rest = text;
+    for (char *slash = text; !*port && (slash = strchr(slash + 1, '/'));) {
+        long number = strtol(slash + 1, &rest, 10);
+        if (number > 0 && (!*rest || text_after(rest, " - ") || text_after(rest, " ("))) {
+            *slash = '\0';
+            *port = number;
+        }
+    }
+    uint64_t number;
+    if (strncasecmp(text, "lid", strlen("lid")) == 0 &&
+        text_to_u64(text + strspn(text, "LIDlid :"), &number))
+        return text + strspn(text, "LIDlid :");
+    return *text && strchr("HSRhsr", *text) && text[1] == '-' && text_to_guid(text + 2, &number)
+               ? text + 2
+               : text;
+}
+
+/* As `link show` takes it; NULL unless that port has a cable. */
+static json_t *name_link(const struct finder *f, long number)
+{
+    LIST_EACH(node, &f->found) {
+        const struct topo_port *port =
+            number && number <= (*node)->port_count ? &(*node)->ports[number] : NULL;
+        if (port && port->peer && f->best == FIT_WHOLE)
+            return json_textf("%s/%ld", (*node)->host ? topo_label(*node) : (*node)->name, number);
+    }
+    return NULL;
+}
+
 json_t *topo_locate(const struct topology *now, const struct topology *absent,
                     const struct topo_search *search)
 {
     struct finder f = {now, absent, search->text, .guid = search->port_guid};
     json_t *matches = json_array();
     size_t count = 0;
-    read_text(&f);
-    search_graph(&f, now);
-    if (f.best == FIT_WHOLE)
-        f.lid = 0; /* whoever had it before has it no longer */
-    if (absent)
-        search_graph(&f, absent);
+    AUTO_FREE char *copy = xstrdup(search->text);
+    long port = 0;
+    const char *stripped = *copy ? strip(copy, &port) : copy;
+    search_both(&f);
+    if (f.best != FIT_WHOLE && !text_equal(stripped, f.text)) {
+        hostlist_free(&f.names);
+        f.text = stripped;
+        search_both(&f);
+    }
+    json_t *link = f.text == stripped ? name_link(&f, port) : NULL;
     LIST_SORT(&f.found, compare_found);
     LIST_EACH(node, &f.found)
         if ((node == f.found.items || compare_found(node - 1, node)) && count++ < search->limit)
@@ -225,6 +272,6 @@ json_t *topo_locate(const struct topology *now, const struct topology *absent,
     json_t *unknown = list_unknown(&f);
     free(f.found.items);
     hostlist_free(&f.names);
-    return json_pack("{sb sI so so*}", "exact", f.best == FIT_WHOLE && !unknown, "count",
-                     (json_int_t)count, "matches", matches, "unknown", unknown);
+    return json_pack("{sb sI so so* so*}", "exact", f.best == FIT_WHOLE && !unknown, "count",
+                     (json_int_t)count, "matches", matches, "unknown", unknown, "link", link);
 }

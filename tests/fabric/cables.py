@@ -32,6 +32,10 @@ def show(member: Member, link: str) -> Any:
     return json.loads(member.cli("link", "show", link, "--json").stdout)
 
 
+def story(member: Member, job: str) -> Any:
+    return json.loads(member.cli("job", "history", job, "--json").stdout)["jobs"][-1]
+
+
 def events(member: Member, kind: str) -> list[Any]:
     return [event for event in json.loads(member.journal())["events"] if event["kind"] == kind]
 
@@ -45,6 +49,15 @@ class CableTest(FabricTest):
             said = self.fabric.simulator.console(
                 f'PerformanceSet "{node}"[{port}] {attribute}.{name}={value}')
             self.assertIn("has been set", said)
+
+    def congest(self, member: Member, *ports: End, **more: int) -> None:
+        """From one poll to the next, each waits 2 billion ticks, which is 1.28 s at 4xEDR."""
+        for port in ports:
+            self.set_counters(*port, PortXmitWait=0, **dict.fromkeys(more, 0))
+        poll(member)
+        for port in ports:
+            self.set_counters(*port, PortXmitWait=2 * 10**9, **more)
+        poll(member)
 
     def lid(self, node: str) -> str:
         return str(self.fabric.observer.port_info(node).lid)

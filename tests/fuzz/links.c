@@ -24,7 +24,7 @@ static void fuzz_links(char *text, size_t size)
         return;
     struct link_table table = link_table_view(text, size);
     AUTO_BUF struct buf list = {0};
-    link_write_list(&table, &(struct link_orders){0}, NULL,
+    link_write_list(&table, &(struct link_sources){&(struct link_orders){0}},
                     &(struct link_filter){LINK_OK, "", SIZE_MAX}, &list);
     json_auto_t *parsed = json_read(list.data, list.size, NULL), *problems = link_problems(&table);
     assert(parsed && json_array_size(parsed) == table.count && problems);

@@ -139,7 +139,7 @@ class Supervisor(MachineTest):
                          [("rail0", "manage"), ("rail1", "observe")])
         self.assertRegex(sm1.run("smwarden --all status", check=False).stdout, "(?s)rail0.*rail1")
         sm1.sh("systemctl stop smwardend@rail1")
-        self.assertEqual([rail.get("cluster") for rail in rails()], ["rail0", None])
+        self.assertEqual(["error" in rail for rail in rails()], [False, True])
         self.assertNotEqual(sm1.run("smwarden --all status", check=False).returncode, 0)
 
 

@@ -194,7 +194,8 @@ TEST(the_history_is_bounded_and_loses_no_error_of_the_last_week)
     }
     struct link_samples samples = {0};
     link_history_read(directory, link_location(&b.link, 0), &samples);
-    json_auto_t *periods = link_history_json(&samples);
+    json_auto_t *periods =
+        link_history_json(&samples, &(struct link){0}, (struct link_window){0, INT64_MAX});
     int64_t span_ms = b.now_ms - samples.items[0].time_ms, errors = 0;
     JSON_EACH(period, periods)
         errors += json_integer_value(json_array_get(json_object_get(period, "errors"), 1));

@@ -36,8 +36,10 @@ struct journal_query {
     int64_t since_ms, until_ms; /* wall times, inclusive; 0 for no bound */
     int64_t after;              /* a sequence number */
     size_t limit;
-    char kinds[256]; /* shell patterns between commas; "link" also matches "link_down" */
-    char id[72];     /* only the events with this `id` in their data */
+    char kinds[256];        /* shell patterns between commas; "link" also matches "link_down" */
+    char id[72];            /* only the events with this `id` in their data */
+    char text[200];         /* only those whose JSON contains this, in any case */
+    char skipped_kinds[64]; /* as `kinds`; empty for none */
 };
 
 /* All but `after`, which differs between members. */

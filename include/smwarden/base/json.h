@@ -24,6 +24,9 @@ uint64_t json_get_guid(const json_t *object, const char *key);
     for (size_t item##_index = 0; item##_index != SIZE_MAX; item##_index = SIZE_MAX) \
         for (json_t * item; (item = json_array_get(array, item##_index)); item##_index++)
 
+/* `compare` is given the addresses of two items, as by qsort. Equals keep their order. */
+void json_sort(json_t *array, int (*compare)(const void *a, const void *b));
+
 /* Appends compact JSON. */
 void json_write(struct buf *out, const json_t *value);
 /* Parses an object or array. */

@@ -10,7 +10,8 @@ enum quarantine_mode {
 };
 
 struct links_config {
-    int64_t poll_interval, probation;
+    int64_t poll_interval, probation, congested_after;
+    int congested_percent;
     int suspect_errors, bad_errors, suspect_drops, bad_drops;
     bool clear_saturated;
     enum quarantine_mode quarantine;

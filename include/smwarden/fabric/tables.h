@@ -38,9 +38,32 @@ static inline size_t tables_lid_count(const struct map_switch *node)
  * once a whole batch of switches is silent. */
 void tables_read_routes(struct mad_port *port, const struct fabric_map *map,
                         const atomic_bool *abort, uint8_t *const *rows, bool *read);
-/* Whether the switches, as they are now, lead over Active links from the map's switch `index` to
- * the LID. Two MADs for each hop. */
-bool tables_lead_to(struct mad_port *port, const struct fabric_map *map, int index, uint16_t lid);
+
+struct route_trace {
+    struct location hops[ROUTE_MAX_HOPS]; /* each switch and its exit, or zero for none */
+    int count;
+    enum trace_end {
+        TRACE_ARRIVES,
+        /* Each of these is said of the last hop. */
+        TRACE_SILENT,
+        TRACE_NO_ENTRY,
+        TRACE_INACTIVE,
+        TRACE_LOOPS,
+        TRACE_ASTRAY, /* it leads to another port, or to nothing that the map knows */
+    } end;
+};
+
+/* Follows the switches as they are now, over Active links, from the map's switch `index` to the
+ * LID. Two MADs for each hop. */
+struct route_trace tables_trace(struct mad_port *port, const struct fabric_map *map, int index,
+                                uint16_t lid);
+
+static inline bool tables_lead_to(struct mad_port *port, const struct fabric_map *map, int index,
+                                  uint16_t lid)
+{
+    return tables_trace(port, map, index, lid).end == TRACE_ARRIVES;
+}
+
 /* Whether the switch sends some LID out of that port, or that cannot be read. `spared` is by LID,
  * or NULL. */
 bool tables_leave_by(struct mad_port *port, const struct map_switch *node, int number,

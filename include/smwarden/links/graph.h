@@ -47,11 +47,5 @@ bool link_is_above(const struct link_graph *graph, const struct link *link, uint
 bool link_has_two_others(const struct link_graph *graph, const struct link *link, int end);
 /* Whether, without it, each of its switches still has half its links to the other's tier. */
 bool link_leaves_half(const struct link_graph *graph, const struct link *link);
-
-/* routes.c */
-/* The hosts and jobs whose unicast routes use the link, as `routes` in docs/reference/links.md.
- * `jobs` is an array of objects with `id` and `hosts`, or NULL. */
-json_t *link_routes(const struct link_graph *graph, const struct fabric_tables *tables,
-                    const struct link *link, const json_t *jobs);
 /* A host list as a JSON string, in short form. */
 json_t *link_hosts_json(struct hostlist *hosts);

@@ -19,11 +19,12 @@ struct link_action {
         LINK_DO_GIVE_BACK, /* each order that is now `is_assumed_back` */
         LINK_DO_RELEASE,   /* the order ends */
         LINK_DO_RETAKE,    /* what was given back can be spared again */
+        LINK_DO_EXPLAIN,   /* it cannot, and now for another reason */
         LINK_DO_QUARANTINE,
     } kind;
     struct link_order *order;
     struct link *link;   /* for a quarantine */
-    struct error reason; /* to give back, or to release */
+    struct error reason; /* to give back, to release, or to explain */
 };
 
 /* A drain that cannot move routes disables its neighbours' ports, and nobody could enable one on a

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "smwarden/base/metrics.h"
+#include "smwarden/links/load.h"
 #include "smwarden/links/orders.h"
 #include "smwarden/links/verdict.h"
 #include "smwarden/topology/diff.h"
@@ -42,12 +43,19 @@ struct link_filter {
     enum link_verdict least;
     const char *host; /* empty for any */
     size_t limit;
+    enum link_measure by; /* LINK_MEASURES for the worst verdict first */
+};
+
+struct link_sources {
+    const struct link_orders *orders;
+    const struct blob *inventory;
+    const struct link_loads *loads;
+    const json_t *jobs; /* by a link's name, their IDs; may be NULL */
 };
 
 /* Appends the array of links as text, since the tree of a large one would take gigabytes. */
-void link_write_list(const struct link_table *table, const struct link_orders *orders,
-                     const struct blob *inventory, const struct link_filter *filter,
-                     struct buf *out);
+void link_write_list(const struct link_table *table, const struct link_sources *sources,
+                     const struct link_filter *filter, struct buf *out);
 
 /* metrics.c */
 void link_write_metrics(const struct link_table *table, struct metrics *metrics);

@@ -61,7 +61,8 @@ struct link_end {
     bool is_switch;
     bool fresh;               /* read at the latest poll */
     uint8_t silence;          /* polls in a row that it has missed with the link up */
-    uint8_t boot_drops;       /* that its host's boot may yet cause */
+    uint8_t boot_drops : 4;   /* that its host's boot may yet cause */
+    uint8_t discarded : 4;    /* bit 0 if it has in this hour, and bit 1 if in the last */
     uint8_t fec;              /* enum fec_counting */
     uint8_t recent_blocks[2]; /* uncorrectable, as in `recent`; they stop at 255 */
     char name[LINK_NAME_SIZE];
@@ -177,13 +178,6 @@ static inline bool link_is_missed(const struct link *link)
 {
     return link_joins_switches(link) && !link_is_up(link) && !link_is_switched_off(link) &&
            !link->excused && !link_is_drained(link);
-}
-
-/* Whether it joins switches, one of which has left the fabric. */
-static inline bool link_leads_to_lost_switch(const struct link *link)
-{
-    return link_joins_switches(link) && !link->excused && !link_is_drained(link) &&
-           (link->ends[0].lost_ms || link->ends[1].lost_ms);
 }
 
 static inline struct location link_location(const struct link *link, int end)

@@ -23,6 +23,7 @@ enum link_fault {
     FAULT_SILENT,    /* one end has stopped answering */
     FAULT_SATURATED, /* an error counter is at its limit */
     FAULT_MISSING,   /* down, on a host that is up */
+    FAULT_DISCARDS,  /* while it was up */
     LINK_FAULTS
 };
 

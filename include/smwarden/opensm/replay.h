@@ -12,6 +12,8 @@
 bool replay_suits_engine(const char *engine);
 /* Whether it can start from the present tables, and change only the entries that it must. */
 bool engine_keeps_entries(const char *engine);
+/* Whether its switches may send a packet by other exits than their table's. */
+bool engine_is_adaptive(const char *engine);
 /* Whether it avoids credit loops by the SLs that it gives paths. */
 bool engine_assigns_sls(const char *engine);
 /* Why the options that OpenSM runs with, defaults included, rule replay out; or NULL. */
@@ -24,7 +26,9 @@ char *replay_path(const char *run_dir);
  * missing file has the same effect, but puts ERR 6302 into syslog at every heavy sweep. */
 void replay_decline(const char *run_dir);
 
-/* Writes the entries below `lid_limit`. OpenSM sizes its tables by the highest LID that it
+/* Writes the entries below `lid_limit`, as the file engine reads them. */
+bool replay_write(int fd, const struct fabric_tables *tables, size_t lid_limit);
+/* Offers the entries below `lid_limit`. OpenSM sizes its tables by the highest LID that it
  * finds, rounded up to a block, and the file engine writes past them without checking.
  * Returns a descriptor for replay_withdraw, or -1. */
 int replay_offer(const char *run_dir, const struct fabric_tables *tables, size_t lid_limit,

@@ -92,7 +92,7 @@ struct node {
     struct keyring keyring;
     struct tls_identity *identity;
     struct mad_port *port;
-    struct journal *journal;
+    struct journal *journal, *job_records; /* job_story.h describes the second */
     struct tasks *tasks;
     struct peers *peers;
     struct replicas *replicas;

@@ -128,6 +128,7 @@ const char *request_parameter(const struct request *request, const char *name);
 const char *request_subject(const struct request *request);
 /* Each of these refuses the request if it fails. A parameter that is absent changes nothing. */
 bool request_number(struct request *request, const char *name, uint64_t *value);
+bool request_time(struct request *request, const char *name, int64_t *wall_ms);
 /* `members` lists those that the body may have, such as "name:s force:b count:i". Any may be null.
  */
 bool request_takes_only(struct request *request, const char *members);

@@ -5,8 +5,7 @@ const keptToken = () => isEncrypted && sessionStorage.getItem("token");
 const credentials = () => keptToken() ? {Authorization: `Bearer ${keptToken()}`} : {};
 
 function showAccess({may_read: mayRead}) {
-  const here = withAttributes(make("a", "", "Sign in over HTTPS"),
-                              {href: location.href.replace(/^http:/, "https:")});
+  const here = anchor(location.href.replace(/^http:/, "https:"), "Sign in over HTTPS");
   byId("sign-in").hidden = mayRead || !isEncrypted;
   byId("sign-out").hidden = !keptToken();
   show("access", ...(mayRead ? [] : [
@@ -19,7 +18,7 @@ function useToken(token) {
   if (token) sessionStorage.setItem("token", token);
   else sessionStorage.removeItem("token");
   byId("token").value = "";
-  ask("v1/status").then(takeStatus, showStale);
+  [refreshStatus, refreshLinks, refreshLoad, refreshView, refreshEvents].forEach(refresh => refresh());
 }
 
 byId("sign-in").addEventListener("submit", event => {

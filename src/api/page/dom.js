@@ -5,7 +5,7 @@ const TIMEOUT_MS = 5000;
 const TONES = {
   ok: "good", master: "good", active: "good", notice: "soft", unused: "soft", warning: "warn",
   held: "warn", silent: "warn", unknown: "warn", suspect: "warn", init: "warn", armed: "warn",
-  critical: "bad", error: "bad", down: "bad", fenced: "bad", bad: "bad",
+  unreachable: "bad", disabled: "bad", critical: "bad", error: "bad", down: "bad", fenced: "bad", bad: "bad",
 };
 
 const byId = id => document.getElementById(id);
@@ -38,8 +38,6 @@ function shape(tag, attributes, ...children) {
 const keyed = (key, element) => withAttributes(element, {"data-key": key});
 const toned = word => make("span", TONES[word], word);
 const listed = (items, separator) => items.flatMap((item, at) => at ? [separator, item] : [item]);
-const findLink = (text, label = text) =>
-  withAttributes(make("a", "", label), {href: `#find=${encodeURIComponent(text)}`});
 
 // On a phone a row wraps like a paragraph, and there a heading that ends in a colon precedes its cell.
 function table(headings, rows, keys = []) {
@@ -104,13 +102,5 @@ async function ask(path) {
   throw new Error(body?.error ?? `something else answered, with HTTP status ${response.status}`);
 }
 
-async function poll(path, intervalMs, take, fail = () => {}) {
-  try {
-    await ask(path).then(take, fail);
-  } finally {
-    setTimeout(poll, intervalMs, path, intervalMs, take, fail);
-  }
-}
-
 // The latest answers.
-const latest = {status: null, answeredAt: null, fabric: null, links: null, found: null};
+const latest = {status: null, answeredAt: null, fabric: null, links: null, load: null, found: null};

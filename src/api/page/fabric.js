@@ -9,9 +9,10 @@ const LONGEST_LIST = 400;
 const WIDE_GROUP = 48;
 const LETTER_PX = 7.5, TILE_MARGIN_PX = 22, SHORTEST_NAME = 12;
 // From the gravest kind of mark down, with what an unnamed tile shows for it.
-const SIGNS = {missing: "×", faulty: "!", suspect: "?", master: "M", member: "S", absent: ""};
+const SIGNS = {missing: "×", faulty: "!", suspect: "?", congested: "≈", master: "M", member: "S", absent: ""};
 
-const picture = {switches: new Map(), marks: new Map(), badCables: [], selected: null};
+const collator = new Intl.Collator("en", {numeric: true});
+const picture = {switches: new Map(), marks: new Map(), badCables: [], selected: ""};
 
 // Today's switches and the missing ones, each with the names of those `beside` it.
 function gatherSwitches({switches, missing}) {
@@ -27,7 +28,7 @@ function gatherSwitches({switches, missing}) {
 }
 
 // A place is a switch's name, description or GUID, and perhaps a port.
-function listMarks({status, fabric, links}) {
+function listMarks({status, fabric, links, load}) {
   const mark = (place, kind, label, text = label) => ({place: place ?? "", kind, label, text});
   const lacking = (counts, kind, what) => Object.entries(counts ?? {}).map(
     ([name, number]) => mark(name, kind, `${count(number, what)} down`));
@@ -37,6 +38,8 @@ function listMarks({status, fabric, links}) {
     ...(status?.members ?? []).map(({name, role, cabled_to: place}) => mark(
       place, role === "master" ? "master" : "member", `${name}: ${role}`, `${name} is ${role}`)),
     ...(status?.strangers ?? []).map(sm => mark(sm.cabled_to, "faulty", "stranger", `Stranger ${sm.guid}`)),
+    ...Object.entries(load?.switch_load ?? {}).filter(([, each]) => each.congested).map(
+      ([name]) => mark(name, "congested", "congested", "A port of it is congested")),
     ...lacking(fabric.missing?.links, "suspect", "switch link"),
     ...lacking(fabric.missing?.adapters, "absent", "adapter"),
     ...(fabric.faults ?? []).flatMap(fault => fault.subject.split(" - ").map(
@@ -80,14 +83,15 @@ function components(switches) {
 function groupsOf(switches) {
   const top = Math.max(...switches.map(node => node.tier));
   if (top < 2 || switches.length <= MOST_UNGROUPED) return switches.length ? [switches] : [];
-  const pods = components(switches.filter(node => node.tier < top));
+  const lowestName = pod => tiersOf(pod).at(-1)[0].name;
+  const pods = components(switches.filter(node => node.tier < top))
+    .sort((a, b) => collator.compare(lowestName(a), lowestName(b)));
   return [switches.filter(node => node.tier === top), pods.filter(pod => pod.length === 1).flat(),
           ...pods.filter(pod => pod.length > 1)].filter(group => group.length);
 }
 
 // From the top tier down.
 function tiersOf(group) {
-  const collator = new Intl.Collator("en", {numeric: true});
   group.sort((a, b) => collator.compare(a.name, b.name));
   return [...new Set(group.map(node => node.tier))].sort((a, b) => b - a)
     .map(tier => group.filter(node => node.tier === tier));
@@ -114,12 +118,14 @@ function drawTile(node, look) {
   const hasName = look.named || look.namesTier || (look.namesMarked && SIGNS[kind]);
   const classes = ["tile", kind, hasName && "has-name", look.found.has(node.name) && "found",
                    node.beside.has(picture.selected) && "neighbor"];
-  const title = [node.name, ...facts].join(", ");
+  const traffic = latest.load?.switch_load?.[node.name]?.traffic_percent;
+  const title = [node.name, ...facts, ...(traffic ? [`busiest port at ${percent(traffic)}`] : [])].join(", ");
+  const tile = make("button", classes.filter(Boolean).join(" "),
+                    ...(look.named ? [make("b", "", node.name), ...facts.map(fact => make("small", "", fact))]
+                                   : [SIGNS[kind], hasName && ` ${node.name}`]));
+  if (traffic) tile.style.setProperty("--load", `${traffic}%`);
   return withAttributes(
-    make("button", classes.filter(Boolean).join(" "),
-         ...(look.named ? [make("b", "", node.name), ...facts.map(fact => make("small", "", fact))]
-                        : [SIGNS[kind], hasName && ` ${node.name}`])),
-    {"data-key": node.name, title, "aria-label": title, "aria-pressed": node.name === picture.selected});
+    tile, {"data-key": node.name, title, "aria-label": title, "aria-pressed": node.name === picture.selected});
 }
 
 function drawTier(tier, look, wide) {
@@ -177,6 +183,7 @@ function describeSwitch(node) {
 function drawPicture() {
   if (!latest.fabric) return;
   picture.switches = gatherSwitches(latest.fabric);
+  picture.selected = chosen("switch");
   placeMarks();
   const width = byId("picture").clientWidth;
   const groups = groupsOf([...picture.switches.values()]).map(tiersOf);
@@ -187,6 +194,7 @@ function drawPicture() {
   const selected = picture.switches.get(picture.selected);
   show("groups", ...groups.map(tiers => drawGroup(tiers, look, groups.length === 1)));
   show("selection", ...(selected ? describeSwitch(selected) : ["Select a switch to see its hosts and cables."]));
+  byId("selection").classList.toggle("chosen", Boolean(selected));
   drawCables();
 }
 
@@ -233,8 +241,9 @@ function showFabricFacts(fabric) {
 
 byId("groups").onclick = event => {
   const name = event.target.closest(".tile")?.dataset.key;
-  picture.selected = name === picture.selected ? null : name;
+  history.replaceState(null, "", addressWith({switch: name === picture.selected ? "" : name}));
   drawPicture();
 };
 addEventListener("resize", drawPicture);
+addEventListener("hashchange", drawPicture);
 new ResizeObserver(drawCables).observe(byId("picture"));

@@ -26,19 +26,16 @@ function plot({errors, drops, step_seconds: step}) {
               make("small", "soft", label));
 }
 
-function linkRow(link) {
-  const end = ({node, port, host, guid, switch: isSwitch}) =>
-    findLink(host ?? (isSwitch ? node : guid), `${node}/${port}`);
-  const {disabled} = link;
-  return [toned(link.verdict), make("span", "", ...listed(link.ends.map(end), " - ")),
-          link.series && plot(link.series),
-          make("span", "", link.reason,
-               disabled && make("div", "soft", `${disabled.given_back ? "Given back; it was disabled" : "Disabled"} by ${disabled.by} at ${localTime(disabled.time)}`),
+function linkRow(link, events) {
+  const since = verdictTime(link, events);
+  return [toned(link.verdict), linkLink(link.id, link.name), link.series && plot(link.series),
+          span(link.reason, since && make("div", "soft", `Since ${localTime(since)}`),
+               link.disabled && make("div", "soft", describeOrder(link.disabled)), jobsOver(link.jobs),
                link.advice && make("div", "soft", `Next: ${link.advice}`))];
 }
 
 // The links of a lost switch would crowd out all others.
-function showLinks({links, counts, summary, polled, stale, lost_switches: lost = []}) {
+function showLinks({links, counts, summary, polled, stale, lost_switches: lost = [], events}) {
   const isLost = end => lost.some(node => node.guid === end.guid);
   const worst = links.filter(link => !link.ends.some(isLost)).slice(0, WORST_LINKS);
   const more = counts.bad + counts.suspect - worst.length;
@@ -49,7 +46,7 @@ function showLinks({links, counts, summary, polled, stale, lost_switches: lost =
             stale ? `Not polled since ${localTime(polled)}, so this may be out of date.`
                   : `Polled ${localTime(polled)}.`),
        worst.length > 0 && table(["Verdict", "Link", "Errors (bars), drops (dots)", "Why"],
-                                 worst.map(linkRow), worst.map(link => link.id)),
+                                 worst.map(link => linkRow(link, events)), worst.map(link => link.id)),
        more > 0 && make("p", "soft", `smwarden link list has ${more.toLocaleString("en")} more`,
                         lost.length > 0 && `, including those of ${count(lost.length, "lost switch", "lost switches")}`,
                         "."));

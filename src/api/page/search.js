@@ -4,7 +4,7 @@ const MOST_MATCHES = 12;
 const TYPING_MS = 150;
 const REFRESH_MS = 5000;
 
-const search = {text: "", timer: 0};
+let typingTimer = 0;
 
 // The link's verdict, if it is suspect or bad.
 function verdictAt(port) {
@@ -19,7 +19,7 @@ function portRow(port) {
   const nameOf = end => `${end.kind === "host" ? end.description : end.name}/${end.port}`;
   return [make("b", "", port.kind === "switch" ? port.port : nameOf(port)),
           peer && findLink(peer.kind === "host" || peer.kind === "switch" ? peer.name : peer.guid, nameOf(peer)),
-          toned(port.state), port.rate, peer && addressed.guid, peer && addressed.lid,
+          peer ? linkLink(nameOf(port.kind === "switch" ? port : peer), toned(port.state)) : toned(port.state), port.rate, peer && addressed.guid, peer && addressed.lid,
           make("span", "", port.missed && `missed since ${localTime(port.missed)} `,
                verdictAt(port) || (peer && verdictAt(peer)))];
 }
@@ -44,40 +44,56 @@ function showFound() {
   const {found} = latest;
   if (!found) return show("found");
   const more = found.count - found.matches.length;
-  show("found", found.count === 0 && make("p", "warn", "No host or switch has that name, GUID or LID."),
+  show("found", found.job && make("p", "", "Job ", ...jobLinks([found.job.id]), `: ${found.job.answer}`),
+       found.link && make("p", "", "Link ", linkLink(found.link)),
+       found.count === 0 && !found.job && make("p", "warn", "No host or switch has that name, GUID or LID."),
        ...found.matches.map(match => drawMatch(match, found.count === 1)),
        more > 0 && make("p", "soft", `and ${more.toLocaleString("en")} more`),
        (found.failure || !found.current) && describeAge(found));
 }
 
-async function runSearch() {
-  const {text, timer} = search;
-  const path = `v1/locate?limit=${MOST_MATCHES}&q=${encodeURIComponent(text.toWellFormed?.() ?? text)}`;
-  const answer = text ? await ask(path).catch(error => error) : null;
-  if (timer !== search.timer) return;
-  latest.found = answer instanceof Error ? null : answer;
-  if (answer instanceof Error) show("found", make("p", "warn", `Cannot search: ${answer.message}`));
-  else showFound();
+// A job's ID can look like a LID or a name, so both are asked for.
+async function lookUp(text) {
+  const mayBeJob = latest.status?.may_read !== false && /^\w[\w.-]{0,63}$/.test(text);
+  const [found, past] = await Promise.all([
+    ask(`v1/locate?${query({limit: MOST_MATCHES, q: text})}`),
+    mayBeJob && ask(`v1/job-history?${query({id: text, limit: 1})}`).catch(() => null)]);
+  return {...found, job: past?.jobs?.[0]};
+}
+
+function takeFound(found) {
+  latest.found = found;
+  showFound();
   drawPicture();
-  if (text) search.timer = setTimeout(runSearch, REFRESH_MS);
 }
 
-function startSearch(text, delayMs) {
-  clearTimeout(search.timer);
-  Object.assign(search, {text: text.trim(), timer: setTimeout(runSearch, delayMs)});
+function failSearch(error) {
+  takeFound(null);
+  show("found", make("p", "warn", `Cannot search: ${error.message}`));
 }
 
-function followAddress() {
-  byId("find").value = new URLSearchParams(location.hash.slice(1)).get("find") ?? "";
-  startSearch(byId("find").value, 0);
-  if (search.text) byId("find").scrollIntoView({block: "nearest"});
+const refreshSearch = follow(() => {
+  const text = chosen("find").trim();
+  return text ? {key: text, fetch: () => lookUp(text)} : null;
+}, REFRESH_MS, takeFound, failSearch);
+
+function showSearchText() {
+  byId("find").value = chosen("find");
 }
 
 byId("find").oninput = ({target: {value}}) => {
-  history.replaceState(null, "", `#${value ? new URLSearchParams({find: value}) : ""}`);
-  startSearch(value, TYPING_MS);
+  clearTimeout(typingTimer);
+  typingTimer = setTimeout(() => {
+    history.replaceState(null, "", addressWith({find: value}));
+    refreshSearch();
+  }, TYPING_MS);
 };
-// A link to the present search changes no address, but should still lead to it.
-addEventListener("click", event => event.target.closest("a")?.hash === location.hash && followAddress());
-addEventListener("hashchange", followAddress);
-followAddress();
+// A link to what is shown already changes no address, but should still lead to it.
+addEventListener("click", event => {
+  const hash = event.target.closest("a")?.hash ?? "";
+  if (hash.startsWith("#find=") && !hash.includes("&")) byId("find").scrollIntoView({block: "nearest"});
+  else if (hash && hash === location.hash) byId("view").scrollIntoView({block: "start"});
+});
+addEventListener("hashchange", showSearchText);
+showSearchText();
+if (chosen("find")) byId("find").scrollIntoView({block: "nearest"});

@@ -1,6 +1,7 @@
 // The cluster's state, and the polling that keeps the page live.
 
 const seconds = value => `${value.toFixed(2)} s`;
+const sameScheme = url => url.replace(/^http:/, location.protocol);
 
 function bar(from, to) {
   const filled = make("div");
@@ -65,12 +66,16 @@ function showQos({qos, lines}) {
          ({name, sl, share}) => [name, sl, `${share}%`, bar(0, share / 100)])));
 }
 
-function showEvents({events}) {
-  events.reverse();
-  show("events", table(
-    null, events.map(event => [make("span", "soft", localTime(event.time)), event.node,
-                               make("span", TONES[event.level], event.kind), event.text]),
-    events.map(event => `${event.node} ${event.seq}`)));
+function railRow({cluster, health = "unknown", summary, master, links, congested, url}) {
+  const isHere = cluster === latest.status?.cluster;
+  return [isHere || !url ? make("b", "", cluster) : anchor(`${sameScheme(url)}/${location.hash}`, cluster),
+          toned(health), master,
+          span(summary, links && make("span", "bad", `; ${links}`), congested > 0 && make("span", "warn", "; congested"))];
+}
+
+function showRails({rails}) {
+  byId("rails-section").hidden = rails.length < 2;
+  show("rails", table(["Rail", "Health", "Master:", ""], rails.map(railRow)));
 }
 
 // The picture is costly to draw, and the status comes every second.
@@ -94,17 +99,19 @@ function takeFabric(fabric) {
   drawPicture();
 }
 
-function takeLinks(links) {
-  latest.links = links;
-  showLinks(links);
+function takeLinks([links, {events}]) {
+  latest.links = {...links, events};
+  showLinks(latest.links);
   drawPicture();
 }
 
 function showStale(error) {
   const {status, answeredAt} = latest;
-  const others = (status?.members ?? []).filter(member => member.name !== status.node).map(
-    member => withAttributes(make("a", "", member.name),
-                             {href: `${member.url.replace(/^http:/, location.protocol)}/${location.hash}`}));
+  const isHeard = member => member.peer === "heard";
+  const others = (status?.members ?? []).filter(member => member.name !== status.node)
+    .sort((a, b) => isHeard(b) - isHeard(a))
+    .map(member => span(anchor(`${sameScheme(member.url)}/${location.hash}`, member.name),
+                        !isHeard(member) && " (which was silent)"));
   document.title = "NO ANSWER - smwarden";
   byId("stale").hidden = false;
   show("stale", `${status?.node ?? "smwardend"} does not answer: ${error.message}. `,
@@ -122,7 +129,9 @@ function showOldLinks(error) {
   else show("links", make("p", "soft", `Nothing is known of the links: ${error.message}`));
 }
 
-poll("v1/status", 1000, takeStatus, showStale);
-poll("v1/events?all=1&limit=12", 3000, showEvents);
-poll("v1/fabric/summary", 5000, takeFabric, showOldFabric);
-poll(`v1/links?verdict=suspect&limit=${MOST_LINKS}`, 5000, takeLinks, showOldLinks);
+const refreshStatus = follow(() => asking("v1/status"), 1000, takeStatus, showStale);
+const refreshLinks = follow(
+  () => asking(`v1/links?verdict=suspect&limit=${MOST_LINKS}`, `v1/events?all=1&kind=link_bad,link_suspect&limit=${MOST_LINKS}`),
+  5000, takeLinks, showOldLinks);
+follow(() => asking("v1/fabric/summary"), 5000, takeFabric, showOldFabric);
+follow(() => asking("v1/rails"), 5000, showRails, () => {});

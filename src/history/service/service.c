@@ -27,7 +27,7 @@ struct search {
     callback_fn *digest, *proceed;
     struct answer *answers;
     json_t *stories, *result;
-    bool more;
+    bool more, more_jobs;
 };
 
 static void members_answered(struct answer *answers, void *context)
@@ -87,6 +87,8 @@ static void send_result(void *context)
     reply_large(search->request, search->result);
 }
 
+#define PRIVATE_KINDS "config,qos,reload,sweep,start,exit"
+
 /* These tell of orders for jobs and tenants, or quote the files and the log that name them. */
 static bool is_private(const json_t *event)
 {
@@ -138,51 +140,67 @@ static void find_jobs(void *context)
             is_within(json_get_int(story, "ended_ms"), &search->query))
             json_array_append(search->stories, story);
     keep_newest(search, &search->stories);
+    search->more_jobs = search->more;
+}
+
+static void add_routes(void *context)
+{
+    struct search *search = context;
+    json_auto_t *records = merge_answers(search, NULL, NULL);
+    job_stories_add_routes(search->stories, records);
 }
 
 static void write_jobs(void *context)
 {
     struct search *search = context;
-    bool more_jobs = search->more;
     json_t *members = json_array();
     search->more = false;
     json_auto_t *events = merge_answers(search, members, NULL);
     job_stories_add_events(search->stories, events);
-    search->result = json_pack("{so sb sb so}", "jobs", search->stories, "more", more_jobs,
+    search->result = json_pack("{so sb sb so}", "jobs", search->stories, "more", search->more_jobs,
                                "more_events", search->more, "members", members);
+}
+
+/* For the time in which the jobs ran, and in which what touched them can have been noticed. */
+static struct journal_query query_for(const json_t *stories, const char *kinds)
+{
+    int64_t now = clock_wall_ms(), start = now, end = 0;
+    JSON_EACH(story, stories) {
+        start = MIN(start, json_get_int(story, "added_ms"));
+        end = MAX(end, json_get_int(story, "ended_ms") ?: now);
+    }
+    struct journal_query query = {start, end + 2 * JOB_STORY_AFTER_MS, .limit = JOURNAL_MOST_FOUND};
+    TEXT_COPY(query.kinds, kinds);
+    return query;
 }
 
 static void ask_for_incidents(void *context)
 {
     struct search *search = context;
-    int64_t now = clock_wall_ms(), start = now, end = 0;
-    JSON_EACH(story, search->stories) {
-        start = MIN(start, json_get_int(story, "added_ms"));
-        end = MAX(end, json_get_int(story, "ended_ms") ?: now);
-    }
-    struct journal_query query = {start - JOB_STORY_BEFORE_MS, end + JOB_STORY_AFTER_MS,
-                                  .limit = JOURNAL_MOST_FOUND, .kinds = JOB_STORY_KINDS};
+    struct journal_query query = query_for(search->stories, JOB_STORY_KINDS);
+    query.since_ms -= JOB_STORY_BEFORE_MS;
     search->digest = write_jobs;
     search->proceed = send_result;
     ask(search, ALL_MEMBERS, EVENTS_PATH, &query, NULL);
 }
 
-/* Each of these refuses the request if it fails. */
-static bool read_time(struct request *request, const char *name, int64_t *wall_ms)
+static void ask_for_routes(void *context)
 {
-    const char *text = request_parameter(request, name);
-    if (!text || clock_parse(text, clock_wall_ms(), false, wall_ms))
-        return true;
-    refuse(request, 400, "%s must be a time such as " CLOCK_EXAMPLES, name);
-    return false;
+    struct search *search = context;
+    struct journal_query query = query_for(search->stories, JOB_ROUTE_KINDS);
+    TEXT_COPY(query.id, search->query.id);
+    search->digest = add_routes;
+    search->proceed = ask_for_incidents;
+    ask(search, ALL_MEMBERS, JOB_RECORDS_PATH, &query, NULL);
 }
 
+/* Each of these refuses the request if it fails. */
 static bool read_query(struct request *request, uint64_t limit, size_t most,
                        struct journal_query *query)
 {
     bool sound = request_number(request, "limit", &limit) &&
-                 read_time(request, "since", &query->since_ms) &&
-                 read_time(request, "until", &query->until_ms);
+                 request_time(request, "since", &query->since_ms) &&
+                 request_time(request, "until", &query->until_ms);
     query->limit = MIN(limit, most);
     return sound;
 }
@@ -205,12 +223,18 @@ static bool read_cursors(struct request *request, json_t *cursors)
 static void get_events(void *history, struct request *request)
 {
     struct search search = {.history = history, request, .digest = write_events, send_result};
-    const char *kinds = request_parameter(request, "kind") ?: "";
+    const char *kinds = request_parameter(request, "kind") ?: "",
+               *text = request_parameter(request, "text") ?: "";
     bool from_all = text_equal(request_parameter(request, "all"), "1");
     json_auto_t *cursors = json_object();
     TEXT_COPY(search.query.kinds, kinds);
-    if (strlen(kinds) >= sizeof search.query.kinds)
-        refuse(request, 400, "kind takes at most %zu characters", sizeof search.query.kinds - 1);
+    TEXT_COPY(search.query.text, text);
+    /* Whether an event matches would give away its withheld text. */
+    if (*text && !request_may(request, ACCESS_READ))
+        TEXT_COPY(search.query.skipped_kinds, PRIVATE_KINDS);
+    if (strlen(kinds) >= sizeof search.query.kinds || strlen(text) >= sizeof search.query.text)
+        refuse(request, 400, "kind takes at most %zu characters, and text %zu",
+               sizeof search.query.kinds - 1, sizeof search.query.text - 1);
     else if (read_query(request, USUAL_EVENTS, JOURNAL_MOST_FOUND, &search.query) &&
              read_cursors(request, cursors))
         ask(&search, from_all ? ALL_MEMBERS : 1u << request->node->self, EVENTS_PATH, &search.query,
@@ -219,7 +243,7 @@ static void get_events(void *history, struct request *request)
 
 static void get_jobs(void *history, struct request *request)
 {
-    struct search search = {.history = history, request, .digest = find_jobs, ask_for_incidents};
+    struct search search = {.history = history, request, .digest = find_jobs, ask_for_routes};
     const char *id = request_parameter(request, "id");
     struct error error;
     TEXT_COPY(search.query.id, id ?: "");
@@ -231,6 +255,7 @@ static void get_jobs(void *history, struct request *request)
         records.limit = records.until_ms ? JOURNAL_MOST_FOUND
                                          : MIN(records.limit * RECORDS_PER_JOB, JOURNAL_MOST_FOUND);
         records.until_ms = 0;
+        TEXT_COPY(records.kinds, JOB_RUN_KINDS);
         ask(&search, ALL_MEMBERS, JOB_RECORDS_PATH, &records, NULL);
     }
 }
@@ -238,6 +263,11 @@ static void get_jobs(void *history, struct request *request)
 static void post_search(void *history, struct request *request)
 {
     reply_with_search(request, request->node->journal);
+}
+
+static void post_job_search(void *history, struct request *request)
+{
+    reply_with_search(request, request->node->job_records);
 }
 
 static void *start(const struct node *node)
@@ -249,9 +279,11 @@ const struct service history_service = {start};
 
 ROUTES(&history_service,
        {"GET", "/v1/events", ACCESS_OPEN, get_events,
-        "The journal; takes ?after=SEQ, ?limit=N, ?since=, ?until= and ?kind=. With ?all=1, every "
+        "The journal; takes ?after=SEQ, ?limit=N, ?since=, ?until=, ?kind= and ?text=. With "
+        "?all=1, every "
         "member's.",
         .reads_token = true},
        {"GET", "/v1/job-history", ACCESS_READ, get_jobs,
-        "Past jobs, and the faults that touched them; takes ?id=, ?limit=N, ?since= and ?until=."},
-       {"POST", EVENTS_PATH, ACCESS_MEMBER, post_search});
+        "Past jobs, and what lay on their routes; takes ?id=, ?limit=N, ?since= and ?until=."},
+       {"POST", EVENTS_PATH, ACCESS_MEMBER, post_search},
+       {"POST", JOB_RECORDS_PATH, ACCESS_MEMBER, post_job_search});

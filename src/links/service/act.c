@@ -50,6 +50,8 @@ static bool act(struct update *update)
         release(update, action.order, action.reason.text);
     else if (action.kind == LINK_DO_RETAKE)
         removal_open(update, action.order);
+    else if (action.kind == LINK_DO_EXPLAIN)
+        removal_set_trouble(update, action.order, action.reason.text);
     LIST_EACH(order, &update->orders) {
         if (action.kind == LINK_DO_GIVE_BACK && order->is_assumed_back) {
             order->stays_back = link_order_is_drain(order) && !facts.can_move_routes;

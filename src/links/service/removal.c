@@ -34,7 +34,7 @@ bool removal_may_spare(struct update *update, struct link_order order, struct er
     return forecast_allows(&graph, &update->engine, &update->orders, order, error);
 }
 
-static void set_trouble(struct update *update, struct link_order *order, const char *trouble)
+void removal_set_trouble(struct update *update, struct link_order *order, const char *trouble)
 {
     update->has_changed_orders |= strncmp(order->trouble, trouble, LINK_LONGEST_REASON) != 0;
     TEXT_COPY(order->trouble, trouble);
@@ -47,7 +47,7 @@ void removal_give_back(struct update *update, struct link_order *order, const ch
         update_fail(update, order->at, "cannot give back %s: %s", order->port.text, error.text);
         return;
     }
-    set_trouble(update, order, why);
+    removal_set_trouble(update, order, why);
     link_add_order_event(&update->graph, order, (struct link_act){"given_back", "smwarden", why},
                          update->events);
 }
@@ -133,7 +133,7 @@ static void note_done(struct update *update, struct link_order *order)
         link_add_order_event(&update->graph, order, act, update->events);
     update->has_changed_orders |= order->is_pending;
     order->is_pending = false;
-    set_trouble(update, order, "");
+    removal_set_trouble(update, order, "");
 }
 
 static void cut(struct update *update, struct link_order *order)
@@ -149,7 +149,7 @@ static void cut(struct update *update, struct link_order *order)
         if (!ports_disable(update, link, end, &error)) {
             update_fail(update, order->at, "cannot disable %s: %s", link_name(link).text,
                         error.text);
-            set_trouble(update, order, error.text);
+            removal_set_trouble(update, order, error.text);
             return;
         }
         if (!link_order_is_drain(order))
@@ -180,7 +180,7 @@ static void advance_unrouted(struct update *update, struct link_order *order, st
             order->trial.is_open = false;
             note_done(update, order);
         } else if (!update->is_settled || passes_trial(update, order, true)) {
-            set_trouble(update, order, "");
+            removal_set_trouble(update, order, "");
             if (!link_order_is_drain(order))
                 mind_the_end(update, order, link);
         }
@@ -220,7 +220,7 @@ static enum readiness persist(struct update *update, struct link_order *order)
     if (why && !order->is_lossless)
         return MAY_CUT;
     if (why)
-        set_trouble(update, order, why);
+        removal_set_trouble(update, order, why);
     return is_read_back(update) ? IS_CROSSED : MUST_WAIT;
 }
 
@@ -251,7 +251,8 @@ void removal_watch_drains(struct update *update)
     update->progress.checked_at = update->began_at;
     LIST_EACH(order, &update->orders)
         if (link_order_is_drain(order) && link_order_is_in_force(order) && !order->is_pending)
-            set_trouble(update, order, is_crossed(update, order) ? "routes cross it again" : "");
+            removal_set_trouble(update, order,
+                                is_crossed(update, order) ? "routes cross it again" : "");
 }
 
 /* A link may have failed since the last walk. */
@@ -268,7 +269,7 @@ static void cut_if_still_spare(struct update *update)
         if (order->is_assumed_back && is_spare)
             cut(update, order);
         else if (order->is_assumed_back)
-            set_trouble(update, order, why.text);
+            removal_set_trouble(update, order, why.text);
         order->is_assumed_back = false;
     }
 }

@@ -81,12 +81,14 @@ void links_status(void *state, json_t *status)
     else
         status_line(status, "Links", "%zu known; %s", table->count, words);
     add_problems(table, status);
+    congestion_status(service->node, status);
 }
 
 void links_metrics(void *state, struct metrics *metrics)
 {
     const struct node *node = ((const struct link_service *)state)->node;
     link_write_metrics(link_table_in(node->copies), metrics);
+    congestion_metrics(node, metrics);
     json_auto_t *drains = links_drains_json(link_orders_in(node->copies));
     metrics_gauge(metrics, "smwarden_drained_switches", "Switches that are on record as drained.",
                   (double)json_array_size(drains));

@@ -1,74 +1,9 @@
-/* The routes for links, but for one link's history. */
+/* The routes for links, but for their list, their history and paths. */
 #include "state.h"
 
 enum {
     MOST_WAITING = 64,
 };
-
-/* Refuses the request if it fails. */
-static bool read_filter(struct request *request, struct link_filter *filter)
-{
-    const char *verdict = request_parameter(request, "verdict") ?: "ok";
-    uint64_t limit = INT64_MAX;
-    *filter = (struct link_filter){LINK_OK, request_parameter(request, "host") ?: ""};
-    while (filter->least < LINK_VERDICTS && !text_equal(verdict, link_verdict_name(filter->least)))
-        filter->least++;
-    if (filter->least == LINK_VERDICTS) {
-        refuse(request, 400, "verdict must be ok, suspect or bad");
-        return false;
-    }
-    bool is_sound = request_number(request, "limit", &limit);
-    filter->limit = limit;
-    return is_sound;
-}
-
-static json_t *list_found(const struct run *run, const json_t *fenced)
-{
-    struct fenced_ports fences = {0};
-    json_t *names = json_array();
-    JSON_EACH(at, fenced)
-        fences.of[at_index] = location_from_json(at);
-    found_ports found = find_disabled_ports(&run->in, link_orders_in(&run->in.copies), &fences);
-    LIST_EACH(port, &found)
-        json_array_append_new(names, json_text(port->name.text));
-    free(found.items);
-    return names;
-}
-
-static void write_list(struct request *request, const struct run *run, json_t *material)
-{
-    const struct link_table *table = link_table_in(&run->in.copies);
-    const struct link_orders *orders = link_orders_in(&run->in.copies);
-    struct link_filter filter;
-    struct buf text = {0};
-    if (!read_filter(request, &filter))
-        return;
-    json_auto_t *summary = link_summary_json(table), *ports = json_array();
-    LIST_EACH(order, orders)
-        if (!link_order_is_drain(order))
-            json_array_append_new(ports, json_text(order->port.text));
-    json_object_update_new(summary,
-                           json_pack("{so sO sO so}", "drained_switches", links_drains_json(orders),
-                                     "stale", json_object_get(material, "stale"), "disabled_ports",
-                                     ports, "unrecorded_ports",
-                                     list_found(run, json_object_get(material, "fences"))));
-    json_write(&text, summary);
-    buf_truncate(&text, text.size - strlen("}"));
-    buf_puts(&text, ",\"links\":");
-    link_write_list(table, orders, run->in.inventory, &filter, &text);
-    buf_puts(&text, "}\n");
-    reply_text(request, JSON_TYPE, &text);
-}
-
-void links_list(void *service, struct request *request)
-{
-    struct fenced_ports fences = fenced_ports_of(request->node);
-    json_t *fenced = json_array();
-    for (int i = 0; i < MAX_MEMBERS; i++)
-        json_array_append_new(fenced, location_to_json(fences.of[i]));
-    request_defer(request, write_list,
-                  json_pack("{sb so}", "stale", links_are_stale(request->node), "fences", fenced));
-}
 
 static void write_ports(struct request *request, const struct run *run, json_t *nothing)
 {
@@ -159,7 +94,7 @@ static void post_order(void *service, struct request *request)
     enum link_operation operation = OP_POLL;
     while (!text_ends_with(request->path, verbs[operation]))
         operation++;
-    if (read_filter(request, &(struct link_filter){0}) && admit(service, request, operation))
+    if (links_read_filter(request, &(struct link_filter){0}) && admit(service, request, operation))
         enqueue(request, operation);
 }
 
@@ -199,8 +134,6 @@ static void post_accept(void *service, struct request *request)
 }
 
 ROUTES(&links_service,
-       {"GET", LINKS_PATH, ACCESS_OPEN, links_list,
-        "The links, worst first; takes ?limit=N, ?verdict=suspect or bad, and ?host=NAME."},
        {"GET", LINKS_PATH "/lanes", ACCESS_OPEN, get_lanes, "The measured share of each SL."},
        {"GET", LINKS_PATH "/metrics", ACCESS_OPEN, get_ports, "Prometheus metrics for every port."},
        {"POST", LINKS_PATH "/poll", ACCESS_ADMIN, post_order,

@@ -37,11 +37,28 @@ static struct blob *read_tables(const struct run *run, struct error *error)
     return result;
 }
 
+static json_t *jobs_over(const struct run *run, const struct link_router *router,
+                         const struct link *link)
+{
+    json_auto_t *copy = blob_json(copies_find(&run->in.copies, JOBS_REPLICA));
+    json_t *ids = json_array();
+    JSON_EACH(job, json_object_get(copy, "jobs")) {
+        struct places places = link_places_among(router, json_get_text(job, "hosts"));
+        bool crosses = false;
+        LIST_EACH(place, &places)
+            crosses |= link_at_place(router->table, *place) == link;
+        if (crosses)
+            json_array_append(ids, json_object_get(job, "id"));
+        free(places.items);
+    }
+    return ids;
+}
+
 void routing_describe(const struct run *run, bool is_current, const struct link_table *table,
                       const struct link *link, json_t *object)
 {
     struct error error = {"the master is changing"};
-    AUTO_BLOB struct blob *tables = is_current
+    AUTO_BLOB struct blob *tables = is_current && run->in.map
                                         ? blob_ref(copies_find(&run->in.copies, TABLES_REPLICA))
                                         : read_tables(run, &error);
     if (!tables) {
@@ -49,8 +66,8 @@ void routing_describe(const struct run *run, bool is_current, const struct link_
             object, json_pack("{sn so}", "routes", "routes_error", json_text(error.text)));
         return;
     }
-    AUTO_LINK_GRAPH struct link_graph graph = link_graph_of(table);
-    json_auto_t *jobs = blob_json(copies_find(&run->in.copies, JOBS_REPLICA));
-    json_object_set_new(object, "routes",
-                        link_routes(&graph, tables->value, link, json_object_get(jobs, "jobs")));
+    AUTO_LINK_ROUTER struct link_router router = link_router_of(table, run->in.map, tables->value);
+    json_t *routes = link_routes(&router, link);
+    json_object_set_new(routes, "jobs", jobs_over(run, &router, link));
+    json_object_set_new(object, "routes", routes);
 }

@@ -262,6 +262,7 @@ static void *start(const struct node *node)
     node_start(node, &link_hook_service);
     node_start(node, &link_history_service);
     node_start(node, &link_rails_service);
+    node_start(node, &link_traffic_service);
     return service;
 }
 

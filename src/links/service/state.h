@@ -10,7 +10,7 @@
 #define LINK_MOST_READ_FAILURES 3 /* of the tables; fewer may be a link that flaps */
 
 extern const struct service links_service, link_hook_service, link_history_service,
-    link_rails_service;
+    link_rails_service, link_traffic_service;
 
 /* Each takes an update of the table. */
 enum link_operation {
@@ -81,7 +81,7 @@ struct link_service {
     struct awaited awaited;
     struct request *awaiting;
     struct progress progress;
-    struct runner runner;
+    struct runner runner, lister, tracer;
     struct lane_memory lanes;
     struct block_memory blocks;
     struct location failed_at; /* the link on which the latest automatic action failed */
@@ -170,6 +170,7 @@ void removal_open(struct update *update, struct link_order *order);
 /* Notes whether the drains that were carried out still hold. It does nothing to the fabric. */
 void removal_watch_drains(struct update *update);
 void removal_advance(struct update *update, bool only_awaited);
+void removal_set_trouble(struct update *update, struct link_order *order, const char *trouble);
 void removal_give_back(struct update *update, struct link_order *order, const char *why);
 /* Walks the fabric, and gives a copy of the table that has taken that in. */
 struct link_table removal_look_afresh(struct update *update);
@@ -206,9 +207,43 @@ bool links_know_routes(const struct link_service *service);
 void links_forget_maps(struct link_service *service);
 void links_step(struct link_service *service);
 
-/* routes.c and report.c */
-json_t *links_drains_json(const struct link_orders *orders);
+/* traffic.c. Both structures never change, so threads may share them. */
+struct measured {
+    struct blob *table; /* of the latest poll, to which the loads refer */
+    struct link_loads loads;
+    json_t *congestion, *rivalry; /* as docs/reference/congestion.md gives them */
+};
+
+struct traffic_view {
+    const struct measured *measured; /* NULL before the first poll */
+    json_t *jobs;                    /* as in struct link_sources */
+    struct blob *held;
+};
+
+/* The value of `view` is a struct traffic_view. It is NULL before the first walk. */
+typedef void traffic_fn(struct blob *view, void *context);
+/* Calls `then` on the loop, once the latest poll and jobs have been taken in. */
+void traffic_await(const struct node *node, traffic_fn *then, void *context);
+/* May be NULL. */
+const struct traffic_view *traffic_latest(const struct node *node);
+
+/* congestion.c */
+void congestion_status(const struct node *node, json_t *status);
+void congestion_metrics(const struct node *node, struct metrics *metrics);
+void congestion_journal(const struct node *node, const struct traffic_view *before,
+                        const struct traffic_view *now);
+
+/* list.c. The first two refuse the request if they fail. */
+bool links_read_filter(struct request *request, struct link_filter *filter);
+bool links_read_window(struct request *request, struct link_window *window);
 void links_list(void *service, struct request *request);
+
+/* history.c. The caller frees the first's result. The second defers, unless the disk hangs. */
+char *links_history_directory(const struct config *config);
+void links_read_history(struct request *request, deferred_fn *read);
+
+/* report.c */
+json_t *links_drains_json(const struct link_orders *orders);
 void links_status(void *service, json_t *status);
 void links_metrics(void *service, struct metrics *metrics);
 

@@ -7,6 +7,7 @@
 #include <malloc.h>
 
 enum {
+    WALKS_PER_SWEEP = 10, /* at most */
     RETRY_MS = 5000,
     SKIP_MS = 60000,
     PAUSED_ACTION_MS = 5000,
@@ -32,6 +33,19 @@ static void ask_for_enables(struct update *update)
         update->has_changed_orders |=
             link_orders_doubt(&update->orders, &update->table,
                               (int64_t)witness_read(&witnesses, WITNESS_LINKS).number);
+}
+
+/* The earliest time at which what this update finds may have happened. A walk follows the sweep
+ * that a change begins. */
+static int64_t unseen_since(const struct update *update, const struct link_table *before,
+                            int64_t now_ms)
+{
+    const struct fabric_map *walk = update->walk;
+    if (walk)
+        return MAX(
+            before->head.mapped_ms,
+            clock_to_wall(walk->started - WALKS_PER_SWEEP * (walk->finished - walk->started)));
+    return update->polls && before->head.polled_ms ? before->head.polled_ms : now_ms;
 }
 
 static void work(void *context)
@@ -61,6 +75,9 @@ static void work(void *context)
     link_table_judge(table, in->config, &update->elsewhere);
     update->graph = link_graph_of(table);
     link_add_changes(before, &update->graph, update->events);
+    JSON_EACH(event, update->events)
+        json_object_set_new(json_object_get(event, "data"), "since_ms",
+                            json_integer(unseen_since(update, before, now_ms)));
 
     if (update->order.request && !update->run.cancelled)
         update_apply_order(update);

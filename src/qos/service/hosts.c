@@ -16,7 +16,8 @@ static void get_document(void *state, struct request *request)
                *keys = request_parameter(request, "keys");
     bool nameless = text_equal(request_parameter(request, "nameless"), "1");
     struct qos_version version;
-    if ((!nameless && !request_admit(request, ACCESS_READ)) || !qos_admit_job(service, request))
+    if ((!nameless && !request_admit(request, ACCESS_READ)) ||
+        !qos_admit_coloring(service, request))
         return;
     const struct buf *document = publisher_document(service->publisher, &version);
     if (host && keys)
@@ -35,7 +36,7 @@ static void put_document(void *state, struct request *request)
     struct error error;
     if (request->data->size > QOS_DOCUMENT_LIMIT)
         refuse(request, 400, "not a QoS document");
-    else if (!qos_admit_job(service, request))
+    else if (!qos_admit_coloring(service, request))
         return;
     else if (publisher_observe(service->publisher, buf_text(request->data), request->data->size,
                                &error))

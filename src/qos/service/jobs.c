@@ -45,8 +45,8 @@ void qos_acknowledge(struct request *request, json_t *body, const char *hosts)
 {
     struct qos_service *service = node_state_of(request->node, &qos_service);
     struct qos_write *write = xcalloc(1, sizeof *write);
-    *write = (struct qos_write){request, body, hosts ? 2 : 1};
-    if (hosts)
+    *write = (struct qos_write){request, body, hosts && service->publisher ? 2 : 1};
+    if (write->waits > 1)
         publisher_await(service->publisher, hosts, HOSTS_WAIT_MS, on_delivered, write);
     job_store_await(&service->jobs, on_ended, write);
 }
@@ -139,7 +139,8 @@ static void post_job(void *service, struct request *request)
             "rules choose the class here; an administrator can POST the job to /v1/qos/overrides");
         return;
     }
-    if (!qos_admit_job(service, request))
+    if (!(json_object_get(request->body, "class") ? qos_admit_coloring : qos_admit)(service,
+                                                                                    request))
         return;
     unsigned status = qos_jobs_put(service, request, request->body, &id, &error);
     if (status == 200)
@@ -155,7 +156,7 @@ static void delete_job(void *state, struct request *request)
     struct error error;
     if (!job_id_check(id, &error))
         refuse(request, 400, "%s", error.text);
-    else if (!qos_admit_job(service, request))
+    else if (!qos_admit(service, request))
         return;
     else if (!may_change(service, request, id, &error))
         refuse(request, 403, "%s", error.text);
@@ -172,7 +173,7 @@ static void put_override(void *state, struct request *request)
     struct qos_service *service = state;
     const char *id = request_subject(request), *class = json_get_text(request->body, "class");
     struct error error = {"\"class\" must name a class, or be \"auto\""};
-    if (!qos_admit_job(service, request))
+    if (!qos_admit_coloring(service, request))
         return;
     if (!*class ||
         !job_table_override(&service->jobs.table, id, text_equal(class, "auto") ? "" : class,

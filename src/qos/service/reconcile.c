@@ -99,7 +99,7 @@ static void put_jobs(void *state, struct request *request)
     json_t *jobs;
     int grace = USUAL_GRACE_SECONDS;
     struct error error;
-    if (!qos_admit_job(service, request))
+    if (!qos_admit(service, request))
         return;
     if (json_unpack(request->body, "{ss so s?i !}", "source", &source, "jobs", &jobs,
                     "grace_seconds", &grace) != 0 ||

@@ -8,13 +8,6 @@ enum {
     SLICE_MS = 3
 };
 
-static void post_search(void *service, struct request *request)
-{
-    reply_with_search(request, ((struct qos_service *)service)->records);
-}
-
-ROUTES(&qos_service, {"POST", JOB_RECORDS_PATH, ACCESS_MEMBER, post_search});
-
 static json_t *describe_rule(const struct qos_policy *policy, const struct job *job)
 {
     int index = qos_find_rule(policy, json_get_int(job->record, "gpus"), job->traits);
@@ -38,6 +31,7 @@ static json_t *describe(const struct qos_service *service, const struct job *job
     const struct qos_class *class = &service->plan.classes.items[job->class];
     json_t *data = json_copy(job->record);
     json_object_del(data, "stamp");
+    json_object_set_new(data, "has_qos", json_boolean(service->publisher));
     json_object_update_new(data, json_pack("{ss si so so}", "class", class->name, "sl", class->sl,
                                            "rule", describe_rule(&service->policy, job), "obstacle",
                                            json_text(qos_obstacle(service))));
@@ -58,9 +52,10 @@ static void record_end(const struct qos_service *service, const struct job *job)
     AUTO_HOSTLIST struct hostlist hosts = {0};
     json_t *data = describe(service, job);
     hostlist_expand(job->hosts, JOB_HOST_LIMIT, &hosts, NULL);
-    json_object_set_new(data, "unconfirmed", list_unconfirmed(service, &hosts));
+    if (service->publisher)
+        json_object_set_new(data, "unconfirmed", list_unconfirmed(service, &hosts));
     json_object_set_new(data, "expired", json_boolean(job->expires <= clock_wall_ms()));
-    journal_record(service->records, "ended", data);
+    journal_record(service->node->job_records, "ended", data);
 }
 
 static void record_class(struct qos_service *service, const struct job *job, const char *kind)
@@ -68,7 +63,7 @@ static void record_class(struct qos_service *service, const struct job *job, con
     struct unconfirmed_job *waiting = LIST_ADD(&service->unconfirmed);
     *waiting = (struct unconfirmed_job){.since = clock_ms(), .look_at = clock_ms() + FIRST_LOOK_MS};
     TEXT_COPY(waiting->id, job->id);
-    journal_record(service->records, kind, describe(service, job));
+    journal_record(service->node->job_records, kind, describe(service, job));
 }
 
 void qos_record_change(const struct job *before, const struct job *after, void *context)
@@ -102,7 +97,7 @@ static bool record_confirmation(const struct qos_service *service, struct unconf
         return false;
     }
     journal_record(
-        service->records, "confirmed",
+        service->node->job_records, "confirmed",
         json_pack("{ss so}", "id", job->id, "unconfirmed", list_unconfirmed(service, &hosts)));
     return true;
 }

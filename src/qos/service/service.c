@@ -53,7 +53,7 @@ bool qos_admit(const struct qos_service *service, struct request *request)
     return false;
 }
 
-bool qos_admit_job(const struct qos_service *service, struct request *request)
+bool qos_admit_coloring(const struct qos_service *service, struct request *request)
 {
     if (!qos_admit(service, request))
         return false;
@@ -181,6 +181,7 @@ static void stop_publishing(struct qos_service *service)
 {
     publisher_free(service->publisher);
     service->publisher = NULL;
+    service->jobs.table.changed = NULL;
 }
 
 /* With QoS off, hosts that were once told to recolor must be told to stop. */
@@ -191,8 +192,10 @@ static void start_publishing(void *context)
     const struct qos_config *config = &node->config->qos;
     AUTO_HOSTLIST struct hostlist hosts = {0};
     qos_config_hosts(node->config, &hosts, NULL);
-    if (service->leading && !service->jobs.loading &&
-        (qos_config_present(config) || service->fit.programmed))
+    bool keeps_jobs = service->leading && !service->jobs.loading;
+    service->jobs.table.changed = keeps_jobs ? qos_record_change : NULL;
+    service->jobs.table.context = service;
+    if (keeps_jobs && (qos_config_present(config) || service->fit.programmed))
         service->publisher = publisher_new(
             node->loop, &(struct publisher_options){.key = &node->keyring.keys[0],
                                                     .jobs = &service->jobs.table,
@@ -266,8 +269,6 @@ static void on_event(void *context, enum node_event event)
         replan(service);
     else if (event == NODE_MAPPED && !service->passed && service->failed_surveys < 3)
         service->survey_at = clock_ms();
-    else if (event == NODE_SECOND)
-        journal_flush(service->records);
     if (event == NODE_STEPPED && qos_may_write(service)) {
         job_store_tick(&service->jobs);
         qos_record_confirmations(service);
@@ -320,8 +321,6 @@ static void *start(const struct node *node)
                                        .loaded = start_publishing,
                                        .context = service,
                                        .table.policy = &service->policy};
-    service->records = journal_open_records(node->loop, node->config->state_dir,
-                                            node_name(node, node->self), "jobs");
     qos_clock_start(service);
     qos_config_policy(node->config, &service->policy, NULL);
     service->fit_replica = replicas_add(

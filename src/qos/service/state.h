@@ -31,8 +31,6 @@ struct qos_service {
     struct short_text verified_colors; /* those with which the tables once matched */
     int64_t clock_offset;              /* the clock that timed the jobs, less clock_ms() */
 
-    struct journal *records;
-
     /* The rest is the leader's alone. */
     struct job_store jobs;
     int reconciling;
@@ -62,7 +60,7 @@ bool qos_may_write(const struct qos_service *service);
 /* The first is for routes that need a leader, and the second for those that also need QoS to be on.
  * Each refuses the request if it fails. */
 bool qos_admit(const struct qos_service *service, struct request *request);
-bool qos_admit_job(const struct qos_service *service, struct request *request);
+bool qos_admit_coloring(const struct qos_service *service, struct request *request);
 enum {
     QUICK_MS = 2500,
     BULK_MS = 30000

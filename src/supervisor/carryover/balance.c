@@ -27,7 +27,7 @@ static void describe(const struct heartbeat *leader, bool kept, struct buf *text
     const struct snapshot_status *status = &leader->snapshot;
     buf_puts(text, kept ? "kept" : "not kept");
     if (leader->keeps_routes && !kept)
-        buf_printf(text, ", since %s computes all of them at each sweep", leader->engine);
+        buf_printf(text, ", since %s computes all of them anew", leader->engine);
     if (status->spread_percent)
         buf_printf(text, "; the busiest uplink has %.2f times an even share",
                    (double)status->spread_percent / 100);

@@ -240,6 +240,15 @@ const char *request_subject(const struct request *request)
     return text_after(request->path, route_at(request->route, NULL)->path);
 }
 
+bool request_time(struct request *request, const char *name, int64_t *wall_ms)
+{
+    const char *text = request_parameter(request, name);
+    if (!text || clock_parse(text, clock_wall_ms(), false, wall_ms))
+        return true;
+    refuse(request, 400, "%s must be a time such as " CLOCK_EXAMPLES, name);
+    return false;
+}
+
 bool request_number(struct request *request, const char *name, uint64_t *value)
 {
     const char *text = request_parameter(request, name);

@@ -6,7 +6,7 @@ import json
 import re
 import threading
 
-from cables import CableTest
+from cables import BY_HAND, CableTest, poll
 from page_browser import Browser
 from rig import STANDBY, fat_tree
 from rig.dumps import gpu_cluster
@@ -94,7 +94,7 @@ class Page(CableTest):
         sm2.stop_supervisor()
         self.shows("#stale:not([hidden])", "sm2 does not answer: it (cannot be reached|has been)")
         self.assertEqual(browser.each("#stale a", "e.href"),
-                         [f"https://127.0.0.1:{sm1.port}/#find=onerror"])
+                         [f"https://127.0.0.1:{sm1.port}/#find=onerror&switch=leaf03"])
         sm2.start()
         self.await_text(lambda: browser.each("#stale", "e.hidden"), "True")
         self.assertEqual(browser.complaints(), [])
@@ -102,7 +102,7 @@ class Page(CableTest):
         self.assertEqual({url.removeprefix(f"https://127.0.0.1:{sm2.port}").split("?")[0]
                           for url in fetched},
                          {"/v1/status", "/v1/events", "/v1/fabric/summary", "/v1/locate",
-                          "/v1/links"})
+                          "/v1/links", "/v1/rails", "/v1/job-history"})
 
     def test_it_finds_every_port_and_shows_what_is_missing(self):
         fabric = self.build(topology=rail_fabric(racks=3, spines=3),
@@ -158,6 +158,87 @@ class Page(CableTest):
         browser.screenshot("rails-phone")
         self.assertEqual(browser.complaints(), [])
 
+    def visit(self, address, pattern, name):
+        """In a new document, as whoever gets that address in a ticket does."""
+        self.browser.open("about:blank")
+        self.browser.open(address)
+        self.shows("#view", pattern)
+        self.browser.screenshot(name)
+        self.assert_fits(390)
+        self.browser.screenshot(f"{name}-phone")
+
+    def test_a_slow_job_is_followed_to_its_links(self):
+        fabric = self.build(topology=fat_tree(16, spines=3), options=BY_HAND)
+        browser = self.browser = Browser(fabric.scratch)
+        sm1, sm2 = fabric.start()
+        poll(sm1)
+        sm1.cli("job", "add", "4711", "--hosts", "node[005-012]")
+        sm1.cli("job", "add", "other", "--hosts", "node[005-006,009]")
+        sm1.cli("link", "disable", "spine03/4", "--reason", MARKUP)
+        self.set_counters("leaf02", 3, SymbolErrorCounter=9000)
+        self.congest(sm1, ("leaf03", 1), PortXmitDiscards=12000)
+        self.set_counters("leaf03", 1, "PortCountersExtended", PortXmitData=3 * 10**8)
+        self.congest(sm1, ("leaf03", 1), ("node005", 1), *((f"spine0{n}", 3) for n in (1, 2, 3)))
+        browser.sign_in(sm2.url, sm2.token("read"))
+        self.shows("#links", r"(?s)leaf02/3 - node006.*Since \d{4}-.*Jobs: 4711")
+        self.shows("#links", f"Disabled by .*: {re.escape(MARKUP)}")
+        self.shows("#busiest", r"starts at leaf03/1 and spreads to \d ports?, .*there: 4711, other")
+        self.shows("#groups .congested b", r"^spine01\sspine02")
+        browser.screenshot("congested")
+        browser.click("#busiest a[href*='by=discards']")
+        self.shows("#busiest", "No link shows any discards")
+
+        self.finds("4711", "Job 4711: It met 2 link faults")
+        browser.click("#found a[href='#job=4711']")
+        self.visit(browser.value("location.href"),
+                   r"(?s)Job 4711.*leaf03/1 waited up to.*12,000 packets; also there: other", "job")
+        browser.click("#view a[href^='#link=leaf03']")
+        self.shows("#view h2", "Link leaf03/1 - node009")
+        sm1.cli("job", "remove", "other")
+        self.visit(browser.value("location.href"),
+                   r"(?s)suspect since \d{4}-.*to node009.*Jobs\s+4711\s+Earlier\s+other, from", "link")
+        self.assertEqual(len(browser.each("#view rect.wait")), 2)
+        self.assertTrue(browser.each("#view rect.discards") and browser.each("#view text.time"))
+        browser.type("#path-form [name=from]", "node005")
+        browser.type("#path-form [name=to]", "node009")
+        browser.click("#path-form button")
+        self.visit(browser.value("location.href"),
+                   r"(?s)P_Key 0xffff, SL 0.*Held up by leaf03/1.*Congestion starts here", "path")
+        self.visit(f"{sm2.url}/#job=4711", "Cannot show that: .*token", "no-token")
+        self.assertEqual((browser.each("img, #evil"), browser.complaints()), ([], []))
+
+    def test_whatever_it_prints_is_found_and_the_journal_has_pages(self):
+        fabric = self.build(members=3, options=BY_HAND)
+        browser = self.browser = Browser(fabric.scratch)
+        sm1, sm2, sm3 = fabric.start()
+        sm3.cli("topology", "show")
+        poll(sm1)
+        for _ in range(15):
+            sm1.cli("link", "clear", "leaf03/1")
+        browser.open(sm3.url)
+        guid = fabric.cabling.nodes["node006"].guid
+        for text in ("node006 mlx5_0/1", f"H-{guid:016x}", "NODE[006-007]",
+                     f"LID {self.lid('node006')}"):
+            self.finds(text, r"node006 mlx5_0/1\s+leaf02/3")
+        for text in "LEAF02/3", "leaf02/3 - node006 mlx5_0/1":
+            self.finds(text, r"(?s)Link leaf02/3\s+leaf02 switch")
+
+        newest = browser.each("#events tr", "e.dataset.key")
+        browser.click("#events .pages a")
+        self.shows("#events .pages", "Newest")
+        self.assertEqual(len(newest), 25)
+        self.assertLessEqual(len(set(newest) & set(browser.each("#events tr", "e.dataset.key"))), 5)
+        browser.type("#journal-form [name=text]", "STARTS AS SM2")
+        browser.click("#journal-form button")
+        self.shows("#events table", r"^[^\n]*starts as sm2[^\n]*$")
+
+        sm1.power_off()
+        self.shows("#events", "What sm1 recorded is missing")
+        self.shows("#members", r"sm1\s+down")
+        sm3.stop_supervisor()
+        self.shows("#stale", r"Try sm2 or sm1 \(which was silent\)")
+        self.assertEqual(browser.complaints(), [])
+
     def serve_with(self, member, answers):
         """A proxy, below a prefix, that gives its own answers on some routes."""
         class Handler(http.server.BaseHTTPRequestHandler):
@@ -204,9 +285,14 @@ class Page(CableTest):
         self.assertEqual(len(browser.each("line")), 1)
         browser.click("[title^=rack0129-]")
         self.assertIn("Hosts: gpu[04097-04128]", browser.text("#selection"))
+        captions = browser.each("figcaption")[1:]
+        self.assertEqual(captions, sorted(captions))
         self.assertEqual((len(browser.each("#groups .neighbor")), len(browser.each("line.chosen"))),
                          (8, 8))
         browser.screenshot("large")
         self.assert_fits(390)
+        browser.each("[title^=rack0001-]", "(e.scrollIntoView(), e.click())")
+        box, = browser.each("#selection", "e.getBoundingClientRect()")
+        self.assertTrue(0 <= box["top"] < box["bottom"] <= 900, "the details are on the screen")
         browser.screenshot("large-phone")
         self.assertEqual(browser.complaints(), [])

@@ -8,7 +8,8 @@ import unittest
 import urllib.parse
 import urllib.request
 
-from rig import ROOT, FabricTest, fat_tree, free_port, wait_until
+from cables import CableTest, poll
+from rig import ROOT, fat_tree, free_port, wait_until
 
 REFERENCE = ROOT / "docs/reference"
 RULES = ROOT / "etc/prometheus/alerts.yml"
@@ -29,7 +30,7 @@ class Rules(unittest.TestCase):
 
     def test_each_alert_has_a_case_and_a_runbook_entry(self):
         alerts = re.findall(r"alert: (\w+)", RULES.read_text())
-        self.assertEqual(re.findall(r"runbook_url: runbook.md#(\w+)", RULES.read_text()),
+        self.assertEqual(re.findall(r"runbook_url: .*/reference/runbook.md#(\w+)", RULES.read_text()),
                          [alert.lower() for alert in alerts])
         self.assertEqual(re.findall(r"^## (Smwarden\w+)$", (REFERENCE / "runbook.md").read_text(),
                                     re.M), alerts)
@@ -37,7 +38,7 @@ class Rules(unittest.TestCase):
                                     RULES.with_name("alerts_test.yml").read_text(), re.M), alerts)
 
 
-class Scraping(FabricTest):
+class Scraping(CableTest):
     def start_prometheus(self, members):
         config = RULES.with_name("prometheus.yml").read_text()
         for member in members:
@@ -67,7 +68,8 @@ class Scraping(FabricTest):
         wait_until(lambda: self.values(query) == list(expected), f"{query} gives {expected}")
 
     def test_a_failover_shows_in_every_panel_and_fires_its_alert(self):
-        sm1, sm2 = self.build(options={"qos": {
+        sm1, sm2 = self.build(topology=fat_tree(16, spines=3), options={"links": {
+            "congested_after": "0s"}, "qos": {
             "rules": [{"min_gpus": 256, "class": "priority"}],
             "agent_url": f"http://127.0.0.1:{free_port()}"}}).members
         self.start_prometheus([sm1, sm2])
@@ -85,7 +87,8 @@ class Scraping(FabricTest):
                          sm2.status()["timelines"][0]["outage"])
         self.await_value('smwarden_member_role{member="sm2", role="master"}', 1, 1)
         self.await_value('smwarden_qos_jobs{class="priority"}', 1)
-        self.await_value("smwarden_topology_switches", 6, 6)
+        self.await_value("smwarden_topology_switches", 7, 7)
+        self.plant_trouble(sm2)
         self.check_dashboard()
         self.check_rules()
         for member in sm1, sm2:
@@ -93,6 +96,19 @@ class Scraping(FabricTest):
         self.assertEqual(self.values('{__name__=~"smwarden_.*", cluster!="rig"}'), [])
         documented = re.findall(r"`(smwarden_\w+)`", (REFERENCE / "metrics.md").read_text())
         self.assertEqual(set(documented), families(sm2.get("/metrics")))
+
+    def plant_trouble(self, master):
+        """Alerts name their subjects, so those series exist only while something is wrong."""
+        self.narrow("leaf04", 1)
+        self.fabric.links.unplug("spine03")
+        self.fabric.links.unplug("spine02", 3)
+        self.fabric.await_routed()
+        poll(master)
+        self.congest(master, ("leaf02", 1))
+        for alert, labels in (("SwitchLost", 'switch="spine03"'), ("BadLinks", 'host="node013"'),
+                              ("UplinksLost", 'link="leaf03/6 - spine02/3"'),
+                              ("FaultyLinks", 'host="node013"'), ("Congestion", 'port="leaf02/1"')):
+            self.await_value(f'count(ALERTS{{alertname="Smwarden{alert}", {labels}}})', 1)
 
     def check_dashboard(self):
         dashboard = json.loads((ROOT / "etc/grafana/smwarden.json").read_text())
@@ -109,7 +125,7 @@ class Scraping(FabricTest):
 
     def check_rules(self):
         """A rule with a misspelt name or label would pass its own test, and never fire."""
-        selectors = set(re.findall(r"smwarden_\w+(?:{.*?})?", RULES.read_text()))
+        selectors = set(re.findall(r"(?<=[( ])smwarden_(?!manual)\w+(?:{.*?})?", RULES.read_text()))
         for selector in selectors - {'smwarden_info{mode="observe"}'}:
             wait_until(lambda: self.values(selector), f"{selector} has data")
         rules = self.ask("rules")["groups"][0]["rules"]

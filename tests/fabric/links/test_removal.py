@@ -342,6 +342,10 @@ class Check(Removal):
         self.await_text(sm2.check, "^0.*switch lost")
         self.fabric.links.split("leaf04")
         self.await_text(sm2.check, r"^2.*CRITICAL.*cannot be reached.*: node\[014-016\]")
+        for port in 5, 6:
+            sm1.cli("link", "accept", f"leaf04/{port}")
+        poll(sm1)
+        self.assertRegex(sm1.check(), "^2")
         sm1.cli("topology", "accept", "leaf04")
         self.await_text(sm2.check, "^0")
 
@@ -423,6 +427,35 @@ class Draining(Removal):
     def test_ftree(self):
         self.moves_only_its_share("ftree,no_fallback")
 
+    def test_under_ftree_drains_that_overlap_end_even_and_a_failover_moves_nothing(self):
+        sm1, sm2 = self.begin("ftree,no_fallback", topology=fat_tree(24, leaf_size=4, spines=4))
+        for spine in "spine01", "spine02":
+            self.drain(sm1, spine)
+        for spine in "spine01", "spine02":
+            sm1.cli("switch", "resume", spine)
+            wait_until(lambda: self.tables().routes_through(spine), "it has routes")
+        before = self.tables()
+        loads = before.uplink_loads("leaf03").values()
+        self.assertLessEqual(max(loads) - min(loads), 2, loads)
+        self.fabric.await_ready()
+        sm1.kill_opensm()
+        self.assertIs(self.fabric.await_ready(), sm2)
+        self.assertEqual(self.tables().paths_moved_since(before), [])
+
+    def test_hosts_that_boot_on_a_drained_leaf_are_missed_with_it(self):
+        sm1, _ = self.begin(topology=fat_tree(24, leaf_size=4, spines=2))
+        hosts = "node009", "node010", "node011", "node012"
+        for host in hosts:
+            self.fabric.links.unplug(host)
+        wait_until(lambda: all(show(sm1, host)["state"] == "down" for host in hosts), "all are off")
+        self.drain(sm1, "leaf03")
+        for host in hosts:
+            self.fabric.links.plug(host)
+        self.await_text(sm1.check, "^1.*given back")
+        wait_until(lambda: all(show(sm1, host)["state"] == "up" for host in hosts), "they are up")
+        self.fabric.links.split("leaf03")
+        self.await_text(sm1.check, r"^2.*cannot be reached.*node\[009-012\]")
+
     def test_refusals(self):
         sm1, _ = self.begin()
         for switch, because in (("leaf03", r"cut off node\[009-012\]"), ("node001", "no switch"),
@@ -442,6 +475,9 @@ class Draining(Removal):
         self.fabric.links.unplug("spine02", 3)
         self.await_text(sm1.check, "^1.*spine01 is to be drained, but was given back.*leaf03")
         self.fabric.await_routed()
+        self.fabric.links.unplug("spine02", 4)
+        self.fabric.links.plug("spine02", 3)
+        self.await_text(sm1.check, "^1.*given back.*leaf04")
         self.fabric.links.merge()
         self.await_text(lambda: sm1.cli("status", check=False).stdout, "Drained +spine01")
         self.assertEqual(self.tables().routes_through("spine01"), 0)

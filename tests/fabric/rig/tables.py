@@ -1,6 +1,7 @@
 """The LIDs, partition keys and forwarding tables that the fabric really holds."""
 
 import graphlib
+import itertools
 import struct
 from collections import Counter
 from typing import Collection, Iterator
@@ -123,6 +124,17 @@ class Tables:
                     path.append((switch, self._exit(switch, lid)))
                     switch = far
                 yield path
+
+    def ports_among(self, hosts: Collection[str]) -> set[End]:
+        """Every port that sends on a route from one of those hosts to another."""
+        ports = set[End]()
+        for source, target in itertools.permutations(hosts, 2):
+            end = source, 1
+            while end[0] != target:
+                ports.add(end)
+                node = self._links[end[0]][end[1]][0]
+                end = node, self._exit(node, self.lids[target])
+        return ports
 
     def routes_through(self, switch: str) -> int:
         return sum(any(name == switch for name, _ in path) for path in self._paths())
