@@ -9,7 +9,7 @@
 
 enum {
     EVENT_FILES = 8,
-    RECORD_FILES = 32,
+    RECORD_FILES = 64,
     MEMORY_LIMIT = 2 << 20
 };
 
@@ -50,9 +50,8 @@ void journal_read_file(const char *path, int age, struct buf *text)
 {
     AUTO_FREE char *name = name_file(path, age);
     file_read(name, FILE_LIMIT + 2 * BACKLOG_LIMIT, text, NULL);
-    for (size_t i = 0; i < text->size; i++)
-        if (!text->data[i])
-            text->data[i] = '\n';
+    for (char *at = text->data; at && (at += strlen(at)) < text->data + text->size;)
+        *at = '\n';
 }
 
 /* A line that a crash cut short is passed over. */

@@ -23,6 +23,7 @@ struct search {
     void *context;
 
     struct short_text since, until;
+    char id[96];                 /* as a line has it, or empty */
     json_t *found, *other_kinds; /* newest first */
     size_t size;
     int64_t lowest;           /* sequence number so far */
@@ -61,7 +62,7 @@ static bool matches(struct search *s, const json_t *event)
 /* A line can be met twice: in memory and in a file, or in a file that was rotated meanwhile. */
 static void take_line(struct search *s, const char *line, bool is_oldest)
 {
-    bool may_match = strstr(line, s->query.id) && strcasestr(line, s->query.text);
+    bool may_match = strstr(line, s->id) && strcasestr(line, s->query.text);
     /* Each file's oldest event tells whether to go further back. */
     json_auto_t *event = may_match || is_oldest ? json_read(line, strlen(line), NULL) : NULL;
     int64_t sequence = json_get_int(event, "seq");
@@ -141,6 +142,8 @@ void journal_search(struct journal *journal, const struct journal_query *query,
                          .context = context,
                          .lowest = journal->last + 1,
                          .finished = query->after >= journal->last};
+    if (*query->id)
+        snprintf(s->id, sizeof s->id, "\"id\":\"%s\"", query->id);
     if (query->since_ms)
         s->since = clock_format(query->since_ms);
     if (query->until_ms)

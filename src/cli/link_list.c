@@ -112,6 +112,11 @@ static void print_congestion(const json_t *rail)
                json_array_size(origins) ? "some ports were congested" : "no congestion was seen");
     else
         puts("The load is not known until this member has seen two polls; try --refresh.");
+    if (json_get_int(period, "unread_ports")) {
+        cli_put_rail(rail);
+        printf("The wait of %s is not known: a counter is full, or was not read.\n",
+               text_count(json_get_int(period, "unread_ports"), "port").text);
+    }
     JSON_EACH(origin, origins)
         if (origin_index < ORIGINS_SHOWN)
             print_origin(rail, origin);

@@ -25,7 +25,17 @@ static json_t *list_ports(const struct watched_job *job, const struct link_table
     return job_ports_json(&ports);
 }
 
-/* A link can have been faulty for longer than the journal goes back. */
+/* NULL if there is none. A link between switches that has routes is back, whatever the table still
+ * says. */
+static const char *trouble_of(const struct link *link)
+{
+    if (link_is_up(link))
+        return link->verdict ? link_verdict_name(link->verdict) : NULL;
+    return link_joins_switches(link) || link->excused ? NULL
+           : link->state == LINK_IS_DISABLED          ? "disabled"
+                                                      : "down";
+}
+
 static json_t *list_faults(const struct watched_job *job, const struct link_table *table)
 {
     json_t *faults = json_array();
@@ -33,15 +43,13 @@ static json_t *list_faults(const struct watched_job *job, const struct link_tabl
     LIST_EACH(place, &job->places) {
         const struct link *link = link_at_place(table, *place);
         AUTO_BUF struct buf reason = {0};
-        /* A link between switches that has routes is back, whatever the table still says. */
-        bool is_sick = link->verdict && (link_is_up(link) || !link_joins_switches(link));
-        if (link == last || !is_sick || json_array_size(faults) == JOB_STORY_MOST)
+        if (link == last || !trouble_of(link) || json_array_size(faults) == JOB_STORY_MOST)
             continue;
         link_explain(last = link, &reason);
         json_array_append_new(
-            faults, json_pack("{so ss so so}", "link", json_text(link_name(link).text), "verdict",
-                              link_verdict_name(link->verdict), "reason",
-                              json_text(buf_text(&reason)), "host", json_text(link->host)));
+            faults, json_pack("{so ss so so}", "link", json_text(link_name(link).text), "trouble",
+                              trouble_of(link), "reason", json_text(buf_text(&reason)), "host",
+                              json_text(link->host)));
     }
     return faults;
 }

@@ -126,6 +126,7 @@ struct link_loads link_loads_between(const struct link_router *router, const str
             struct port_load *load = &loads.of[2 * (link - table->items) + end];
             *load = link_load_of(link, end, &rise, to->time_ms - from->time_ms);
             load->is_congested = load->wait >= (float)congested_percent;
+            loads.unread += isnan(load->wait) && link->state == LINK_IS_UP;
             load->origin = UNTRACED;
             load->since_ms =
                 earlier && earlier[end].is_congested ? earlier[end].since_ms : from->time_ms;
@@ -192,9 +193,9 @@ json_t *link_period_json(const struct link_loads *loads)
 {
     if (!loads || !loads->of)
         return json_null();
-    return json_pack("{ss ss so}", "from", clock_format(loads->from_ms).text, "to",
-                     clock_format(loads->to_ms).text, "seconds",
-                     json_seconds(loads->to_ms - loads->from_ms));
+    return json_pack("{sI ss ss so}", "unread_ports", (json_int_t)loads->unread, "from",
+                     clock_format(loads->from_ms).text, "to", clock_format(loads->to_ms).text,
+                     "seconds", json_seconds(loads->to_ms - loads->from_ms));
 }
 
 static json_t *name_place(const struct link_loads *loads, uint32_t place)

@@ -4,7 +4,8 @@
 
 static void add_part(struct buf *parts, size_t count, const char *noun)
 {
-    buf_printf(parts, "%s%s", parts->size ? "; " : "", text_count((int64_t)count, noun).text);
+    buf_printf(parts, "%s%s%s", parts->size ? "; " : "", count >= JOB_STORY_MOST ? "at least " : "",
+               text_count((int64_t)count, noun).text);
 }
 
 /* One that began while the job ran tells more than one from before. */

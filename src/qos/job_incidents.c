@@ -156,20 +156,21 @@ static bool names_link(const json_t *faults, const char *name)
     return false;
 }
 
-/* Those that the journal no longer has, or never had. */
+/* Those that lay on its routes when it got them. */
 static void add_old_faults(const struct run *run, json_t *faults)
 {
     JSON_EACH(segment, run->segments)
         JSON_EACH(old, json_object_get(segment, "faults")) {
-            const char *link = json_get_text(old, "link"), *verdict = json_get_text(old, "verdict");
+            const char *link = json_get_text(old, "link"), *trouble = json_get_text(old, "trouble"),
+                       *reason = json_get_text(old, "reason");
             if (json_array_size(faults) >= JOB_STORY_MOST || names_link(faults, link))
                 continue;
             json_array_insert_new(faults, 0,
                                   json_pack("{ss so so ss s[s] ss sb}", "time",
                                             clock_format(json_get_int(segment, "from_ms")).text,
-                                            "kind", json_textf("link_%s", verdict), "text",
-                                            json_textf("link %s was %s: %s", link, verdict,
-                                                       json_get_text(old, "reason")),
+                                            "kind", json_textf("link_%s", trouble), "text",
+                                            json_textf("link %s was %s%s%s", link, trouble,
+                                                       *reason ? ": " : "", reason),
                                             "when", segment_index ? "during" : "before", "links",
                                             link, "hosts", json_get_text(old, "host"), "on_routes",
                                             true));

@@ -62,7 +62,7 @@ def compare(report: Report, master: Member, runs: int) -> int:
     return int(mads - polled)
 
 
-def measure_history(report: Report, master: Member, runs: int) -> None:
+def fill_history(master: Member) -> None:
     """Dates copies of a real poll back over ten days, and lets the next poll thin them."""
     ages = [*range(1, 60), *range(60, 1500, 15), *range(1500, 14400, 60)]
     directories = [member.state_dir / "links" for member in master.fabric.members]
@@ -74,12 +74,17 @@ def measure_history(report: Report, master: Member, runs: int) -> None:
     wait_until(lambda: all(len(list(each.iterdir())) < len(ages) for each in directories),
                "the history is thinned")
     await_idle(master.fabric.members)
+
+
+def measure_history(report: Report, master: Member, runs: int) -> None:
+    fill_history(master)
     words = "link", "show", "spine01/1", "--json"
     history = json.loads(master.cli(*words).stdout)["history"]
     days = sum(period["seconds"] for period in history) / 86400
     assert days >= 7, days
     report.target(f"{days:.1f} days of history, on each member",
-                  sum(file.stat().st_size for file in directories[0].iterdir()) / 1e6, 500, " MB")
+                  sum(file.stat().st_size for file in (master.state_dir / "links").iterdir()) / 1e6,
+                  500, " MB")
     seconds = [timed(lambda: master.cli(*words)) for _ in range(runs)]
     report.target("link show, with that history and the routes", max(seconds), 1, " s")
 

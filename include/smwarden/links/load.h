@@ -34,6 +34,7 @@ struct link_loads {
     const struct link_table *table;
     int64_t from_ms, to_ms;
     struct port_load *of;               /* by place */
+    size_t unread;                      /* ports that are up, and whose wait is not known */
     LIST(struct congestion) congestion; /* the longest wait first */
 };
 
@@ -59,7 +60,7 @@ bool link_wait_is_capped(const struct link_end *end);
 
 /* With one decimal; null for NAN. */
 json_t *link_percent_json(double percent);
-/* {from, to, seconds}, or null. */
+/* {from, to, seconds, unread_ports}, or null. */
 json_t *link_period_json(const struct link_loads *loads);
 /* Adds `load` to the `ends` that link_json made. */
 void link_add_load(const struct link_loads *loads, const struct link *link, json_t *described);

@@ -45,6 +45,7 @@ function showBusiest({links, period, congestion = []}) {
   show("busiest",
        make("p", "soft", "By ", ...listed(choices, " | "),
             `, from ${localTime(period.from)} to ${localTime(period.to)}. `,
+            period.unread_ports > 0 && `The wait of ${count(period.unread_ports, "port")} is not known. `,
             busy.length === 0 && `No link shows any ${measure()}.`),
        ...congestion.slice(0, ORIGINS_SHOWN).map(describeOrigin),
        busy.length > 0 && table(

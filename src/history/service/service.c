@@ -178,7 +178,11 @@ static void ask_for_incidents(void *context)
 {
     struct search *search = context;
     struct journal_query query = query_for(search->stories, JOB_STORY_KINDS);
-    query.since_ms -= JOB_STORY_BEFORE_MS;
+    bool are_known = true;
+    JSON_EACH(story, search->stories)
+        are_known &= text_equal(json_get_text(json_object_get(story, "routes"), "known"), "yes");
+    /* The record of a job's routes has the faults that it found there. */
+    query.since_ms -= are_known ? 0 : JOB_STORY_BEFORE_MS;
     search->digest = write_jobs;
     search->proceed = send_result;
     ask(search, ALL_MEMBERS, EVENTS_PATH, &query, NULL);

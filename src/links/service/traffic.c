@@ -7,6 +7,7 @@
 
 enum {
     MOST_LISTED = 100,
+    SLICE_MS = 5,
     TABLES_PATIENCE_MS = 60000,
     REST_FACTOR = 4, /* of the time that a look took, before the next that nobody waits for */
 };
@@ -32,6 +33,8 @@ struct link_traffic {
     struct memory memory;
     struct blob *view;
     struct seen queued;
+    json_t *records; /* of which so many ... */
+    size_t written;  /* ... are in the journal */
     int64_t rests_until, current_at, read_back_ms;
 };
 
@@ -188,15 +191,29 @@ static void work(void *context)
     look->took_ms = clock_ms() - began;
 }
 
+/* A routing can change thousands of jobs' routes, which is too much for one turn of the loop. */
+static void write_records(struct link_traffic *traffic)
+{
+    const json_t *record;
+    for (int64_t began = clock_ms(); clock_ms() - began < SLICE_MS &&
+                                     (record = json_array_get(traffic->records, traffic->written));
+         json_array_set_new(traffic->records, traffic->written++, json_null()))
+        journal_record(traffic->node->job_records, json_get_text(record, "kind"),
+                       json_incref(json_object_get(record, "data")));
+    if (traffic->written == json_array_size(traffic->records)) {
+        json_array_clear(traffic->records);
+        traffic->written = 0;
+    }
+}
+
 static void looked(void *context)
 {
     struct look *look = context;
     struct link_traffic *traffic = look->run.owner;
     const struct node *node = traffic->node;
-    JSON_EACH(record, look->records)
-        journal_record(node->job_records, json_get_text(record, "kind"),
-                       json_incref(json_object_get(record, "data")));
+    json_array_extend(traffic->records, look->records);
     json_decref(look->records);
+    write_records(traffic);
     if (look->view) {
         if (node_acting_leader(node) == node->self)
             congestion_journal(node, blob_value(traffic->view), blob_value(look->view));
@@ -249,6 +266,7 @@ static void on_event(void *state, enum node_event event)
         traffic->read_back_ms = clock_wall_ms();
     if (event != NODE_STEPPED || !traffic->node->map)
         return;
+    write_records(traffic);
     struct seen seen = survey(traffic);
     if (memcmp(&seen, &traffic->queued, sizeof seen) != 0 && !runner_is_busy(&traffic->runner) &&
         clock_ms() >= traffic->rests_until && !traffic->node->state->failing_over)
@@ -257,7 +275,7 @@ static void on_event(void *state, enum node_event event)
 
 static void *start(const struct node *node)
 {
-    return xmemdup(&(struct link_traffic){node, .current_at = clock_ms()},
+    return xmemdup(&(struct link_traffic){node, .records = json_array(), .current_at = clock_ms()},
                    sizeof(struct link_traffic));
 }
 

@@ -80,6 +80,7 @@ class Congestion(CableTest):
         poll(sm1)
         load = show(sm1, "leaf03/5")["ends"][0]["load"]
         self.assertEqual((load["wait_percent"], load["wait_is_capped"]), (None, True))
+        self.assertIn("The wait of 1 port is not known", sm1.cli("link", "list", "--by=wait").stdout)
 
     def test_it_is_traced_to_where_it_starts_and_named_while_it_lasts(self):
         sm1, sm2 = self.start(topology=fat_tree(16, spines=3), options=LASTING)
