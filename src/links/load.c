@@ -91,21 +91,21 @@ static int compare_congestion(const void *a, const void *b)
 static void gather_congestion(const struct link_router *router, struct link_loads *loads)
 {
     size_t places = 2 * loads->table->count;
-    AUTO_FREE size_t *numbers = xcalloc(places + 1, sizeof *numbers);
+    AUTO_FREE struct congestion *by_origin = xcalloc(places + 1, sizeof *by_origin);
     for (uint32_t place = 0; place < places; place++) {
         const struct port_load *load = &loads->of[place];
         if (!load->is_congested)
             continue;
         uint32_t origin = find_origin(router, loads->of, place);
-        if (!numbers[origin]) {
-            *LIST_ADD(&loads->congestion) = (struct congestion){origin, .since_ms = INT64_MAX};
-            numbers[origin] = loads->congestion.count;
-        }
-        struct congestion *congestion = &loads->congestion.items[numbers[origin] - 1];
+        struct congestion *congestion = &by_origin[origin];
+        congestion->origin = origin;
         congestion->spread += place != origin;
         congestion->wait = MAX(congestion->wait, load->wait);
-        congestion->since_ms = MIN(congestion->since_ms, load->since_ms);
+        congestion->since_ms = MIN(congestion->since_ms ?: INT64_MAX, load->since_ms);
     }
+    for (size_t place = 0; place < places; place++)
+        if (by_origin[place].since_ms)
+            *LIST_ADD(&loads->congestion) = by_origin[place];
     LIST_SORT(&loads->congestion, compare_congestion);
 }
 

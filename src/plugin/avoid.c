@@ -57,7 +57,7 @@ static void hide_listed(osm_subn_t *subnet, FILE *list, bool whole_switches)
 
 bool avoid_hide(osm_subn_t *subnet)
 {
-    size_t switches = cl_qmap_count(&subnet->sw_guid_tbl);
+    size_t switches = cl_qmap_count(&subnet->sw_guid_tbl) + 1;
     hidden.cables = calloc(switches * UINT8_MAX, sizeof *hidden.cables);
     hidden.drained = calloc(switches, sizeof *hidden.drained);
     hidden.cable_count = hidden.drained_count = 0;

@@ -48,6 +48,7 @@ static int add_root(void *subnet, uint64_t guid, char *rest)
 /* Like ftree: from the roots or, with none, from the hosts. */
 static void rank_switches(osm_subn_t *subnet)
 {
+    tree.ranked = 0;
     if (subnet->opt.root_guid_file)
         parse_node_map(subnet->opt.root_guid_file, add_root, subnet);
     bool from_below = !tree.ranked;

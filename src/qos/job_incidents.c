@@ -6,7 +6,7 @@
 
 struct incident {
     const json_t *event;
-    int64_t from, to;
+    int64_t from, to, noticed;
     bool is_failover;
 };
 
@@ -56,10 +56,10 @@ static struct incidents list_incidents(const json_t *events)
                      text_equal(kind, "link_disabled") || text_equal(kind, "switch_lost");
         if (text_equal(kind, "serving")) {
             *LIST_ADD(&incidents) =
-                (struct incident){event, json_get_int(data, "began_ms"), time, true};
+                (struct incident){event, json_get_int(data, "began_ms"), time, time, true};
         } else if (lasts || text_equal(kind, "link_down")) {
             *LIST_ADD(&incidents) =
-                (struct incident){event, began_of(event, time), lasts ? until : time};
+                (struct incident){event, began_of(event, time), lasts ? until : time, time};
         }
     }
     return incidents;
@@ -133,7 +133,7 @@ static json_t *describe_fault(const struct run *run, const struct incident *inci
 
 static void add_incident(const struct run *run, const struct incident *incident, json_t *list)
 {
-    int64_t noticed = incident->is_failover ? incident->from : journal_time_of(incident->event);
+    int64_t noticed = incident->is_failover ? incident->from : incident->noticed;
     json_t *item = incident->is_failover ? json_object() : describe_fault(run, incident);
     if (!item)
         return;
@@ -183,11 +183,13 @@ static void add_incidents(json_t *story, const struct incidents *incidents)
                       json_get_int(story, "ended_ms") ?: json_get_int(story, "expires_ms"),
                       json_object_get(story, "segments")};
     json_t *faults = json_array(), *failovers = json_array();
+    bool are_known = job_story_knows_routes(story);
     job_read_keys(json_get_text(story, "hosts"), &run.hosts);
     LIST_EACH(incident, incidents) {
         json_t *list = incident->is_failover ? failovers : faults;
-        if (incident->to >= run.start && incident->from <= run.end &&
-            json_array_size(list) < JOB_STORY_MOST)
+        /* The record of its routes has those from before. */
+        if ((are_known ? incident->noticed : incident->to) >= run.start &&
+            incident->from <= run.end && json_array_size(list) < JOB_STORY_MOST)
             add_incident(&run, incident, list);
     }
     add_old_faults(&run, faults);

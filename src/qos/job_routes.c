@@ -202,6 +202,11 @@ static void describe_routes(json_t *story)
                                      "switches", (json_int_t)switches, "adaptive", is_adaptive));
 }
 
+bool job_story_knows_routes(const json_t *story)
+{
+    return text_equal(json_get_text(json_object_get(story, "routes"), "known"), "yes");
+}
+
 void job_stories_add_routes(json_t *stories, const json_t *records)
 {
     json_auto_t *runs = json_object();

@@ -33,7 +33,8 @@ def fill_journal(member: Member) -> None:
         lines = ['{"format":1}']
         for seq in range(count - age * EVENTS_PER_FILE, count - (age - 1) * EVENTS_PER_FILE):
             host = f"node{seq // 2 % 999 + 1:03}"
-            link, verdict = f"leaf{seq // 64 % 99:03}/1 - {host} mlx5_0/1", ("suspect", "ok")[seq % 2]
+            link = f"leaf{seq // 64 % 99:03}/1 - {host} mlx5_0/1"
+            verdict = "ok" if seq % 2 else "suspect"
             when = now - timedelta(days=7) * (1 - seq / count)
             lines.append(event(member, seq + 1, when, f"link_{verdict}",
                                f"link {link} turned {verdict}", {"links": [link], "hosts": host}))
@@ -49,12 +50,12 @@ def run_jobs(master: Member, hosts: list[str], choice: random.Random) -> None:
     """Replaces 300 jobs of 16 scattered hosts until their records are nearly full."""
     token, number = master.token("admin"), 0
     while not (master.state_dir / f"jobs.jsonl.{RECORD_FILES}").exists():
-        jobs = [{"id": f"j{number + each}", "hosts": choice.sample(hosts, 16)} for each in range(300)]
+        jobs = [{"id": f"j{number + n}", "hosts": choice.sample(hosts, 16)} for n in range(300)]
         number += len(jobs)
         body = json.dumps({"source": "bench", "grace_seconds": 0, "jobs": jobs})
         status, text = request("PUT", f"{master.url}/v1/jobs", body, token)
         assert status == 200, text
-        wait_until(lambda: story(master, f"j{number - 1}")["routes"]["known"] == "yes",
+        wait_until(lambda: bool(story(master, f"j{number - 1}")["routes"]["known"] == "yes"),
                    "their routes are on record")
     poll(master)
 
@@ -78,7 +79,8 @@ def measure(report: Report, member: Member, runs: int) -> None:
     ask("a path", ("path", "node001", "node999"))
     ask("the story of a job of 1,024 scattered hosts", ("job", "history", "big"))
     ask("that of a week's job with 28,000 events", ("job", "history", "week"))
-    ask("the last 50 jobs", ("job", "history"))
+    report.seconds("the last 50 jobs",
+                   [timed(lambda: member.cli("job", "history")) for _ in range(runs)])
     ask("link show, with its past jobs", ("link", "show", "spine01/1"))
 
 

@@ -53,10 +53,10 @@ class CableTest(FabricTest):
     def congest(self, member: Member, *ports: End, **more: int) -> None:
         """From one poll to the next, each waits 2 billion ticks, which is 1.28 s at 4xEDR."""
         for port in ports:
-            self.set_counters(*port, PortXmitWait=0, **dict.fromkeys(more, 0))
+            self.set_counters(*port, "PortCounters", PortXmitWait=0, **dict.fromkeys(more, 0))
         poll(member)
         for port in ports:
-            self.set_counters(*port, PortXmitWait=2 * 10**9, **more)
+            self.set_counters(*port, "PortCounters", PortXmitWait=2 * 10**9, **more)
         poll(member)
 
     def lid(self, node: str) -> str:
@@ -83,8 +83,8 @@ class CableTest(FabricTest):
         wait_until(is_narrow, "both ends are narrow")
 
     def await_polls(self, member: Member) -> None:
-        first = member.status()["links"]["polls"]
-        wait_until(lambda: member.status()["links"]["polls"] > first + 4, "it has polled again")
+        first = int(member.status()["links"]["polls"])
+        wait_until(lambda: int(member.status()["links"]["polls"]) > first + 4, "it has polled")
 
     def await_named(self, member: Member, expected: Faults) -> None:
         try:

@@ -28,6 +28,8 @@ enum {
 json_t *job_stories(const json_t *records);
 /* Gives each story its `routes`, `congestion` and `other_jobs`. */
 void job_stories_add_routes(json_t *stories, const json_t *records);
+/* Whether those are known for all of its run. */
+bool job_story_knows_routes(const json_t *story);
 /* Gives each the `faults` and `failovers` among the events that touched it, and its `answer`. */
 void job_stories_add_events(json_t *stories, const json_t *events);
 /* One sentence on what lay on its routes. */

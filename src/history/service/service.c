@@ -180,7 +180,7 @@ static void ask_for_incidents(void *context)
     struct journal_query query = query_for(search->stories, JOB_STORY_KINDS);
     bool are_known = true;
     JSON_EACH(story, search->stories)
-        are_known &= text_equal(json_get_text(json_object_get(story, "routes"), "known"), "yes");
+        are_known &= job_story_knows_routes(story);
     /* The record of a job's routes has the faults that it found there. */
     query.since_ms -= are_known ? 0 : JOB_STORY_BEFORE_MS;
     search->digest = write_jobs;

@@ -15,8 +15,7 @@ enum {
 /* What the last look went by. */
 struct seen {
     int64_t table, tables, jobs;
-    int routes;
-    bool leads;
+    int routes, leads; /* with no padding, so that memcmp compares it */
 };
 
 /* The looks alone touch this, one at a time. */
@@ -227,12 +226,10 @@ static void looked(void *context)
 static struct seen survey(struct link_traffic *traffic)
 {
     const struct node *node = traffic->node;
-    struct seen seen;
-    memset(&seen, 0, sizeof seen); /* it is compared as bytes */
-    seen.table = blob_tag(copies_find(node->copies, LINK_REPLICA));
-    seen.tables = blob_tag(copies_find(node->copies, TABLES_REPLICA));
-    seen.jobs = blob_tag(copies_find(node->copies, JOBS_REPLICA));
-    seen.leads = node_is_leader(node);
+    struct seen seen = {blob_tag(copies_find(node->copies, LINK_REPLICA)),
+                        blob_tag(copies_find(node->copies, TABLES_REPLICA)),
+                        blob_tag(copies_find(node->copies, JOBS_REPLICA)),
+                        .leads = node_is_leader(node)};
     if (node->routes.is_current || !seen.leads)
         traffic->current_at = clock_ms();
     seen.routes = node->routes.is_current                                 ? ROUTES_CURRENT

@@ -196,7 +196,8 @@ class Page(CableTest):
         self.shows("#view h2", "Link leaf03/1 - node009")
         sm1.cli("job", "remove", "other")
         self.visit(browser.value("location.href"),
-                   r"(?s)suspect since \d{4}-.*to node009.*Jobs\s+4711\s+Earlier\s+other, from", "link")
+                   r"(?s)suspect since \d{4}-.*to node009.*Jobs\s+4711\s+Earlier\s+other, from",
+                   "link")
         self.assertEqual(len(browser.each("#view rect.wait")), 2)
         self.assertTrue(browser.each("#view rect.discards") and browser.each("#view text.time"))
         browser.type("#path-form [name=from]", "node005")

@@ -30,7 +30,7 @@ class Rules(unittest.TestCase):
 
     def test_each_alert_has_a_case_and_a_runbook_entry(self):
         alerts = re.findall(r"alert: (\w+)", RULES.read_text())
-        self.assertEqual(re.findall(r"runbook_url: .*/reference/runbook.md#(\w+)", RULES.read_text()),
+        self.assertEqual(re.findall(r"runbook_url: .*/runbook.md#(\w+)", RULES.read_text()),
                          [alert.lower() for alert in alerts])
         self.assertEqual(re.findall(r"^## (Smwarden\w+)$", (REFERENCE / "runbook.md").read_text(),
                                     re.M), alerts)

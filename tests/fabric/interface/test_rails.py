@@ -52,7 +52,8 @@ class Rails(CableTest):
     def test_lists_are_merged_and_a_silent_rail_is_named(self):
         self.congest(self.masters[1], ("leaf03", 1))
         first = self.merged("links", "link", "list", "--by", "wait", "--limit", "3")
-        self.assertEqual((len(first), first[0]["cluster"], first[0]["id"]), (3, "rail1", "leaf03/1"))
+        self.assertEqual((len(first), first[0]["cluster"], first[0]["id"]),
+                         (3, "rail1", "leaf03/1"))
         self.assertRegex(self.on_all("job", "history", "4711").stdout,
                          r"^rail0 +.*\nrail1 +It met 1 congested port \(leaf03/1")
         times = [event["time"] for event in self.merged("events", "events", "--limit", "25")]
@@ -78,8 +79,9 @@ class Rails(CableTest):
         for number, master in enumerate(self.masters):
             tables = master.fabric.observer.tables()
             guid, lid = master.fabric.cabling.nodes["leaf01"].guid, tables.lids["node008"]
+            entry = f"{lid:#x} {tables.forwarding['leaf01'][lid]}"
             self.assertRegex(files[f"rail{number}/forwarding-tables.txt"],
-                             f"guid {guid:#018x} \n(0x.*\n)*{lid:#x} {tables.forwarding['leaf01'][lid]}\n")
+                             f"guid {guid:#018x} \n(0x.*\n)*{entry}\n")
             self.assertIn("credit loop", files[f"rail{number}/doctor.txt"])
 
     def test_the_page_shows_the_nodes_other_rail(self):
@@ -92,7 +94,8 @@ class Rails(CableTest):
         self.fabric.links.unplug("spine01", 3)
         browser = Browser(self.fabric.scratch)
         browser.open(self.masters[0].url)
-        self.await_text(lambda: browser.text("#rails"), r"rail0\s+ok.*rail1\s+ok\s+sm1.*uplink lost")
+        self.await_text(lambda: browser.text("#rails"),
+                        r"rail0\s+ok.*rail1\s+ok\s+sm1.*uplink lost")
         self.assertEqual(browser.each("#rails a", "e.href"), [f"{self.masters[1].url}/"])
         browser.screenshot("overview")
         self.masters[1].stop_supervisor()

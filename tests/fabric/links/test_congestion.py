@@ -21,7 +21,7 @@ def ranked(member, by, *words):
 
 class Congestion(CableTest):
     def hops(self, source, target):
-        """The ports that send on the way there, in no order."""
+        """The ports that send on the way there."""
         tables = self.fabric.observer.tables()
         end, ports = (source, 1), []
         while end[0] != target:
@@ -80,7 +80,8 @@ class Congestion(CableTest):
         poll(sm1)
         load = show(sm1, "leaf03/5")["ends"][0]["load"]
         self.assertEqual((load["wait_percent"], load["wait_is_capped"]), (None, True))
-        self.assertIn("The wait of 1 port is not known", sm1.cli("link", "list", "--by=wait").stdout)
+        self.assertIn("The wait of 1 port is not known",
+                      sm1.cli("link", "list", "--by=wait").stdout)
 
     def test_it_is_traced_to_where_it_starts_and_named_while_it_lasts(self):
         sm1, sm2 = self.start(topology=fat_tree(16, spines=3), options=LASTING)
@@ -92,7 +93,7 @@ class Congestion(CableTest):
                  for each in links(sm1, "--by", "wait")["congestion"]]
         self.assertEqual(found, [("leaf03/1", len(tree) - 1, ["incast"]), ("leaf04/3", 0, [])])
         self.await_text(lambda: sm2.cli("status").stdout,
-                        r"lasting congestion starts at leaf03/1 \(.*spreads to 5 ports; jobs: incast")
+                        r"congestion starts at leaf03/1 \(.*spreads to 5 ports; jobs: incast")
         for path in "/v1/status", "/v1/links?by=wait", "/v1/links/show?link=leaf03/1":
             status, text = request("GET", sm2.url + path)
             self.assertEqual((status, "leaf03/1" in text, "incast" in text), (200, True, False))

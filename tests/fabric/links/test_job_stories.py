@@ -75,8 +75,8 @@ class Stories(CableTest):
         sm1.start()
         self.fabric.await_ready()
         self.assertRegex(sm1.cli("job", "history", "old").stdout,
-                         r"(?s)routes are not known.*leaf03/5.*whether its routes crossed it is not "
-                         "known.*Congestion +not measured")
+                         r"(?s)routes are not known.*leaf03/5.*whether its routes crossed it is "
+                         "not known.*Congestion +not measured")
 
 
 class ManyJobs(CableTest):

@@ -74,7 +74,8 @@ class Answers(CableTest):
         self.refuses(sm2, "path", "gpu01", "gpu06", because="mlx5_3/1 .*NO PATH")
 
         node = self.fabric.cabling.nodes["gpu06-2"]
-        for name in "gpu06 mlx5_2", hex(node.guid), self.lid("gpu06-2"), f"LID {self.lid('gpu06-2')}":
+        lid = self.lid("gpu06-2")
+        for name in "gpu06 mlx5_2", hex(node.guid), lid, f"LID {lid}":
             self.assertEqual(hops_of(paths(sm2, "gpu01 mlx5_2/1", name)[0]), hops_of(found[4]))
         self.assertEqual(len(paths(sm2, "gpu01 mlx5_0", "rack1-rail0")[0]["links"]), 1)
         self.refuses(sm2, "path", "gpu01", "gpu99", because='no host.*"gpu99"')
