@@ -39,12 +39,12 @@ static void print_times(const json_t *job)
                    run_time(job).text,
                    json_get_bool(job, "expired") ? "; it expired, with no end reported" : "");
     else
-        print_fact("Ended", TONE_PLAIN, "no end is recorded");
+        print_fact("Ended", TONE_PLAIN, "not yet, or no end was reported");
 }
 
 static bool has_class(const json_t *job)
 {
-    return !json_is_false(json_object_get(job, "has_qos"));
+    return *json_get_text(job, "class") && !json_is_false(json_object_get(job, "has_qos"));
 }
 
 static void print_class(const json_t *job)
@@ -107,7 +107,7 @@ static void print_hot_port(const char *label, const json_t *port)
         buf_puts(&text, "; also there: ");
     cli_join(json_object_get(port, "jobs"), JOBS_SHOWN, &text);
     print_fact(label, TONE_WARNING, "%s%s", text.data,
-               json_get_bool(port, "doubtful") ? " (perhaps before its start)" : "");
+               json_get_bool(port, "doubtful") ? " (perhaps not in its time there)" : "");
 }
 
 static void print_company(const json_t *job)
@@ -134,14 +134,16 @@ static void print_story(const json_t *job)
 {
     AUTO_BUF struct buf traits = {0};
     print_fact("Rail", TONE_STRONG, "%s", json_get_text(job, "cluster"));
-    buf_printf(&traits, "%s, %s", json_get_text(job, "id"),
-               text_count(json_get_int(job, "gpus"), "GPU").text);
+    buf_puts(&traits, json_get_text(job, "id"));
+    if (json_get_int(job, "gpus"))
+        buf_printf(&traits, ", %s", text_count(json_get_int(job, "gpus"), "GPU").text);
     for (int trait = 0; trait < JOB_TRAITS; trait++)
         if (*json_get_text(job, job_trait_names[trait]))
             buf_printf(&traits, ", %s %s", job_trait_names[trait],
                        json_get_text(job, job_trait_names[trait]));
     print_fact("Job", TONE_STRONG, "%s", traits.data);
     print_fact("Hosts", TONE_PLAIN, "%s", json_get_text(job, "hosts"));
+    print_fact("Before that", TONE_PLAIN, "%s", json_get_text(job, "former_hosts"));
     print_times(job);
     print_class(job);
     print_incidents("Link faults", json_object_get(job, "faults"));
@@ -172,8 +174,8 @@ static void print_table(const struct cli *cli, const json_t *jobs)
     cli_table_print(&table);
 }
 
-/* The latest run on each rail gives the answer. */
-static void print_answers(const json_t *jobs)
+/* An ID can be used again. The latest run on each rail gives the answer, and comes first. */
+static void print_runs(const json_t *jobs)
 {
     json_auto_t *latest = json_object();
     const char *rail;
@@ -184,18 +186,26 @@ static void print_answers(const json_t *jobs)
         cli_put_rail(last);
         cli_put_line(TONE_STRONG, json_get_text(last, "answer"));
     }
+    json_object_foreach(latest, rail, last) {
+        putchar('\n');
+        print_story(last);
+    }
+    for (size_t i = json_array_size(jobs); i-- > 0;) {
+        const json_t *job = json_array_get(jobs, i);
+        if (job == json_object_get(latest, json_get_text(job, "cluster")))
+            continue;
+        putchar('\n');
+        print_fact("Earlier run", TONE_STRONG, "%s", json_get_text(job, "answer"));
+        print_story(job);
+    }
 }
 
 static void print_jobs(const struct cli *cli, const json_t *answer)
 {
-    const json_t *jobs = json_object_get(answer, "jobs");
-    if (!cli->arguments.count)
-        return print_table(cli, jobs);
-    print_answers(jobs);
-    JSON_EACH(job, jobs) {
-        putchar('\n');
-        print_story(job);
-    }
+    if (cli->arguments.count)
+        print_runs(json_object_get(answer, "jobs"));
+    else
+        print_table(cli, json_object_get(answer, "jobs"));
 }
 
 static double position_of(const struct cli *cli, const json_t *job)

@@ -107,9 +107,9 @@ static void print_congestion(const json_t *rail)
                  *period = json_object_get(rail, "period");
     cli_put_rail(rail);
     if (json_is_object(period))
-        printf("From %s to %s: %s.\n", cli_local_time(cli_time_at(period, "from")).text,
+        printf("On average from %s to %s: %s.\n", cli_local_time(cli_time_at(period, "from")).text,
                cli_local_time(cli_time_at(period, "to")).text,
-               json_array_size(origins) ? "some ports were congested" : "no congestion was seen");
+               json_array_size(origins) ? "some ports were congested" : "no port was congested");
     else
         puts("The load is not known until this member has seen two polls; try --refresh.");
     if (json_get_int(period, "unread_ports")) {

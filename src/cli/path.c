@@ -1,11 +1,18 @@
 #include "link.h"
 
+static void add_end(const json_t *end, const char *after, struct buf *text)
+{
+    buf_puts(text, json_get_text(end, "name"));
+    if (json_get_int(end, "lid"))
+        buf_printf(text, " (LID %" PRId64 ")", json_get_int(end, "lid"));
+    buf_puts(text, after);
+}
+
 static void print_outcome(const json_t *path)
 {
-    const json_t *from = json_object_get(path, "from"), *to = json_object_get(path, "to");
     AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "%s (LID %" PRId64 ") to %s (LID %" PRId64 "): ", json_get_text(from, "name"),
-               json_get_int(from, "lid"), json_get_text(to, "name"), json_get_int(to, "lid"));
+    add_end(json_object_get(path, "from"), " to ", &text);
+    add_end(json_object_get(path, "to"), ": ", &text);
     if (*json_get_text(path, "error"))
         buf_printf(&text, "NO PATH: %s", json_get_text(path, "error"));
     else if (*json_get_text(path, "sa_error"))

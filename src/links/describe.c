@@ -58,9 +58,11 @@ json_t *link_json(const struct link *link, const struct link_orders *orders,
         json_text(link_end_name(&link->ends[0]).text), "ends", describe_end(link, 0, inventory),
         describe_end(link, 1, inventory), "state", link_state_name(link->state), "since",
         clock_format(link->since_ms).text, "rate", topo_rate_text(link->rate).text, "verdict",
-        link_is_unknown(link) ? "unknown" : link_verdict_name(link->verdict), "faults", faults,
-        "reason", json_text(buf_text(&reason)), "advice", json_text(buf_text(&advice)), "disabled",
-        link_order_json(link_order_of(orders, link)), "series", describe_series(link));
+        link_is_unknown(link) || link_is_hidden(link) ? "unknown"
+                                                      : link_verdict_name(link->verdict),
+        "faults", faults, "reason", json_text(buf_text(&reason)), "advice",
+        json_text(buf_text(&advice)), "disabled", link_order_json(link_order_of(orders, link)),
+        "series", describe_series(link));
 }
 
 void link_add_counters(const struct link *link, json_t *described)

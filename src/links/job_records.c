@@ -63,29 +63,42 @@ static void close_segment(struct watched_job *job, int64_t to_ms, json_t *record
     add_record(records, "routed", json_copy(job->segment));
 }
 
+/* Other places by the same tables come of a change of its hosts or their links. */
+static int64_t start_of_segment(const struct watched_job *job, const struct job_facts *facts)
+{
+    if (!job->segment && job->added_ms > facts->routes_since_ms - PENDING_AT_MOST_MS)
+        return job->added_ms;
+    return job->segment && job->tables_tag == facts->tables_tag
+               ? facts->now_ms
+               : MAX(facts->routes_since_ms, json_get_int(job->segment, "from_ms"));
+}
+
 static void tell_routes(struct watched_job *job, const struct link_table *table,
                         const struct job_facts *facts, json_t *records)
 {
     bool is_known = facts->routes == ROUTES_CURRENT;
     json_t *told = json_object_get(job->segment, "ports");
-    if (facts->routes == ROUTES_PENDING || (job->segment && job->ended_ms) ||
+    int64_t from_ms = start_of_segment(job, facts);
+    if (facts->routes == ROUTES_PENDING ||
+        (job->ended_ms && (job->segment || from_ms > job->ended_ms)) ||
         (told && json_is_object(told) == is_known && !job->has_new_places))
         return;
     json_auto_t *ports = is_known ? list_ports(job, table) : json_null();
     job->has_new_places = false;
+    job->tables_tag = facts->tables_tag;
     if (json_equal(ports, told))
         return;
-    bool is_new = !job->segment && job->added_ms > facts->routes_since_ms - PENDING_AT_MOST_MS;
-    bool has_other_hosts = json_get_int(job->segment, "from_ms") >= facts->routes_since_ms;
-    int64_t from_ms = is_new            ? job->added_ms
-                      : has_other_hosts ? facts->now_ms
-                                        : facts->routes_since_ms;
+    /* The member that recorded its start may be dead. */
+    if (!job->segment && !job->ended_ms && job->added_ms < facts->leads_since_ms)
+        add_record(records, "found", json_deep_copy(job->report));
     close_segment(job, from_ms, records);
     json_decref(job->segment);
     job->segment =
         json_pack("{ss sI sI sO sb so}", "id", job->id, "added_ms", (json_int_t)job->added_ms,
                   "from_ms", (json_int_t)from_ms, "ports", ports, "adaptive", facts->is_adaptive,
                   "faults", is_known ? list_faults(job, table) : json_array());
+    if (is_known && job->unknown_hosts.count)
+        json_object_set_new(job->segment, "unknown_hosts", link_hosts_json(&job->unknown_hosts));
     add_record(records, "routed", json_copy(job->segment));
 }
 
@@ -130,14 +143,17 @@ static json_t *new_others(const struct watched_job *job)
 static void tell_met(struct watched_job *job, json_t *records)
 {
     json_auto_t *congestion = new_congestion(job, job->ended_ms), *others = new_others(job);
-    int64_t measured = job->is_measured ? 1 + (int64_t)job->unread : 0;
-    if (!json_array_size(congestion) && !json_array_size(others) && measured == job->told_measured)
-        return;
-    job->told_measured = measured;
-    add_record(records, "met",
-               json_pack("{ss sI sO sO sb sI}", "id", job->id, "added_ms",
-                         (json_int_t)job->added_ms, "congestion", congestion, "jobs", others,
-                         "measured", job->is_measured, "unread", (json_int_t)job->unread));
+    json_t *polls = json_pack("{sb sb sI}", "measured", job->is_measured, "to_end",
+                              job->is_polled_to_end, "unread", (json_int_t)job->unread);
+    bool is_news = job->told_polls ? !json_equal(polls, job->told_polls)
+                                   : job->is_measured || job->is_polled_to_end;
+    json_decref(job->told_polls);
+    job->told_polls = polls;
+    if (is_news || json_array_size(congestion) || json_array_size(others))
+        add_record(records, "met",
+                   json_pack("{ss sI sO sO so}", "id", job->id, "added_ms",
+                             (json_int_t)job->added_ms, "congestion", congestion, "jobs", others,
+                             "polls", json_deep_copy(polls)));
 }
 
 void job_watch_tell(struct job_watch *watch, const struct link_table *table,

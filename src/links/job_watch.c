@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define HASH_FACTOR UINT64_C(1099511628211)
+
 enum {
     MOST_OTHERS_AT_A_PORT = 20,
 };
@@ -18,7 +20,10 @@ static void job_free(struct watched_job *job)
     json_decref(job->segment);
     free(job->hot.items);
     free(job->places.items);
-    free(job->hosts);
+    free(job->stays.items);
+    hostlist_free(&job->unknown_hosts);
+    json_decref(job->report);
+    json_decref(job->told_polls);
     free(job);
 }
 
@@ -41,11 +46,9 @@ void job_watch_free(struct job_watch *watch)
 static void take_report(struct watched_job *job, const struct job *report)
 {
     job->class = report->class;
-    if (text_equal(job->hosts, report->hosts))
-        return;
-    free(job->hosts);
-    job->hosts = xstrdup(report->hosts);
-    job->is_routed = false;
+    job->is_routed &= text_equal(json_get_text(job->report, "hosts"), report->hosts);
+    json_decref(job->report);
+    job->report = json_incref(report->record);
 }
 
 void job_watch_follow(struct job_watch *watch, const struct job_table *running, int64_t now_ms)
@@ -71,15 +74,71 @@ void job_watch_follow(struct job_watch *watch, const struct job_table *running, 
     }
 }
 
-/* Of all that places and their names depend on. */
-static uint64_t basis_of(const struct link_table *table, int64_t tables_tag)
+/* Of what gives places their numbers. */
+static uint64_t layout_of(const struct link_table *table)
 {
-    uint64_t hash = (uint64_t)tables_tag;
+    uint64_t hash = 0;
     LIST_EACH(link, table)
-        hash = hash * 1099511628211 + (link->ends[0].guid + link->ends[0].port) * 31 +
-               link->ends[1].guid + link_is_up(link) + text_hash(link->host) +
-               text_hash(link->ends[0].name) * 3 + text_hash(link->ends[1].name) * 5;
+        hash = hash * HASH_FACTOR + link->ends[0].guid * 257 + link->ends[0].port;
     return hash;
+}
+
+/* Of all else that the jobs' places and their names depend on. */
+static uint64_t basis_of(const struct link_table *table, uint64_t hash)
+{
+    LIST_EACH(link, table)
+        hash = hash * HASH_FACTOR + link->ends[1].guid * 2 + link_is_up(link) +
+               text_hash(link->host) + text_hash(link->ends[0].name) * 3 +
+               text_hash(link->ends[1].name) * 5;
+    return hash;
+}
+
+static int compare_stays(const void *a, const void *b)
+{
+    const struct stay *x = a, *y = b;
+    return (x->place > y->place) - (x->place < y->place);
+}
+
+static bool places_are_equal(const struct places *a, const struct places *b)
+{
+    return a->count == b->count && memcmp(a->items, b->items, a->count * sizeof *a->items) == 0;
+}
+
+/* The next poll also covers the time before the change. */
+static void note_change(struct watched_job *job, const struct places *places, int64_t now_ms)
+{
+    if (!job->stays.count)
+        LIST_EACH(place, &job->places)
+            *LIST_ADD(&job->stays) = (struct stay){*place, 0, INT64_MAX};
+    typeof(job->stays) known = job->stays, added = {0};
+    LIST_EACH(stay, &known)
+        stay->to_ms = MIN(stay->to_ms, now_ms);
+    LIST_EACH(place, places) {
+        struct stay *stay = LIST_SEARCH(&known, &(struct stay){*place}, compare_stays);
+        if (stay)
+            stay->to_ms = INT64_MAX;
+        else
+            *LIST_ADD(&added) = (struct stay){*place, now_ms, INT64_MAX};
+    }
+    LIST_EACH(stay, &added)
+        *LIST_ADD(&job->stays) = *stay;
+    LIST_SORT(&job->stays, compare_stays);
+    free(added.items);
+}
+
+static void route(struct watched_job *job, const struct link_router *router, bool keeps_numbers,
+                  int64_t now_ms)
+{
+    hostlist_free(&job->unknown_hosts);
+    struct places places =
+        link_places_among(router, json_get_text(job->report, "hosts"), &job->unknown_hosts);
+    if (!keeps_numbers)
+        job->stays.count = 0;
+    else if (job->places.count && !places_are_equal(&places, &job->places))
+        note_change(job, &places, now_ms);
+    free(job->places.items);
+    job->places = places;
+    job->has_new_places = true;
 }
 
 static void index_users(struct job_watch *watch, size_t places)
@@ -113,19 +172,19 @@ static void meet_others(const struct job_watch *watch, struct watched_job *job)
     }
 }
 
-void job_watch_route(struct job_watch *watch, const struct link_router *router, int64_t tables_tag)
+void job_watch_route(struct job_watch *watch, const struct link_router *router,
+                     const struct job_facts *facts)
 {
-    uint64_t basis = basis_of(router->table, tables_tag);
+    uint64_t layout = layout_of(router->table),
+             basis = basis_of(router->table, layout + (uint64_t)facts->tables_tag);
     bool is_outdated = basis != watch->basis || !watch->first_user;
-    LIST_EACH(each, &watch->jobs) {
-        struct watched_job *job = *each;
-        job->is_routed &= basis == watch->basis;
-        if (job->is_routed)
-            continue;
-        free(job->places.items);
-        job->places = link_places_among(router, job->hosts);
-        is_outdated = job->has_new_places = true;
+    LIST_EACH(job, &watch->jobs) {
+        (*job)->is_routed &= basis == watch->basis;
+        is_outdated |= !(*job)->is_routed;
+        if (!(*job)->is_routed)
+            route(*job, router, layout == watch->layout, facts->now_ms);
     }
+    watch->layout = layout;
     watch->basis = basis;
     if (is_outdated)
         index_users(watch, 2 * router->table->count);
@@ -160,13 +219,12 @@ bool job_watch_has_rivals(const struct job_watch *watch, size_t place)
     return classes & (classes - 1);
 }
 
-/* How much of the period it ran. Zero if it ended early in it, since what was counted then is
- * likely its successor's. */
-static int64_t part_of(const struct watched_job *job, const struct link_loads *loads)
+/* Not if it ended early in the period, since what was counted then is likely its successor's. */
+static bool is_in_period(const struct watched_job *job, const struct link_loads *loads)
 {
     int64_t end = job->ended_ms ?: loads->to_ms;
     int64_t part = MIN(end, loads->to_ms) - MAX(job->added_ms, loads->from_ms);
-    return 2 * part >= MIN(loads->to_ms - loads->from_ms, end - job->added_ms) ? MAX(part, 0) : 0;
+    return part > 0 && 2 * part >= MIN(loads->to_ms - loads->from_ms, end - job->added_ms);
 }
 
 /* NULL if it has as many as are kept, and this one is no worse. */
@@ -186,17 +244,22 @@ static struct hot_port *hot_port_at(struct watched_job *job, const struct link_l
         return NULL;
     json_decref(least->others);
     *least = (struct hot_port){port, link_name(link_at_place(loads->table, place)),
-                               .from_ms = MAX(loads->from_ms, job->added_ms), .is_doubtful = true,
-                               .others = json_array()};
+                               .from_ms = INT64_MAX, .is_doubtful = true, .others = json_array()};
     return least;
 }
 
-static void note_hot(const struct job_watch *watch, struct watched_job *job,
-                     const struct link_loads *loads, uint32_t place)
+static bool ran_between(const struct watched_job *job, int64_t from_ms, int64_t to_ms)
 {
-    const struct port_load *load = &loads->of[place];
-    struct hot_port *hot = hot_port_at(job, loads, place);
-    int64_t part = part_of(job, loads);
+    return job->added_ms < to_ms && (job->ended_ms ?: INT64_MAX) > from_ms;
+}
+
+static void note_hot(const struct job_watch *watch, struct watched_job *job,
+                     const struct link_loads *loads, struct stay stay)
+{
+    const struct port_load *load = &loads->of[stay.place];
+    int64_t from_ms = MAX(MAX(loads->from_ms, job->added_ms), stay.from_ms),
+            to_ms = MIN(MIN(loads->to_ms, job->ended_ms ?: INT64_MAX), stay.to_ms);
+    struct hot_port *hot = from_ms < to_ms ? hot_port_at(job, loads, stay.place) : NULL;
     if (!hot)
         return;
     if (load->is_congested && load->wait >= hot->wait)
@@ -204,31 +267,40 @@ static void note_hot(const struct job_watch *watch, struct watched_job *job,
     hot->wait = load->wait > hot->wait ? load->wait : hot->wait;
     hot->traffic = load->traffic > hot->traffic ? load->traffic : hot->traffic;
     hot->discards += load->discards;
-    hot->hot_ms += part;
-    hot->to_ms = MIN(loads->to_ms, job->ended_ms ?: INT64_MAX);
-    hot->is_doubtful &= 2 * part < loads->to_ms - loads->from_ms;
-    EACH_USER(other, watch, place)
+    hot->hot_ms += to_ms - from_ms;
+    hot->from_ms = MIN(hot->from_ms, from_ms);
+    hot->to_ms = to_ms;
+    hot->is_doubtful &= 2 * (to_ms - from_ms) < loads->to_ms - loads->from_ms;
+    EACH_USER(other, watch, stay.place)
     if (*other != job && json_array_size(hot->others) < MOST_OTHERS_AT_A_PORT &&
-        part_of(*other, loads))
+        ran_between(*other, from_ms, to_ms))
         add_id(hot->others, (*other)->id, MOST_OTHERS_AT_A_PORT);
+}
+
+static void measure(const struct job_watch *watch, struct watched_job *job,
+                    const struct link_loads *loads)
+{
+    size_t unread = 0;
+    for (size_t i = 0; i < (job->stays.count ?: job->places.count); i++) {
+        struct stay stay = job->stays.count ? job->stays.items[i]
+                                            : (struct stay){job->places.items[i], 0, INT64_MAX};
+        const struct port_load *load = &loads->of[stay.place];
+        unread += isnan(load->wait);
+        if (load->is_congested || load->discards)
+            note_hot(watch, job, loads, stay);
+    }
+    job->is_measured = true;
+    job->unread = MAX(job->unread, unread);
 }
 
 void job_watch_measure(struct job_watch *watch, const struct link_loads *loads)
 {
     LIST_EACH(each, &watch->jobs) {
         struct watched_job *job = *each;
-        size_t unread = 0;
         job->is_polled_to_end = job->ended_ms && job->ended_ms <= loads->to_ms;
-        if (!loads->of || !part_of(job, loads))
-            continue;
-        LIST_EACH(place, &job->places) {
-            const struct port_load *load = &loads->of[*place];
-            unread += isnan(load->wait);
-            if (load->is_congested || load->discards)
-                note_hot(watch, job, loads, *place);
-        }
-        job->is_measured = true;
-        job->unread = MAX(job->unread, unread);
+        if (loads->of && is_in_period(job, loads))
+            measure(watch, job, loads);
+        job->stays.count = 0;
     }
 }
 

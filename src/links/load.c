@@ -38,7 +38,8 @@ struct port_load link_load_of(const struct link *link, int end, const struct lin
     const struct link_end *sender = &link->ends[end];
     double room = 125.0 * (double)topo_rate_mbps(rise->rate) * (double)ms; /* in bytes */
     struct port_load load = {NAN, NAN, rise->discards[end]};
-    if (room <= 0 || (rise->unread >> end & 1 && rise->state == LINK_IS_UP))
+    if (room <= 0 || (rise->unread >> end & 1 &&
+                      (rise->state == LINK_IS_UP || rise->state == LINK_IS_UNREACHABLE)))
         return load;
     double waited = (double)rise->wait[end] * bytes_per_tick(sender, rise->rate);
     if (waited > 0 || !link_wait_is_capped(sender))

@@ -89,7 +89,8 @@ static int mark_exit(int at, void *context)
 
 typedef LIST(const struct endpoint *) endpoint_list;
 
-static endpoint_list endpoints_of(const struct link_router *router, const char *hostlist)
+static endpoint_list endpoints_of(const struct link_router *router, const char *hostlist,
+                                  struct hostlist *unknown)
 {
     AUTO_HOSTLIST struct hostlist keys = {0};
     const struct endpoint *first = router->endpoints.items, *end = first + router->endpoints.count;
@@ -99,6 +100,8 @@ static endpoint_list endpoints_of(const struct link_router *router, const char *
     LIST_EACH(key, &keys) {
         const struct endpoint *at =
             LIST_SEARCH(&router->endpoints, &(struct endpoint){*key}, compare_endpoints);
+        if (!at && unknown)
+            hostlist_add(unknown, *key);
         while (at && at > first && text_equal(at[-1].host, *key))
             at--;
         for (; at && at < end && text_equal(at->host, *key); at++)
@@ -140,12 +143,13 @@ static void mark_routes(struct marking *marking, const endpoint_list *endpoints)
     free(sources.items);
 }
 
-struct places link_places_among(const struct link_router *router, const char *hostlist)
+struct places link_places_among(const struct link_router *router, const char *hostlist,
+                                struct hostlist *unknown)
 {
     AUTO_FREE unsigned *passed = xcalloc(router->map->switches.count + 1, sizeof *passed);
     AUTO_FREE bool *is_marked = xcalloc(2 * router->table->count + 1, sizeof *is_marked);
     struct marking marking = {router, 0, passed, is_marked};
-    endpoint_list endpoints = endpoints_of(router, hostlist);
+    endpoint_list endpoints = endpoints_of(router, hostlist, unknown);
     LIST_EACH(each, &endpoints)
         for (int end = 0; end < 2; end++)
             mark(&marking, 2 * (int)((*each)->link - router->table->items) + end);

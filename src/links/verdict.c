@@ -359,6 +359,8 @@ void link_explain(const struct link *link, struct buf *out)
         buf_puts(out, "its switch is drained");
     if (link_is_unknown(link))
         buf_puts(out, "neither end gives its counters");
+    if (link_is_hidden(link))
+        buf_printf(out, "its switch %s is lost", link->ends[0].name);
     for (enum link_fault fault = 0; fault < LINK_FAULTS; fault++) {
         if (!link_has(link, fault))
             continue;

@@ -36,27 +36,36 @@ static void tell_congestion(const json_t *ports, struct buf *parts)
         buf_printf(parts, ", shared with job %s%s",
                    json_string_value(json_array_get(jobs, 0)) ?: "",
                    json_array_size(jobs) > 1 ? " and others" : "");
-    buf_puts(parts, json_get_bool(worst, "doubtful") ? ", perhaps before the job began)" : ")");
+    buf_puts(parts, json_get_bool(worst, "doubtful") ? ", perhaps not in its time there)" : ")");
 }
 
-static const char *caveat_of(const json_t *routes)
+static void tell_of_routes(const json_t *routes, struct buf *caveats)
 {
     const char *known = json_get_text(routes, "known");
     if (text_equal(known, "no"))
-        return " Its routes are not known, so only faults near its hosts were looked for.";
-    if (text_equal(known, "partly"))
-        return " Its routes are known for only a part of its run.";
+        buf_puts(caveats,
+                 " Its routes are not known, so only faults near its hosts were looked for.");
+    else if (text_equal(known, "partly"))
+        buf_puts(caveats, " Its routes are known for only a part of its run.");
+    if (*json_get_text(routes, "unknown_hosts"))
+        buf_printf(caveats, " This subnet lacks %.200s.", json_get_text(routes, "unknown_hosts"));
     if (json_get_bool(routes, "adaptive"))
-        return " With adaptive routing, its packets can have taken other links too.";
+        buf_puts(caveats, " With adaptive routing, its packets can have taken other links too.");
+}
+
+static const char *tell_of_polls(const json_t *story)
+{
+    const json_t *routes = json_object_get(story, "routes");
     if (!json_get_bool(routes, "measured"))
         return " No poll has measured congestion in its run.";
+    if (json_get_int(story, "ended_ms") && !json_get_bool(routes, "polled_to_end"))
+        return " No poll has covered its last moments yet.";
     return json_get_int(routes, "unread_ports") ? " Some ports' waits could not be read." : "";
 }
 
-json_t *job_story_answer(const json_t *story)
+json_t *job_story_answer(const json_t *story, const char *missing)
 {
     const json_t *routes = json_object_get(story, "routes");
-    const char *caveat = caveat_of(routes);
     bool is_known = !text_equal(json_get_text(routes, "known"), "no");
     size_t failovers = json_array_size(json_object_get(story, "failovers"));
     AUTO_BUF struct buf parts = {0};
@@ -66,10 +75,15 @@ json_t *job_story_answer(const json_t *story)
         add_part(&parts, failovers, "failover");
     if (is_known && !json_get_int(routes, "switches"))
         return json_string("None of its hosts is on this subnet.");
+    AUTO_BUF struct buf caveats = {0};
+    tell_of_routes(routes, &caveats);
+    buf_puts(&caveats, is_known ? tell_of_polls(story) : "");
+    if (*missing)
+        buf_printf(&caveats, " What %s recorded is missing.", missing);
     if (parts.size)
-        return json_textf("It met %s.%s", parts.data, caveat);
-    return json_textf("%s.%s",
-                      *caveat ? "Nothing was found"
-                              : "No fault, congestion or failover lay on its routes",
-                      caveat);
+        return json_textf("It met %s.%s", parts.data, buf_text(&caveats));
+    if (caveats.size)
+        return json_textf("Nothing was found.%s", caveats.data);
+    return json_textf("No fault, congestion or failover lay on its routes%s.",
+                      json_get_int(story, "ended_ms") ? "" : ", up to the last poll");
 }

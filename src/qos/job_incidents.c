@@ -4,6 +4,10 @@
 #include "smwarden/base/clock.h"
 #include "smwarden/base/journal.h"
 
+enum {
+    USUAL_DELAY_MS = 120000 /* for an event that does not say */
+};
+
 struct incident {
     const json_t *event;
     int64_t from, to, noticed;
@@ -35,9 +39,8 @@ static int64_t stood_until(json_t *next, const json_t *data, int64_t time)
 static int64_t began_of(const json_t *event, int64_t time)
 {
     const json_t *data = json_object_get(event, "data");
-    if (json_object_get(data, "by"))
-        return time;
-    return MIN(MAX(json_get_int(data, "since_ms"), time - JOB_STORY_AFTER_MS), time);
+    int64_t since = json_get_int(data, "since_ms") ?: time - USUAL_DELAY_MS;
+    return json_object_get(data, "by") ? time : MIN(MAX(since, time - JOB_STORY_AFTER_MS), time);
 }
 
 /* Newest first. */
@@ -196,13 +199,14 @@ static void add_incidents(json_t *story, const struct incidents *incidents)
     hostlist_free(&run.hosts);
     json_object_del(story, "segments");
     json_object_update_new(story, json_pack("{so so}", "faults", faults, "failovers", failovers));
-    json_object_set_new(story, "answer", job_story_answer(story));
 }
 
-void job_stories_add_events(json_t *stories, const json_t *events)
+void job_stories_add_events(json_t *stories, const json_t *events, const char *missing)
 {
     struct incidents incidents = list_incidents(events);
-    JSON_EACH(story, stories)
+    JSON_EACH(story, stories) {
         add_incidents(story, &incidents);
+        json_object_set_new(story, "answer", job_story_answer(story, missing));
+    }
     free(incidents.items);
 }

@@ -152,11 +152,18 @@ static void take_met(json_t *story, const json_t *data)
             json_object_set_new(ports, json_get_text(news, "port"), json_deep_copy(news));
     }
     add_ids(json_object_get(story, "other_jobs"), json_object_get(data, "jobs"));
-    if (json_get_bool(data, "measured"))
-        json_object_update_new(routes,
-                               json_pack("{sb sI}", "measured", true, "unread_ports",
-                                         (json_int_t)MAX(json_get_int(data, "unread"),
-                                                         json_get_int(routes, "unread_ports"))));
+    const json_t *polls = json_object_get(data, "polls");
+    if (json_get_bool(polls, "measured"))
+        json_object_set_new(routes, "measured", json_true());
+    if (json_get_bool(polls, "to_end"))
+        json_object_set_new(routes, "polled_to_end", json_true());
+    if (json_get_int(polls, "unread") > json_get_int(routes, "unread_ports"))
+        json_object_set(routes, "unread_ports", json_object_get(polls, "unread"));
+}
+
+static bool is_origin(const json_t *port)
+{
+    return text_equal(json_get_text(port, "port"), json_get_text(port, "starts_at"));
 }
 
 static int compare_hot_ports(const void *a, const void *b)
@@ -165,7 +172,7 @@ static int compare_hot_ports(const void *a, const void *b)
     double more = json_get_real(y, "wait_percent") - json_get_real(x, "wait_percent");
     return json_get_bool(x, "doubtful") - json_get_bool(y, "doubtful")
                ?: (more > 0) - (more < 0)
-               ?: strverscmp(json_get_text(x, "port"), json_get_text(y, "port"));
+               ?: is_origin(y) - is_origin(x) ?: strverscmp(json_get_text(x, "port"), json_get_text(y, "port"));
 }
 
 /* From an object by port to an array, the worst first. */
@@ -189,6 +196,9 @@ static void describe_routes(json_t *story)
     JSON_EACH(segment, segments) {
         known += json_is_object(json_object_get(segment, "ports"));
         switches = MAX(switches, json_object_size(json_object_get(segment, "ports")));
+        if (json_object_get(segment, "unknown_hosts"))
+            json_object_set(json_object_get(story, "routes"), "unknown_hosts",
+                            json_object_get(segment, "unknown_hosts"));
         is_adaptive |= json_get_bool(segment, "adaptive");
     }
     bool is_whole =
@@ -212,9 +222,9 @@ void job_stories_add_routes(json_t *stories, const json_t *records)
     json_auto_t *runs = json_object();
     JSON_EACH(story, stories) {
         const char *id = json_get_text(story, "id");
-        json_object_update_new(story, json_pack("{s[] s{} s[] s{sb si}}", "segments", "congestion",
-                                                "other_jobs", "routes", "measured", false,
-                                                "unread_ports", 0));
+        json_object_update_new(story, json_pack("{s[] s{} s[] s{sb sb si}}", "segments",
+                                                "congestion", "other_jobs", "routes", "measured",
+                                                false, "polled_to_end", false, "unread_ports", 0));
         if (!json_object_get(runs, id))
             json_object_set_new(runs, id, json_array());
         json_array_append(json_object_get(runs, id), story);

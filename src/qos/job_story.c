@@ -57,6 +57,12 @@ static void take_record(json_t *story, const json_t *record)
     const char *kind = json_get_text(record, "kind");
     json_auto_t *data = json_copy(json_object_get(record, "data"));
     json_object_del(data, "unconfirmed");
+    json_object_del(data, "stamp");
+    if (text_equal(kind, "found"))
+        json_object_update_missing(story, data);
+    else if (json_object_get(data, "hosts") && json_object_get(story, "hosts") &&
+             !text_equal(json_get_text(data, "hosts"), json_get_text(story, "hosts")))
+        json_object_set(story, "former_hosts", json_object_get(story, "hosts"));
     if (json_object_get(data, "class")) {
         note_class(story, record);
         json_object_del(story, "override");

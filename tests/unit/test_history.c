@@ -177,7 +177,7 @@ TEST(a_jobs_story_joins_the_records_of_two_leaders)
         event_at(70, "b", "link_down", "{'links':['late'],'hosts':'n4'}"));
     json_auto_t *stories = job_stories(records);
     job_stories_add_routes(stories, NULL);
-    job_stories_add_events(stories, events);
+    job_stories_add_events(stories, events, "");
     const json_t *job = json_array_get(stories, 0);
     ck_assert_str_eq(listed(stories, "confirmed", "confirmed_late"), "n[1-2] n3; ;");
     ck_assert_str_eq(json_get_text(job, "unconfirmed"), "n4");

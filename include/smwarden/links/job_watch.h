@@ -11,7 +11,7 @@ struct watched_job;
 /* Zeroed, it is empty. */
 struct job_watch {
     LIST(struct watched_job *) jobs;
-    uint64_t basis; /* of their routes */
+    uint64_t layout, basis; /* hashes of what their places rest on */
     /* The jobs at place i are users[first_user[i]] up to users[first_user[i + 1]]. */
     struct watched_job **users;
     size_t *first_user;
@@ -24,13 +24,14 @@ struct job_facts {
         ROUTES_UNKNOWN, /* that has taken too long */
     } routes;
     bool is_adaptive;
-    int64_t routes_since_ms, now_ms;
+    int64_t tables_tag; /* of the router's */
+    int64_t routes_since_ms, leads_since_ms, now_ms;
 };
 
 /* These are called in this order, with one table. The first takes in the running jobs. */
 void job_watch_follow(struct job_watch *watch, const struct job_table *running, int64_t now_ms);
-/* `tables_tag` changes with the router's tables. */
-void job_watch_route(struct job_watch *watch, const struct link_router *router, int64_t tables_tag);
+void job_watch_route(struct job_watch *watch, const struct link_router *router,
+                     const struct job_facts *facts);
 /* For each new poll. */
 void job_watch_measure(struct job_watch *watch, const struct link_loads *loads);
 /* Appends to `records` what is news, each as {kind, data}. */

@@ -49,8 +49,9 @@ struct link_router link_router_of(const struct link_table *table, const struct f
 void link_router_free(struct link_router *router);
 
 /* Every link of those hosts, and the places on the routes from each of them to the others. Sorted.
- * The caller frees the items. */
-struct places link_places_among(const struct link_router *router, const char *hostlist);
+ * The caller frees the items. `unknown`, which may be NULL, gets the hosts without a link. */
+struct places link_places_among(const struct link_router *router, const char *hostlist,
+                                struct hostlist *unknown);
 /* The places by which packets go on after that one; without tables, all by which they could. */
 struct places link_places_after(const struct link_router *router, size_t place);
 /* The hosts whose unicast routes use the link, as `routes` in docs/reference/links.md. */

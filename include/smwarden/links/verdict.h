@@ -44,6 +44,13 @@ static inline bool link_is_unknown(const struct link *link)
     return link->verdict == LINK_OK && link->marks & MARK_UNREAD;
 }
 
+/* Whether it is an adapter's, whose switch is lost. That switch is the problem. */
+static inline bool link_is_hidden(const struct link *link)
+{
+    return link->verdict == LINK_OK && link->state == LINK_IS_UNREACHABLE &&
+           !link_joins_switches(link);
+}
+
 static inline bool link_awaits_acceptance(const struct link *link)
 {
     return link_is_lacking(link) || link_has(link, FAULT_DEGRADED) || link_has(link, FAULT_SLOW);

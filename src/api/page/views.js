@@ -51,7 +51,7 @@ function describeIncident({time, when, text, links = [], on_routes: onRoutes}) {
 
 function describeHotPort({from, link, port, wait_percent: wait, discards, starts_at: origin, jobs, doubtful}) {
   return [make("span", "soft", `${localTime(from)} `), linkLink(link, port), ` waited up to ${percent(wait)} of the time`,
-          discards > 0 && `, and discarded ${count(discards, "packet")}`, doubtful && " (perhaps before its start)",
+          discards > 0 && `, and discarded ${count(discards, "packet")}`, doubtful && " (perhaps not in its time there)",
           ...(origin && origin !== port ? ["; held up by ", linkLink(origin)] : []),
           ...(jobs.length ? ["; also there: ", ...jobLinks(jobs)] : [])];
 }
@@ -60,9 +60,9 @@ function drawRun(job) {
   const isClear = job.faults.length + job.congestion.length + job.failovers.length === 0;
   return span(
     make("p", isClear ? "" : "warn", job.answer),
-    facts([["Hosts", hostsLink(job.hosts)],
+    facts([["Hosts", hostsLink(job.hosts), job.former_hosts && `; earlier ${job.former_hosts}`],
            ["Ran", `from ${localTime(job.added_ms)}`, job.ended_ms ? ` to ${localTime(job.ended_ms)}` : ", with no end on record"],
-           ["Class", job.has_qos !== false && `${job.class} (SL${job.sl}); ${job.rule}`],
+           ["Class", job.class && job.has_qos !== false && `${job.class} (SL${job.sl}); ${job.rule}`],
            ["Link faults", lines(job.faults.map(describeIncident), "None recorded")],
            ["Congestion", lines(job.congestion.map(describeHotPort), job.routes.measured ? "None seen" : "Not measured")],
            ["Other jobs", job.other_jobs.length > 0 && span(...jobLinks(job.other_jobs))],
@@ -75,8 +75,9 @@ function drawJob({jobs, members}) {
 }
 
 function drawPath({from, to, error, sa_error: silence, pkey, sl, links}) {
+  const lidOf = ({lid}) => lid > 0 && ` (LID ${lid})`;
   return span(
-    make("p", "", findLink(from.name), ` (LID ${from.lid}) to `, findLink(to.name), ` (LID ${to.lid}): `,
+    make("p", "", findLink(from.name), lidOf(from), " to ", findLink(to.name), lidOf(to), ": ",
          error ? make("span", "bad", `no path: ${error}`) : silence ? `routed, but ${silence}` : `P_Key ${pkey}, SL ${sl}`),
     links.length > 0 && table(HOP_HEADINGS, links.map(link => hopRow(link, link.sender))));
 }

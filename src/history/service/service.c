@@ -156,7 +156,11 @@ static void write_jobs(void *context)
     json_t *members = json_array();
     search->more = false;
     json_auto_t *events = merge_answers(search, members, NULL);
-    job_stories_add_events(search->stories, events);
+    AUTO_BUF struct buf missing = {0};
+    JSON_EACH(member, members)
+        if (*json_get_text(member, "error"))
+            buf_printf(&missing, "%s%s", missing.size ? ", " : "", json_get_text(member, "name"));
+    job_stories_add_events(search->stories, events, buf_text(&missing));
     search->result = json_pack("{so sb sb so}", "jobs", search->stories, "more", search->more_jobs,
                                "more_events", search->more, "members", members);
 }
@@ -169,7 +173,7 @@ static struct journal_query query_for(const json_t *stories, const char *kinds)
         start = MIN(start, json_get_int(story, "added_ms"));
         end = MAX(end, json_get_int(story, "ended_ms") ?: now);
     }
-    struct journal_query query = {start, end + 2 * JOB_STORY_AFTER_MS, .limit = JOURNAL_MOST_FOUND};
+    struct journal_query query = {start, end + JOB_STORY_AFTER_MS, .limit = JOURNAL_MOST_FOUND};
     TEXT_COPY(query.kinds, kinds);
     return query;
 }

@@ -131,8 +131,9 @@ static bool ask_sa(struct tracing *job, const struct path_end *from, const struc
                                                be16toh(record.class_and_sl) & 0xf));
     else if (outcome != MAD_REFUSED)
         json_object_set_new(path, "sa_error",
-                            json_string(job->may_read ? "the SA does not answer"
-                                                      : "the P_Key and the SL need a token"));
+                            json_string(job->may_read
+                                            ? "the SA does not answer"
+                                            : "partitions were not checked, which needs a token"));
     return outcome != MAD_REFUSED || explain_refusal(job, from, to, why);
 }
 

@@ -43,7 +43,7 @@ static json_t *jobs_over(const struct run *run, const struct link_router *router
     json_auto_t *copy = blob_json(copies_find(&run->in.copies, JOBS_REPLICA));
     json_t *ids = json_array();
     JSON_EACH(job, json_object_get(copy, "jobs")) {
-        struct places places = link_places_among(router, json_get_text(job, "hosts"));
+        struct places places = link_places_among(router, json_get_text(job, "hosts"), NULL);
         bool crosses = false;
         LIST_EACH(place, &places)
             crosses |= link_at_place(router->table, *place) == link;

@@ -216,7 +216,7 @@ struct measured {
 
 struct traffic_view {
     const struct measured *measured; /* NULL before the first poll */
-    json_t *jobs;                    /* as in struct link_sources */
+    json_t *jobs;                    /* as in struct link_sources; only for traffic_await */
     struct blob *held;
 };
 

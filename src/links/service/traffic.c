@@ -21,10 +21,17 @@ struct seen {
 /* The looks alone touch this, one at a time. */
 struct memory {
     struct seen seen;
+    bool has_listed_jobs;
     struct job_watch watch;
     struct link_poll poll;
     struct blob *measured; /* the latest struct measured */
 };
+
+struct waiter {
+    traffic_fn *then;
+    void *context;
+};
+typedef LIST(struct waiter) waiters;
 
 struct link_traffic {
     const struct node *node;
@@ -32,9 +39,10 @@ struct link_traffic {
     struct memory memory;
     struct blob *view;
     struct seen queued;
+    waiters waiting; /* for the next look */
     json_t *records; /* of which so many ... */
     size_t written;  /* ... are in the journal */
-    int64_t rests_until, current_at, read_back_ms;
+    int64_t rests_until, current_at, read_back_ms, leads_since_ms;
 };
 
 struct look {
@@ -42,8 +50,7 @@ struct look {
     struct memory *memory;
     struct seen seen;
     struct job_facts facts;
-    traffic_fn *then;
-    void *context;
+    waiters waiting;
     int64_t took_ms;
     json_t *records;
     struct blob *view; /* NULL if nothing has changed */
@@ -169,20 +176,23 @@ static void work(void *context)
     const struct inputs *in = &look->run.in;
     const struct link_table *table = link_table_in(&in->copies);
     int64_t began = clock_ms();
-    if (!in->map || memcmp(&look->seen, &memory->seen, sizeof look->seen) == 0)
+    if (!in->map ||
+        (memcmp(&look->seen, &memory->seen, sizeof look->seen) == 0 && memory->has_listed_jobs))
         return;
     AUTO_LINK_ROUTER struct link_router router =
         link_router_of(table, in->map, tables_in(&in->copies));
     if (look->seen.jobs != memory->seen.jobs)
         follow_jobs(look);
-    job_watch_route(&memory->watch, &router, blob_tag(copies_find(&in->copies, TABLES_REPLICA)));
+    job_watch_route(&memory->watch, &router, &look->facts);
     if (table->head.polled_ms != memory->poll.time_ms)
         measure(look, &router);
     if (look->seen.leads)
         job_watch_tell(&memory->watch, table, &look->facts, look->records);
     else
         job_watch_begin_anew(&memory->watch);
-    struct traffic_view view = {blob_value(memory->measured), list_jobs(memory, table),
+    memory->has_listed_jobs = look->waiting.count;
+    struct traffic_view view = {blob_value(memory->measured),
+                                look->waiting.count ? list_jobs(memory, table) : NULL,
                                 blob_ref(memory->measured)};
     look->view = share(&view, sizeof view, free_view);
     job_watch_tidy(&memory->watch, look->facts.now_ms);
@@ -205,6 +215,8 @@ static void write_records(struct link_traffic *traffic)
     }
 }
 
+static void start_look(struct link_traffic *traffic);
+
 static void looked(void *context)
 {
     struct look *look = context;
@@ -219,8 +231,11 @@ static void looked(void *context)
         blob_replace(&traffic->view, look->view);
         traffic->rests_until = clock_ms() + REST_FACTOR * look->took_ms;
     }
-    if (look->then)
-        look->then(traffic->view, look->context);
+    LIST_EACH(waiter, &look->waiting)
+        waiter->then(traffic->view, waiter->context);
+    free(look->waiting.items);
+    if (traffic->waiting.count)
+        start_look(traffic);
 }
 
 static struct seen survey(struct link_traffic *traffic)
@@ -238,17 +253,29 @@ static struct seen survey(struct link_traffic *traffic)
     return seen;
 }
 
+/* Never behind another, since its facts must be of the same moment as its inputs. */
+static void start_look(struct link_traffic *traffic)
+{
+    struct seen seen = traffic->queued = survey(traffic);
+    struct job_facts facts = {seen.routes,
+                              engine_is_adaptive(node_engine(traffic->node)),
+                              seen.tables,
+                              seen.routes == ROUTES_CURRENT ? traffic->read_back_ms
+                                                            : clock_to_wall(traffic->current_at),
+                              traffic->leads_since_ms,
+                              clock_wall_ms()};
+    struct look look = {
+        .memory = &traffic->memory, seen, facts, traffic->waiting, .records = json_array()};
+    traffic->waiting = (waiters){0};
+    RUN(traffic, runner, work, looked, look);
+}
+
 void traffic_await(const struct node *node, traffic_fn *then, void *context)
 {
     struct link_traffic *traffic = node_state_of(node, &link_traffic_service);
-    struct seen seen = traffic->queued = survey(traffic);
-    struct job_facts facts = {seen.routes, engine_is_adaptive(node_engine(node)),
-                              seen.routes == ROUTES_CURRENT ? traffic->read_back_ms
-                                                            : clock_to_wall(traffic->current_at),
-                              clock_wall_ms()};
-    struct look look = {
-        .memory = &traffic->memory, seen, facts, then, context, .records = json_array()};
-    RUN(traffic, runner, work, looked, look);
+    *LIST_ADD(&traffic->waiting) = (struct waiter){then, context};
+    if (!runner_is_busy(&traffic->runner))
+        start_look(traffic);
 }
 
 const struct traffic_view *traffic_latest(const struct node *node)
@@ -259,6 +286,8 @@ const struct traffic_view *traffic_latest(const struct node *node)
 static void on_event(void *state, enum node_event event)
 {
     struct link_traffic *traffic = state;
+    if (event == NODE_LEADS)
+        traffic->leads_since_ms = clock_wall_ms();
     if (event == NODE_READ_BACK)
         traffic->read_back_ms = clock_wall_ms();
     if (event != NODE_STEPPED || !traffic->node->map)
@@ -267,7 +296,7 @@ static void on_event(void *state, enum node_event event)
     struct seen seen = survey(traffic);
     if (memcmp(&seen, &traffic->queued, sizeof seen) != 0 && !runner_is_busy(&traffic->runner) &&
         clock_ms() >= traffic->rests_until && !traffic->node->state->failing_over)
-        traffic_await(traffic->node, NULL, NULL);
+        start_look(traffic);
 }
 
 static void *start(const struct node *node)

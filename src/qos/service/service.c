@@ -48,6 +48,8 @@ bool qos_admit(const struct qos_service *service, struct request *request)
     if (service->leading)
         refuse(request, 503, "the leader, %s, is still fetching the QoS state; try again",
                node_name(service->node, service->node->self));
+    else if (service->node->config->mode == CONFIG_OBSERVE)
+        refuse(request, 503, "only a leader keeps jobs, and in observe mode there may be none");
     else
         refuse(request, 503, "the subnet has no leader just now; try again");
     return false;

@@ -60,6 +60,38 @@ class Stories(CableTest):
         self.assertEqual(({port["port"] for port in job["congestion"]}, len(job["failovers"]),
                           job["routes"]["known"]), ({"leaf02/6", "leaf03/5"}, 1, "yes"))
 
+    def test_the_answer_names_what_was_not_seen(self):
+        sm1, sm2 = self.start(options=BY_HAND)
+        poll(sm1)
+        for job, hosts in ("died", "node[005,009]"), ("half", "node015,nod016"):
+            sm1.cli("job", "add", job, "--hosts", hosts)
+        poll(sm1)
+        self.set_counters("leaf03", 1, SymbolErrorCounter=9000)
+        sm1.cli("job", "remove", "died")
+        self.assertEqual(story(sm2, "died")["answer"],
+                         "Nothing was found. No poll has covered its last moments yet.")
+        poll(sm1)
+        self.assertEqual([fault["when"] for fault in story(sm2, "died")["faults"]], ["after"])
+        self.assertEqual(story(sm2, "half")["answer"],
+                         "Nothing was found. This subnet lacks nod016.")
+        self.fabric.await_ready()
+        sm1.power_off()
+        self.await_text(lambda: sm2.cli("job", "history", "half", check=False).stdout,
+                        "^It met 1 failover.*What sm1 recorded is missing")
+
+    def test_a_poll_after_a_reroute_counts_for_the_old_routes_too(self):
+        sm1, _ = self.start(topology=fat_tree(16, spines=3), options=BY_HAND)
+        poll(sm1)
+        sm1.cli("job", "add", "moved", "--hosts", "node[006,010]")
+        uplink, = (end for end in self.fabric.observer.tables().ports_among(["node006", "node010"])
+                   if end[0] == "leaf03" and end[1] > 4)
+        poll(sm1)
+        self.set_counters(*uplink, PortXmitWait=2 * 10**9)
+        sm1.cli("link", "disable", "{}/{}".format(*uplink), "--reason", "hot")
+        poll(sm1)
+        self.assertEqual([port["port"] for port in story(sm1, "moved")["congestion"]],
+                         ["{}/{}".format(*uplink)])
+
     def test_routes_that_were_not_recorded_are_not_known(self):
         sm1, _ = self.start(options=BY_HAND)
         sm1.cli("job", "add", "old", "--hosts", "node[009-012]")

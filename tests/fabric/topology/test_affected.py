@@ -137,7 +137,7 @@ class Past(FabricTest):
         self.assertRegex(sm1.cli("job", "history", "big").stdout,
                          r"Failovers +\S+ +sm2's SA answers, .*exited, from sm1")
         self.assertRegex(sm1.cli("job", "history", "--since", "-1h").stdout,
-                         r"big .* priority +1 +1 +127.0.0.\[1-2\]")
+                         r"big .* priority +1 +1 +0 +127.0.0.\[1-2\]")
         sm1.cli("bundle", "case.tar.gz")
         self.assertIn('"big"', self.fabric.scratch.run(
             ["tar", "-xOf", "case.tar.gz", "--wildcards", "*/state/jobs.jsonl"]).stdout)
