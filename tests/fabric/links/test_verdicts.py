@@ -111,7 +111,7 @@ class Counters(CableTest):
 
 
 class Verdicts(CableTest):
-    def test_ten_kinds_of_fault_among_640_hosts_are_named_within_two_polls(self):
+    def test_eleven_kinds_of_fault_among_640_hosts_are_named_within_two_polls(self):
         topology = fat_tree(640)
         for end in '"node300"[1]', '"leaf10"[12]':
             topology = topology.replace(f"{end}\t# lid 0 4xEDR", f"{end}\t# lid 0 1xEDR")
@@ -129,6 +129,7 @@ class Verdicts(CableTest):
         self.set_counters("leaf06", 34, LinkErrorRecoveryCounter=1)
         self.set_counters("leaf07", 7, LinkDownedCounter=2)
         self.set_counters("leaf05", 5, SymbolErrorCounter=65535)
+        self.set_counters("leaf14", 3, PortXmitDiscards=500)
         self.narrow("leaf08", 35)
         fabric.links.unplug("leaf09", 36)
         fabric.links.unplug("spine10")
@@ -139,7 +140,7 @@ class Verdicts(CableTest):
         # None of these is a fault.
         fabric.links.unplug("node200")
         self.set_counters("leaf13", 3, SymbolErrorCounter=0, LinkDownedCounter=0)
-        self.set_counters("leaf14", 3, PortXmitWait=10 ** 9, PortXmitDiscards=500)
+        self.set_counters("leaf14", 4, PortXmitWait=10 ** 9)
         self.set_counters("leaf15", 3, SymbolErrorCounter=2, LinkDownedCounter=1)
         wait_until(lambda: sm1.log_count("of node:spine10") and sm1.log_count("of node:node200"),
                    "OpenSM has seen it", timeout=200)
@@ -155,7 +156,7 @@ class Verdicts(CableTest):
             "leaf06/34": ("suspect", "errors"), "leaf07/7": ("suspect", "drops"),
             "leaf05/5": ("suspect", "saturated"), "leaf08/35": ("bad", "degraded"),
             "leaf09/36": ("bad", "down"), "leaf16/20": ("suspect", "silent"),
-            "leaf19/24": ("suspect", "stuck"), **slow, **lost})
+            "leaf19/24": ("suspect", "stuck"), "leaf14/3": ("suspect", "discards"), **slow, **lost})
         listing = links(sm1)
         self.assertEqual(listing["links"][0]["name"], "leaf04/35 - spine03/4")
         self.assertEqual([switch["name"] for switch in listing["lost_switches"]], ["spine10"])
