@@ -52,11 +52,11 @@ class CableTest(FabricTest):
 
     def congest(self, member: Member, *ports: End, **more: int) -> None:
         """From one poll to the next, each waits 2 billion ticks, which is 1.28 s at 4xEDR."""
-        for port in ports:
-            self.set_counters(*port, "PortCounters", PortXmitWait=0, **dict.fromkeys(more, 0))
+        for node, port in ports:
+            self.set_counters(node, port, "PortCounters", PortXmitWait=0, **dict.fromkeys(more, 0))
         poll(member)
-        for port in ports:
-            self.set_counters(*port, "PortCounters", PortXmitWait=2 * 10**9, **more)
+        for node, port in ports:
+            self.set_counters(node, port, "PortCounters", PortXmitWait=2 * 10**9, **more)
         poll(member)
 
     def lid(self, node: str) -> str:
