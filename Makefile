@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 # CI sets this to -Werror. A newer compiler's warnings must not fail a user's build.
 WERROR ?=
 
-MINIMUMS := libcurl >= 7.64, libsystemd >= 243, libmicrohttpd >= 0.9.71, jansson >= 2.13
+MINIMUMS := libcurl >= 7.66, libsystemd >= 243, libmicrohttpd >= 0.9.71, jansson >= 2.13
 
 PACKAGES := libsystemd yaml-0.1 libcurl libmicrohttpd jansson gnutls hogweed zlib libibumad \
 	libibmad
@@ -62,7 +62,8 @@ AGENT_COMMON := $(BUILD)/obj/src/agent/program.o $(BUILD)/obj/src/agent/state.o
 
 $(BUILD)/bin/smwarden-agent: $(call objects,agent agent/roce) $(BUILD)/obj/src/preload/color.o \
 	$(LIBRARY)
-$(BUILD)/bin/smwarden-agent-serve: $(call objects,agent/serve) $(AGENT_COMMON) $(LIBRARY)
+$(BUILD)/bin/smwarden-agent-serve: $(call objects,agent/serve) $(AGENT_COMMON) $(LIBRARY) \
+	$(filter-out %/command.o,$(call objects,agent/roce))
 
 # Before glibc 2.34 these two are in libdl, with other versions. Linking against this stand-in
 # makes the preload library ask for libdl and for no version, which every glibc can satisfy.
@@ -121,6 +122,8 @@ KUBE_PARTS := $(filter-out %/main.o,$(call objects,kube)) $(BUILD)/obj/src/prelo
 
 all kube: $(KUBE) $(BUILD)/lib/libsmwarden-sl.so
 
+$(BUILD)/obj/src/kube/kinds.o: etc/helm/smwarden-kube/kinds.yaml
+$(BUILD)/obj/src/kube/pod_ssh.o: $(wildcard etc/ssh/*/*)
 $(KUBE): $(BUILD)/obj/src/kube/main.o $(KUBE_PARTS) $(LIBRARY)
 
 clean:

@@ -23,6 +23,7 @@ ocfdir ?= $(if $(system_wide),/usr,$(prefix))/lib/ocf/resource.d
 FIRST_RUN_CHECK := $(BUILD)/share/smwarden-first-run-check
 PROGRAMS := $(addprefix $(BUILD)/bin/,smwardend smwarden smwarden-agent smwarden-agent-serve) \
 	$(addprefix $(BUILD)/lib/,libsmwarden-sl.so libsmwarden-bridge.so)
+PROVIDERS := $(patsubst src/%,$(BUILD)/lib/smwarden/%,$(filter-out %/__pycache__,$(wildcard src/providers/*)))
 GENERATED := $(addprefix $(BUILD)/share/,smwarden.1 smwarden.yaml.5 smwarden.bash)
 EXAMPLES := etc/smwarden.yaml \
 	$(wildcard $(addprefix etc/,keepalived/* pacemaker/* prometheus/* grafana/* kubernetes/*))
@@ -30,7 +31,10 @@ DOCUMENTS := README.md CHANGELOG.md COPYING $(wildcard docs/*.md docs/*/*.md)
 
 .PHONY: programs install install-supervisor install-daemon install-cli install-agent uninstall \
 	install-plugin install-spank install-kube
-all programs: $(PROGRAMS) $(GENERATED) $(FIRST_RUN_CHECK)
+all programs: $(PROGRAMS) $(PROVIDERS) $(GENERATED) $(FIRST_RUN_CHECK)
+
+$(PROVIDERS): $(BUILD)/lib/smwarden/%: src/%
+	install -D $< $@
 
 $(FIRST_RUN_CHECK): scripts/first-run-check
 	install -D $< $@
@@ -46,7 +50,11 @@ $(GENERATED): $(BUILD)/share/%: %.in scripts/fill-reference $(BUILD)/bin/smwarde
 ifeq ($(filter uninstall,$(MAKECMDGOALS)),)
 put = install -D -m $(1) -t '$(DESTDIR)$(3)' $(2)
 put_filled = $(put) && cd '$(DESTDIR)$(3)' && sed -i -e 's|@bindir@|$(bindir)|g' \
-	-e 's|@sbindir@|$(sbindir)|g' -e 's|@sysconfdir@|$(sysconfdir)|g' $(notdir $(2))
+	-e 's|@sbindir@|$(sbindir)|g' -e 's|@sysconfdir@|$(sysconfdir)|g' \
+	-e 's|@pkglibdir@|$(pkglibdir)|g' $(notdir $(2))
+# Takes a unit, and enables it for good.
+put_wanted = install -d '$(DESTDIR)$(unitdir)/multi-user.target.wants' && \
+	ln -sf ../$(1) '$(DESTDIR)$(unitdir)/multi-user.target.wants'
 # Installed, the documents lie as they do here, and etc is examples.
 put_documents = $(put) && cd '$(DESTDIR)$(3)' && \
 	sed -i -E 's,(\]\((\.\./)*)etc/,\1examples/,g' $(notdir $(2))
@@ -56,6 +64,7 @@ install-daemon install-cli install-agent: programs
 else
 put = rm -f $(foreach file,$(notdir $(2)),'$(DESTDIR)$(3)/$(file)')
 put_filled = $(put)
+put_wanted = $(call put,,$(1),$(unitdir)/multi-user.target.wants)
 put_documents = $(put)
 put_setting =
 endif
@@ -65,6 +74,8 @@ install-supervisor: install-daemon install-cli
 
 install-cli:
 	$(call put,755,$(BUILD)/bin/smwarden,$(bindir))
+	$(call put,755,$(filter-out %.py,$(PROVIDERS)),$(pkglibdir)/providers)
+	$(call put,644,$(filter %.py,$(PROVIDERS)),$(pkglibdir)/providers)
 	$(call put,644,$(BUILD)/share/smwarden.1,$(mandir)/man1)
 	$(call put,644,$(BUILD)/share/smwarden.bash,$(completiondir))
 
@@ -92,6 +103,10 @@ install-agent:
 	$(call put,644,man/smwarden-agent.8,$(mandir)/man8)
 	$(call put,644,etc/completion/smwarden-agent.bash,$(completiondir))
 	$(call put_filled,644,$(wildcard systemd/smwarden-*.service systemd/*.timer),$(unitdir))
+	$(call put_wanted,smwarden-roce.service)
+	$(call put,644,etc/ssh/ssh_config.d/smwarden.conf,$(sysconfdir)/ssh/ssh_config.d)
+	$(call put,644,etc/ssh/sshd_config.d/smwarden.conf,$(sysconfdir)/ssh/sshd_config.d)
+	$(call put_filled,644,etc/enroot/50-smwarden.fstab,$(sysconfdir)/enroot/mounts.d)
 	$(call put,644,systemd/smwarden-agent.conf,$(sysusersdir))
 	$(call put_setting,644,systemd/agent.env,$(sysconfdir)/smwarden)
 	$(call put_setting,644,etc/slurm/hooks.conf,$(sysconfdir)/smwarden/slurm)

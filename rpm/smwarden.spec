@@ -24,7 +24,7 @@ Source0:        smwarden-%{version}.tar.gz
 BuildRequires:  gcc make python3 >= 3.9 systemd-rpm-macros gmp-devel
 BuildRequires:  pkgconfig(gnutls) pkgconfig(hogweed) pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libibmad) pkgconfig(libibumad)
-BuildRequires:  pkgconfig(libcurl) >= 7.64 pkgconfig(libsystemd) >= 243
+BuildRequires:  pkgconfig(libcurl) >= 7.66 pkgconfig(libsystemd) >= 243
 BuildRequires:  pkgconfig(libmicrohttpd) >= 0.9.71 pkgconfig(jansson) >= 2.13
 BuildRequires:  pkgconfig(yaml-0.1) pkgconfig(zlib)
 %{?with_plugin:BuildRequires: opensm-devel}
@@ -133,6 +133,8 @@ fi
 %{_bindir}/smwarden
 %{_datadir}/bash-completion/completions/smwarden.bash
 %{_mandir}/man1/smwarden.1*
+%dir %{_prefix}/lib/smwarden
+%{_prefix}/lib/smwarden/providers
 
 %if %{with plugin}
 %files opensm-plugin
@@ -155,6 +157,9 @@ fi
 %{_prefix}/lib/smwarden/libsmwarden-sl.so
 %{_prefix}/libexec/smwarden
 %{_unitdir}/smwarden-*
+%{_unitdir}/multi-user.target.wants/smwarden-roce.service
+%config(noreplace) %{_sysconfdir}/ssh/*/smwarden.conf
+%config(noreplace) %{_sysconfdir}/enroot/mounts.d/50-smwarden.fstab
 %{_sysusersdir}/smwarden-agent.conf
 %{_datadir}/bash-completion/completions/smwarden-agent.bash
 %{_mandir}/man8/smwarden-agent.8*

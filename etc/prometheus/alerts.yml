@@ -300,3 +300,19 @@ groups:
         annotations:
           summary: "On {{ $labels.cluster }}, {{ $labels.host }} has lacked its QoS document for ten minutes."
           runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenqoshostsbehind'
+
+      - alert: SmwardenQosFaultyJobs
+        expr: max by (cluster, fault) (smwarden_qos_faulty_jobs) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job on {{ $labels.cluster }} is {{ $labels.fault }}; see smwarden job list."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenqosfaultyjobs'
+
+      - alert: SmwardenRoceCheckFails
+        expr: max by (cluster) (smwarden_qos_roce_failing_hosts) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Hosts of {{ $labels.cluster }} fail the RoCE check; see smwarden doctor."
+          runbook_url: '{{ or $externalLabels.smwarden_manual "file:///usr/share/doc/smwarden/docs" }}/reference/runbook.md#smwardenrocecheckfails'

@@ -637,3 +637,35 @@ tests:
             exp_annotations:
               summary: On rail0, gpu017 has lacked its QoS document for ten minutes.
               runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenqoshostsbehind
+
+  - name: SmwardenQosFaultyJobs
+    interval: 1m
+    input_series:
+      - series: smwarden_qos_faulty_jobs{cluster="rail0", instance="sm1", fault="miscolored"}
+        values: 1+0x15
+      - series: smwarden_qos_faulty_jobs{cluster="rail0", instance="sm1", fault="unsized"}
+        values: 0+0x15
+    alert_rule_test:
+      - eval_time: 12m
+        alertname: SmwardenQosFaultyJobs
+        exp_alerts:
+          - exp_labels: {cluster: rail0, fault: miscolored, severity: warning}
+            exp_annotations:
+              summary: A job on rail0 is miscolored; see smwarden job list.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenqosfaultyjobs
+
+  - name: SmwardenRoceCheckFails
+    interval: 1m
+    input_series:
+      - series: smwarden_qos_roce_failing_hosts{cluster="rail0", instance="sm1"}
+        values: 2+0x20
+      - series: smwarden_qos_roce_failing_hosts{cluster="rail1", instance="sm1"}
+        values: 0+0x20
+    alert_rule_test:
+      - eval_time: 17m
+        alertname: SmwardenRoceCheckFails
+        exp_alerts:
+          - exp_labels: {cluster: rail0, severity: warning}
+            exp_annotations:
+              summary: Hosts of rail0 fail the RoCE check; see smwarden doctor.
+              runbook_url: file:///usr/share/doc/smwarden/docs/reference/runbook.md#smwardenrocecheckfails

@@ -11,19 +11,20 @@
 #include <unistd.h>
 
 struct launch {
-    const char *job, *state_dir, *library, *format;
+    const char *job, *scheduler, *state_dir, *library, *format;
     bool no_preload;
 };
 
 /* Leaves optind after the job's ID. */
 static bool parse(int argc, char **argv, struct launch *launch)
 {
-    static const struct option options[] = {{"state-dir", required_argument, NULL, 'd'},
-                                            {"library", required_argument, NULL, 'l'},
-                                            {"no-preload", no_argument, NULL, 'n'},
-                                            {"format", required_argument, NULL, 'f'},
-                                            {0}};
-    *launch = (struct launch){.state_dir = AGENT_STATE_DIR, .format = "shell"};
+    static const struct option options[] = {
+        {"state-dir", required_argument, NULL, 'd'}, {"library", required_argument, NULL, 'l'},
+        {"no-preload", no_argument, NULL, 'n'},      {"format", required_argument, NULL, 'f'},
+        {"scheduler", required_argument, NULL, 's'}, {0}};
+    *launch = (struct launch){.scheduler = getenv("SLURM_CLUSTER_NAME") ?: "",
+                              .state_dir = AGENT_STATE_DIR,
+                              .format = "shell"};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd')
             launch->state_dir = optarg;
@@ -33,6 +34,8 @@ static bool parse(int argc, char **argv, struct launch *launch)
             launch->no_preload = true;
         else if (option == 'f')
             launch->format = optarg;
+        else if (option == 's')
+            launch->scheduler = optarg;
         else
             return false;
     }
@@ -60,16 +63,15 @@ static void prepare(const struct launch *launch, color_variable_fn *change)
 {
     AUTO_AGENT_STATE struct agent_state state = {0};
     agent_state_load(launch->state_dir, &state);
-    struct job_verdict verdict = agent_state_verdict(&state, launch->job);
+    struct job_verdict verdict = agent_state_verdict(&state, launch->job, launch->scheduler);
     /* Either it is an ordinary job, or the news of it has not come yet. */
     if ((!verdict.listed || !verdict.recolor) && agent_state_refresh(launch->state_dir)) {
         agent_state_load(launch->state_dir, &state);
-        verdict = agent_state_verdict(&state, launch->job);
+        verdict = agent_state_verdict(&state, launch->job, launch->scheduler);
     }
     change("SMWARDEN_CLASS", verdict.recolor ? verdict.class : NULL, NULL);
     color_variables(verdict.recolor ? &verdict.color : NULL, change, NULL);
-    /* Without a document, routing may own the SL: an SL from a path record must then stand. */
-    if (verdict.recolor && verdict.informed && !launch->no_preload)
+    if (verdict.recolor && !launch->no_preload)
         add_preload(launch, change);
 }
 

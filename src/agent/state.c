@@ -5,11 +5,14 @@
 #include "smwarden/qos/routing.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     FROZEN_AGENT_MS = AGENT_REFRESH_MS + 200
@@ -46,10 +49,61 @@ static void load_rail(const char *path, void *context)
         agent_fail(0, "ignoring %s: %s", path, error.text);
 }
 
+static bool file_begins(const char *dir, const char *name, const char *text)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
+    AUTO_BUF struct buf found = {0};
+    return file_read(path, 4096, &found, NULL) && text_after(buf_text(&found), text);
+}
+
+static void find_ports(struct agent_state *state)
+{
+    CLEANUP(globfree) glob_t ports = {0};
+    glob("/sys/class/infiniband/*/ports/*", GLOB_NOSORT, NULL, &ports);
+    state->has_ethernet = state->has_infiniband = false;
+    for (size_t i = 0; i < ports.gl_pathc && !state->has_ethernet; i++)
+        state->has_ethernet = file_begins(ports.gl_pathv[i], "link_layer", "Ethernet");
+    for (size_t i = 0; i < ports.gl_pathc && !state->has_infiniband; i++)
+        state->has_infiniband =
+            file_begins(ports.gl_pathv[i], "link_layer", "InfiniBand") &&
+            (!state->has_ethernet || file_begins(ports.gl_pathv[i], "state", "4:"));
+}
+
+/* A reboot undoes the ports' settings. */
+static char *roce_proof(const struct qos_classes *classes)
+{
+    AUTO_BUF struct buf boot = {0};
+    file_read("/proc/sys/kernel/random/boot_id", 4096, &boot, NULL);
+    return xasprintf("%s %s", qos_roce_tag(classes).text, buf_text(&boot));
+}
+
+bool agent_state_set_roce(const char *dir, const struct qos_classes *classes, struct error *error)
+{
+    AUTO_FREE char *path = xasprintf("%s/" AGENT_ROCE_PASSED, dir);
+    if (!classes)
+        return unlink(path) == 0 || errno == ENOENT || FAIL(error, "%s: %m", path);
+    AUTO_FREE char *proof = roce_proof(classes);
+    return file_begins(dir, AGENT_ROCE_PASSED, proof) ||
+           file_write_volatile(path, proof, strlen(proof), 0644, error);
+}
+
+const struct qos_classes *agent_state_roce_classes(const struct agent_state *state,
+                                                   const char *rail)
+{
+    for (const struct qos_document *each = state->rails; each < state->rails + state->count; each++)
+        if (each->classes.items[0].dscp != QOS_UNSET && (!rail || text_equal(rail, each->cluster)))
+            return &each->classes;
+    return NULL;
+}
+
 void agent_state_load(const char *dir, struct agent_state *state)
 {
     agent_state_free(state);
     agent_state_each(dir, load_rail, state);
+    find_ports(state);
+    const struct qos_classes *classes = agent_state_roce_classes(state, NULL);
+    AUTO_FREE char *proof = classes && state->has_ethernet ? roce_proof(classes) : NULL;
+    state->roce_passed = proof && file_begins(dir, AGENT_ROCE_PASSED, proof);
 }
 
 void agent_state_free(struct agent_state *state)
@@ -75,37 +129,78 @@ bool agent_state_refresh(const char *dir)
            poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, FROZEN_AGENT_MS) > 0;
 }
 
-static void take_class(struct job_verdict *verdict, const struct qos_document *rail, size_t index)
+/* Where two schedulers have used an ID, the later job is listed as SCHEDULER.ID. */
+static const struct qos_class *find_listed(const struct qos_document *rail, const char *job,
+                                           const char *scheduler)
 {
-    const struct qos_class *class = &rail->classes.items[index];
-    verdict->class = class->name;
-    verdict->color = (struct color){class->sl, rail->sl_mask,
-                                    class->dscp == QOS_UNSET ? -1 : qos_class_tos(class)};
+    AUTO_FREE char *renamed = xasprintf("%s.%s", scheduler, job);
+    const char *const ids[] = {renamed, job};
+    for (size_t i = 0; i < ARRAY_LEN(ids); i++) {
+        const json_t *entry = json_object_get(rail->jobs, ids[i])
+                                  ?: json_object_get(rail->jobs, qos_job_digest(ids[i]).text);
+        if (entry && (size_t)json_integer_value(entry) < rail->classes.count)
+            return &rail->classes.items[json_integer_value(entry)];
+    }
+    return NULL;
 }
 
-struct job_verdict agent_state_verdict(const struct agent_state *state, const char *job)
+static const struct qos_class *find_namesake(const struct qos_classes *classes, const char *name)
 {
-    struct job_verdict verdict = {.recolor = true,
-                                  .informed = state->count > 0,
-                                  .class = "default",
-                                  .reason = "",
-                                  .color = {0, WHOLE_SL, -1}};
-    if (verdict.informed)
-        take_class(&verdict, &state->rails[0], state->rails[0].classes.fallback);
-    for (const struct qos_document *rail = state->rails; rail < state->rails + state->count;
-         rail++) {
-        const json_t *entry = json_object_get(rail->jobs, job)
-                                  ?: json_object_get(rail->jobs, qos_job_digest(job).text);
-        size_t index = json_integer_value(entry);
-        if (!verdict.listed && entry && index < rail->classes.count) {
-            verdict.listed = true;
-            take_class(&verdict, rail, index);
-        }
+    int index = qos_class_find(classes, name);
+    return index < 0 ? NULL : &classes->items[index];
+}
+
+static const struct qos_class *find_on_infiniband(const struct agent_state *state, const char *name)
+{
+    if (state->has_ethernet && !state->has_infiniband)
+        return NULL;
+    for (const struct qos_document *rail = state->rails; rail < state->rails + state->count; rail++)
+        if (!rail->ethernet && find_namesake(&rail->classes, name))
+            return find_namesake(&rail->classes, name);
+    return NULL;
+}
+
+/* A DSCP or a priority that the ports are not set up for would make lossless traffic lossy. */
+static void choose_color(const struct agent_state *state, struct job_verdict *verdict)
+{
+    const struct qos_classes *classes = agent_state_roce_classes(state, NULL);
+    const struct qos_class *lanes = find_on_infiniband(state, verdict->class);
+    const struct qos_class *roce = classes && (state->roce_passed || !state->has_ethernet)
+                                       ? find_namesake(classes, verdict->class)
+                                       : NULL;
+    verdict->color = (struct color){0, WHOLE_SL, QOS_UNSET, QOS_UNSET};
+    if (roce)
+        verdict->color =
+            (struct color){roce->pfc_priority, WHOLE_SL, qos_class_tos(roce), roce->pfc_priority};
+    if (lanes) {
+        verdict->color.sl = lanes->sl;
+        verdict->color.sl_mask = state->rails[0].sl_mask;
+    }
+    verdict->recolor = lanes || roce;
+    if (!verdict->recolor)
+        verdict->reason = classes
+                              ? "this host has not passed `smwarden-agent roce check`"
+                              : "this host has only Ethernet ports, and the classes have no dscp";
+}
+
+struct job_verdict agent_state_verdict(const struct agent_state *state, const char *job,
+                                       const char *scheduler)
+{
+    if (!state->count)
+        return (struct job_verdict){.reason = "no document has arrived"};
+    const struct qos_classes *first = &state->rails[0].classes;
+    struct job_verdict verdict = {.class = first->items[first->fallback].name, .reason = ""};
+    for (size_t i = 0; i < state->count && !verdict.listed; i++) {
+        const struct qos_class *class = find_listed(&state->rails[i], job, scheduler);
+        verdict.listed = class;
+        verdict.class = class ? class->name : verdict.class;
+    }
+    choose_color(state, &verdict);
+    for (const struct qos_document *rail = state->rails; rail < state->rails + state->count; rail++)
         if (!rail->recolor || rail->sl_mask != state->rails[0].sl_mask) {
             verdict.recolor = false;
             verdict.reason = rail->recolor ? "the rails' routing engines use SLs differently"
                                            : rail->reason.text;
         }
-    }
     return verdict;
 }

@@ -53,17 +53,17 @@ int agent_status(int argc, char **argv)
     AUTO_AGENT_STATE struct agent_state state = {0};
     bool running = agent_state_refresh(dir);
     agent_state_load(dir, &state);
-    struct job_verdict verdict = agent_state_verdict(&state, "");
+    struct job_verdict verdict = agent_state_verdict(&state, "", "");
     if (json) {
         print_json(&state, running);
     } else {
         printf("The agent for %s is %s.\n", dir, running ? "running" : "NOT answering");
-        if (!verdict.informed)
-            puts("No document has arrived: jobs get SL0 by variables alone.");
         if (!verdict.recolor)
             printf("Jobs are NOT recolored: %s.\n", verdict.reason);
+        if (verdict.recolor && state.has_ethernet && verdict.color.priority < 0)
+            puts("Its Ethernet ports are left alone, for want of a dscp or a passed `roce check`.");
         for (size_t i = 0; i < state.count; i++)
             print_rail(&state.rails[i]);
     }
-    return !(running && verdict.informed && verdict.recolor);
+    return !(running && verdict.recolor);
 }

@@ -1,13 +1,10 @@
 /* The status page. It is the same for everybody: its script fetches all data from the API. */
 #include "smwarden/supervisor/request.h"
 
+#include "smwarden/base/embed.h"
 #include "smwarden/net/key.h"
 
-/* The label is global, because link-time optimization may put its users in another object. */
-#define EMBED(name, parts)                                                                        \
-    __asm__(".pushsection .rodata\n.globl " #name "\n" #name ":\n" parts ".byte 0\n.popsection"); \
-    extern const char name[] /* NOLINT(bugprone-macro-parentheses) */
-#define PART(file) ".incbin \"src/api/page/" file "\"\n"
+#define PART(file) EMBEDDED("src/api/page/" file)
 
 EMBED(page_html, PART("page.html"));
 EMBED(page_style, PART("page.css"));

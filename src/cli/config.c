@@ -81,6 +81,18 @@ static int report(const struct cli *cli, const struct config *config, const stru
     return fault ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static bool check_subnet(const struct config *config, struct preview *preview, struct error *error)
+{
+    AUTO_SITE_FILES struct site_files *files = site_files_read(config, error);
+    if (files->unusable)
+        return false;
+    const struct member_config *member = &config->members.items[config->self];
+    if (!mad_port_check(member->port_guid, error) && mad_port_is_local(member->port_guid))
+        return FAIL(error, "%s:%d: %s", config->path, member->line, error->text);
+    review(config, files, preview);
+    return true;
+}
+
 static int run_check(struct cli *cli)
 {
     struct error error;
@@ -91,14 +103,9 @@ static int run_check(struct cli *cli)
     if (!config_select(config, name ? name : config->members.items[0].name, &error) ||
         !check_files(config, &error))
         return cli_fail(cli, "%s", error.text);
-    AUTO_SITE_FILES struct site_files *files = site_files_read(config, &error);
-    if (files->unusable)
-        return cli_fail(cli, "%s", error.text);
-    const struct member_config *member = &config->members.items[config->self];
-    if (!mad_port_check(member->port_guid, &error) && mad_port_is_local(member->port_guid))
-        return cli_fail(cli, "%s:%d: %s", config->path, member->line, error.text);
     AUTO_PREVIEW struct preview preview = preview_new();
-    review(config, files, &preview);
+    if (config->fabric == FABRIC_INFINIBAND && !check_subnet(config, &preview, &error))
+        return cli_fail(cli, "%s", error.text);
     foresee_reload(cli, config, &preview);
     return report(cli, config, &preview);
 }

@@ -56,6 +56,8 @@ json_t *cli_examine(struct cli *cli, struct error *error)
         return examine_file(cli, error);
     if (!cli->url && !daemon_answers(cli)) {
         const struct config *config = cli_config(cli, error);
+        if (config && config->fabric == FABRIC_ROCE)
+            return FAIL_NULL(error, "with fabric: roce, the doctor needs smwardend to be running");
         return config ? examine_here(config, error) : NULL;
     }
     json_auto_t *task = cli_await_task(cli, "/v1/doctor", NULL, error);

@@ -10,6 +10,7 @@
 
 enum {
     SQUEUE_TIMEOUT_MS = 30000,
+    PROLOG_SQUEUE_MS = 2000, /* the hook gives each member 3 s */
     SQUEUE_OUTPUT_LIMIT = 64 << 20
 };
 
@@ -89,7 +90,15 @@ static int run_add(struct cli *cli)
 
 static int run_remove(struct cli *cli)
 {
-    return send_change(cli, "DELETE", "/v1/jobs/", cli->arguments.items[0], NULL);
+    const char *id = cli->arguments.items[0], *scheduler = cli_flag(cli, "scheduler");
+    AUTO_BUF struct buf path = {0};
+    struct error error;
+    if (!job_id_check(id, &error))
+        return cli_fail(cli, "%s", error.text);
+    buf_printf(&path, "/v1/jobs/%s%s", id, scheduler ? "?" : "");
+    if (scheduler)
+        query_add(&path, "scheduler", scheduler);
+    return send_change(cli, "DELETE", path.data, NULL, NULL);
 }
 
 static int run_class(struct cli *cli)
@@ -111,49 +120,99 @@ static int run_list(struct cli *cli)
     return EXIT_SUCCESS;
 }
 
-static json_t *ask_slurm(const char *id, struct error *error)
+/* The caller frees what it printed. */
+static char *run_slurm_tool(const char *const *argv, int64_t timeout_ms, struct error *error)
+{
+    CLEANUP(child_result_free) struct child_result result = {0};
+    struct child_command command = {
+        .argv = argv, .timeout_ms = timeout_ms, .output_limit = SQUEUE_OUTPUT_LIMIT};
+    if (!child_run(&command, &result, error))
+        return NULL;
+    if (!result.status)
+        return buf_take(&result.output);
+    AUTO_FREE char *said = buf_take(&result.errors);
+    return FAIL_NULL(error, "%s failed: %s", argv[0], text_trim(said));
+}
+
+/* Tells this cluster's jobs from those of another on the subnet. NULL if its name cannot be had. */
+static json_t *name_cluster(void)
+{
+    const char *name = getenv("SLURM_CLUSTER_NAME");
+    char found[JOB_SCHEDULER_LONGEST + 2] = "";
+    AUTO_FREE char *settings =
+        name ? NULL
+             : run_slurm_tool((const char *[]){"scontrol", "show", "config", NULL},
+                              SQUEUE_TIMEOUT_MS, NULL);
+    sscanf(strstr(settings ?: "", "\nClusterName ") ?: "", " ClusterName = %41s", found);
+    return text_is_name(name ?: found, JOB_SCHEDULER_LONGEST) ? json_string(name ?: found) : NULL;
+}
+
+static json_t *ask_slurm(const char *id, int64_t timeout_ms, struct error *error)
 {
     static const char format[] = "--Format=" SLURM_SQUEUE_FORMAT;
     const char *argv[] = {"squeue", "--all", "--noheader", format, id ? "--jobs" : NULL, id, NULL};
-    CLEANUP(child_result_free) struct child_result result = {0};
-    struct child_command command = {
-        .argv = argv, .timeout_ms = SQUEUE_TIMEOUT_MS, .output_limit = SQUEUE_OUTPUT_LIMIT};
-    if ((id && !job_id_check(id, error)) || !child_run(&command, &result, error))
-        return NULL;
-    AUTO_FREE char *said = buf_take(result.status ? &result.errors : &result.output);
-    return result.status ? FAIL_NULL(error, "squeue failed: %s", text_trim(said))
-                         : slurm_read_jobs(said, SLURM_SOURCE, error);
+    AUTO_FREE char *said =
+        !id || job_id_check(id, error) ? run_slurm_tool(argv, timeout_ms, error) : NULL;
+    return said ? slurm_read_jobs(said, SLURM_SOURCE, error) : NULL;
 }
 
-static int report_from_prolog(struct cli *cli, const char *id, const char *gpus_per_node)
+static json_t *ask_for_job(const char *id, int64_t timeout_ms, struct error *error)
+{
+    json_auto_t *jobs = ask_slurm(id, timeout_ms, error);
+    /* The ID of an array's last task also brings its siblings. */
+    JSON_EACH(job, jobs)
+        if (text_equal(json_get_text(job, "id"), id))
+            return json_incref(job);
+    return jobs ? FAIL_NULL(error, "Slurm has given job %s no nodes", id) : NULL;
+}
+
+/* Whether the job's class rests on its count of GPUs. */
+static bool size_decides(const json_t *qos, const json_t *job)
+{
+    AUTO_FREE struct qos_policy *policy = xcalloc(1, sizeof *policy);
+    const char *traits[JOB_TRAITS];
+    for (int trait = 0; trait < JOB_TRAITS; trait++)
+        traits[trait] = json_get_text(job, job_trait_names[trait]);
+    return qos_classes_from_json(json_object_get(qos, "classes"), &policy->classes, NULL) &&
+           qos_rules_from_json(json_object_get(qos, "rules"), policy, NULL) &&
+           qos_find_rule(policy, json_get_int(job, "gpus"), traits) !=
+               qos_find_rule(policy, 0, traits);
+}
+
+/* An estimate that squeue cannot confirm earns no class. */
+static json_t *estimate_job(struct cli *cli, const char *id, const char *gpus_per_node,
+                            struct error *error)
 {
     uint64_t count;
-    struct error error;
-    if (!id)
-        return cli_fail(cli, "--gpus-per-node needs a job's ID");
     if (!text_to_u64(gpus_per_node, &count) || count > JOB_GPU_LIMIT)
-        return cli_fail(cli, "--gpus-per-node takes a whole number up to %d", JOB_GPU_LIMIT);
-    json_t *job = slurm_prolog_job(id, (int64_t)count, &error);
-    return job ? send_change(cli, "POST", "/v1/jobs", NULL, job) : cli_fail(cli, "%s", error.text);
+        return FAIL_NULL(error, "--gpus-per-node takes a whole number up to %d", JOB_GPU_LIMIT);
+    json_auto_t *job = slurm_prolog_job(id, (int64_t)count, error);
+    json_auto_t *qos = job ? cli_request(cli, "GET", "/v1/qos", NULL, error) : NULL;
+    if (!qos || !size_decides(qos, job))
+        return qos ? json_incref(job) : NULL;
+    json_t *exact = ask_for_job(id, PROLOG_SQUEUE_MS, error);
+    if (exact)
+        return exact;
+    json_object_set_new(job, "gpus", json_integer(0));
+    json_object_set_new(job, "unsized", json_textf("%.*s", JOB_UNSIZED_LONGEST, error->text));
+    return json_incref(job);
 }
 
 static int run_slurm(struct cli *cli)
 {
     const char *id = cli->arguments.count ? cli->arguments.items[0] : NULL;
-    if (cli_flag(cli, "gpus-per-node"))
-        return report_from_prolog(cli, id, cli_flag(cli, "gpus-per-node"));
+    const char *gpus_per_node = cli_flag(cli, "gpus-per-node");
     struct error error;
-    json_auto_t *jobs = ask_slurm(id, &error);
-    if (!jobs)
+    if (gpus_per_node && !id)
+        return cli_fail(cli, "--gpus-per-node needs a job's ID");
+    json_t *found = gpus_per_node ? estimate_job(cli, id, gpus_per_node, &error)
+                    : id          ? ask_for_job(id, SQUEUE_TIMEOUT_MS, &error)
+                                  : ask_slurm(NULL, SQUEUE_TIMEOUT_MS, &error);
+    if (!found)
         return cli_fail(cli, "%s", error.text);
-    if (!id)
-        return send_change(cli, "PUT", "/v1/jobs", NULL,
-                           json_pack("{ss sO}", "source", SLURM_SOURCE, "jobs", jobs));
-    /* The ID of an array's last task also brings its siblings. */
-    JSON_EACH(job, jobs)
-        if (text_equal(json_get_text(job, "id"), id))
-            return send_change(cli, "POST", "/v1/jobs", NULL, json_incref(job));
-    return cli_fail(cli, "Slurm has given job %s no nodes", id);
+    json_t *body = id ? found : json_pack("{ss so}", "source", SLURM_SOURCE, "jobs", found);
+    json_object_set_new(body, "scheduler", name_cluster());
+    return send_change(cli, id ? "POST" : "PUT", "/v1/jobs", NULL, body);
 }
 
 static const struct flag add_flags[] = {
@@ -180,7 +239,15 @@ COMMAND(add_command) = {
     add_flags,
     .run = run_add};
 
-COMMAND(remove_command) = {"job remove", "ID", GROUP_QOS, "Report a job's end", .run = run_remove};
+COMMAND(remove_command) = {
+    "job remove",
+    "ID",
+    GROUP_QOS,
+    "Report a job's end",
+    .flags = (const struct flag[]){{"scheduler", "NAME",
+                                    "Its Slurm cluster, where several share the subnet"},
+                                   {0}},
+    .run = run_remove};
 
 COMMAND(class_command) = {
     "job class",
@@ -197,15 +264,15 @@ COMMAND(list_command) = {
 
 static const struct flag slurm_flags[] = {
     {"gpus-per-node", "N",
-     "In a PrologSlurmctld: read its variables, not squeue, and count N GPUs a node"},
+     "In a PrologSlurmctld: count N GPUs a node, and ask squeue only if that decides its class"},
     {0}};
 
-COMMAND(slurm_command) = {
-    "job slurm",
-    "[ID]",
-    GROUP_QOS,
-    "Report jobs as Slurm's squeue shows them",
-    "With an ID, reports that job. Without, reports every running job, and removes the Slurm jobs "
-    "that have ended, except those first reported in the last two minutes.",
-    slurm_flags,
-    .run = run_slurm};
+COMMAND(slurm_command) = {"job slurm",
+                          "[ID]",
+                          GROUP_QOS,
+                          "Report jobs as Slurm's squeue shows them",
+                          "With an ID, reports that job. Without, reports every running job, and "
+                          "removes this cluster's jobs "
+                          "that have ended, except those first reported in the last two minutes.",
+                          slurm_flags,
+                          .run = run_slurm};

@@ -1,5 +1,7 @@
 #include "qos.h"
 
+#include "smwarden/qos/jobs.h"
+
 #include "smwarden/base/clock.h"
 
 #include <stdio.h>
@@ -114,7 +116,9 @@ static void print_rivalry(const json_t *rivalry)
 void qos_print_show(const json_t *show)
 {
     const json_t *verification = json_object_get(show, "verification");
-    if (json_get_bool(show, "recoloring"))
+    if (json_get_bool(show, "recoloring") && !*json_get_text(show, "engine"))
+        printf("Jobs are recolored. The leader is %s.\n", json_get_text(show, "leader"));
+    else if (json_get_bool(show, "recoloring"))
         printf("Jobs are recolored. The leader is %s, and %s routes.\n",
                json_get_text(show, "leader"), json_get_text(show, "engine"));
     else
@@ -230,6 +234,32 @@ void qos_print_plan(const json_t *plan)
     print_bounce(plan);
 }
 
+static void print_held(const json_t *job)
+{
+    const char *sl, *separator = "";
+    const json_t *count;
+    printf("%s should have SL%" PRId64 ", but ", json_get_text(job, "id"), json_get_int(job, "sl"));
+    json_object_foreach(json_object_get(job, "held"), sl, count) {
+        bool has_sl = !text_equal(sl, JOB_NO_SL);
+        printf("%s%s %s %s%s", separator, text_count(json_integer_value(count), "Pod").text,
+               json_integer_value(count) == 1 ? "holds" : "hold", has_sl ? "SL" : "", sl);
+        separator = ", ";
+    }
+    puts(". A Pod's class is set when it is created.");
+}
+
+static void print_faults(const json_t *job)
+{
+    const char *id = json_get_text(job, "id");
+    if (json_get_int(job, "miscolored_pods"))
+        print_held(job);
+    if (json_get_bool(job, "undersized"))
+        printf("%s declares %" PRId64 " GPUs, but stays at %" PRId64 ".\n", id,
+               json_get_int(job, "gpus"), json_get_int(job, "placed_gpus"));
+    if (*json_get_text(job, "unsized"))
+        printf("%s may be larger: %s.\n", id, json_get_text(job, "unsized"));
+}
+
 void qos_print_jobs(const struct cli *cli, const json_t *reply)
 {
     struct cli_table table = cli_table_new(cli, "JOB,CLASS,GPUS,PARTITION,AGE,HOSTS");
@@ -239,8 +269,12 @@ void qos_print_jobs(const struct cli *cli, const json_t *reply)
         const char *partition = json_get_text(job, "partition");
         cli_table_begin_row(&table, job);
         cli_table_add(&table, TONE_PLAIN, "%s", json_get_text(job, "id"));
-        cli_table_add(&table, TONE_PLAIN, "%s%s", json_get_text(job, "class"), manual ? "*" : "");
-        cli_table_add(&table, TONE_PLAIN, "%" PRId64, json_get_int(job, "gpus"));
+        bool lacks = json_get_int(job, "miscolored_pods");
+        bool doubtful = json_get_bool(job, "undersized") || *json_get_text(job, "unsized");
+        cli_table_add(&table, lacks ? TONE_WARNING : TONE_PLAIN, "%s%s%s",
+                      json_get_text(job, "class"), manual ? "*" : "", lacks ? "!" : "");
+        cli_table_add(&table, doubtful ? TONE_WARNING : TONE_PLAIN, "%" PRId64 "%s",
+                      json_get_int(job, "gpus"), doubtful ? "!" : "");
         cli_table_add(&table, TONE_PLAIN, "%s", *partition ? partition : "-");
         cli_table_add(&table, TONE_PLAIN, "%s",
                       text_duration(clock_wall_ms() - json_get_int(job, "added_ms")).text);
@@ -250,4 +284,6 @@ void qos_print_jobs(const struct cli *cli, const json_t *reply)
     cli_table_print(&table);
     if (overridden)
         puts("* set by an operator");
+    JSON_EACH(job, json_object_get(reply, "jobs"))
+        print_faults(job);
 }

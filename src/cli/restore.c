@@ -56,7 +56,8 @@ static bool select_member(const struct restoring *restoring, struct config *conf
     const char *name = cli->node ?: config_local_member(config, mad_port_is_local, error);
     if (name && !config_select(config, name, error))
         return false;
-    if (name && mad_port_is_local(config->members.items[config->self].port_guid))
+    if (name && (config->fabric == FABRIC_ROCE ||
+                 mad_port_is_local(config->members.items[config->self].port_guid)))
         return true;
     if (restoring->has_yaml)
         return FAIL(error, "%s must give this machine's member its port_guid; see: ibstat -p",

@@ -30,6 +30,9 @@ struct topology *cli_topology(struct cli *cli, const char *path, const char *url
 /* The same for a file whose `text` has been read, and is overwritten. */
 struct topology *cli_parse_topology(struct cli *cli, const char *path, char *text,
                                     const struct topology *named, struct error *error);
+/* Runs a provider with the --provider-option flags, and gives the placement that it printed, which
+ * the caller frees. Passes its warnings on. */
+char *cli_ask_provider(const struct cli *cli, const char *name, struct error *error);
 void cli_print_notes(const char *source, const struct topo_notes *notes);
 /* As cli_call, with the patience that a discovery needs. Appends the answer to `body`. */
 bool cli_call_fabric(struct cli *cli, const char *method, const char *url, struct buf *body,

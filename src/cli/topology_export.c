@@ -12,6 +12,7 @@ struct export
     struct cli *cli;
     const char *format;
     struct topo_export_options options;
+    int64_t accepted_ms; /* as in struct slurm_delivery */
     struct buf out;
     struct topo_notes notes;
     struct error error;
@@ -51,6 +52,10 @@ static bool read_flags(struct export *export)
         return FAIL(&export->error, "give --format: one of " TOPO_FORMAT_NAMES);
     if (cli_flag(cli, "reconfigure") && !cli_flag(cli, "output"))
         return FAIL(&export->error, "--reconfigure needs --output");
+    if (cli_flag(cli, "provider") && (cli_flag(cli, "from") || cli_flag(cli, "live")))
+        return FAIL(&export->error, "--provider goes with neither --from nor --live");
+    if (cli_flag(cli, "provider-option") && !cli_flag(cli, "provider"))
+        return FAIL(&export->error, "--provider-option needs --provider");
     return topo_format_find(export->format, &export->error) &&
            topo_export_options_read(&words, &export->options, &export->error);
 }
@@ -62,19 +67,31 @@ static bool export_topology(struct export *export, struct topology *taken)
                                    &export->notes, &export->error);
 }
 
+static bool export_placement(struct export *export, const char *source, char *text)
+{
+    AUTO_PLACEMENT struct topo_placement placement = {0};
+    if (!topo_placement_parse(text, &placement, &export->error))
+        return FAIL(&export->error, "%s: %s", source, export->error.text);
+    return topo_export_placement(&placement, export->format, &export->options, &export->out,
+                                 &export->notes, &export->error);
+}
+
 static bool export_file(struct export *export, const char *path)
 {
     AUTO_BUF struct buf file = {0};
-    AUTO_PLACEMENT struct topo_placement placement = {0};
     if (!topo_read_file(path, &file, &export->error))
         return false;
-    if (!topo_is_placement(file.data))
-        return export_topology(
-            export, cli_parse_topology(export->cli, path, file.data, NULL, &export->error));
-    if (!topo_placement_parse(file.data, &placement, &export->error))
-        return FAIL(&export->error, "%s: %s", path, export->error.text);
-    return topo_export_placement(&placement, export->format, &export->options, &export->out,
-                                 &export->notes, &export->error);
+    return topo_is_placement(file.data)
+               ? export_placement(export, path, file.data)
+               : export_topology(export, cli_parse_topology(export->cli, path, file.data, NULL,
+                                                            &export->error));
+}
+
+static bool export_from_provider(struct export *export, const char *name)
+{
+    AUTO_FREE char *text = cli_ask_provider(export->cli, name, &export->error);
+    AUTO_FREE char *source = xasprintf("the answer of provider %s", name);
+    return text && export_placement(export, source, text);
 }
 
 /* Gives what the daemon itself would write. */
@@ -98,6 +115,11 @@ static bool export_from_daemon(struct export *export)
         return false;
     if (own_map)
         json_object_del(options->numbering, "domains");
+    /* First, so that no acceptance is used up by a topology from before it. */
+    json_auto_t *summary = cli_flag(cli, "output") && !live
+                               ? cli_request(cli, "GET", "/v1/fabric/summary", NULL, NULL)
+                               : NULL;
+    export->accepted_ms = summary ? json_get_int(summary, "accepted_ms") : -1;
     return export_topology(
         export, cli_topology(cli, NULL, live ? CURRENT_URL : CABLED_URL, NULL, &export->error));
 }
@@ -105,24 +127,32 @@ static bool export_from_daemon(struct export *export)
 static int deliver(struct export *export, const char *path)
 {
     AUTO_FREE char *copy = xstrdup(path);
-    struct slurm_delivery where = {path, cli_flag(export->cli, "reconfigure") ? "scontrol" : NULL,
-                                   dirname(copy)};
-    bool changed;
-    if (!slurm_deliver(&where, &export->out, &changed, &export->error))
-        return cli_fail(export->cli, "%s%s", changed ? "the file is written, but " : "",
-                        export->error.text);
-    return cli_succeed(export->cli, changed ? "wrote %s" : "%s is current", path);
+    struct cli *cli = export->cli;
+    struct slurm_delivery where = {
+        path, cli_flag(cli, "reconfigure") ? "scontrol" : NULL, dirname(copy),
+        cli_flag(cli, "allow-drop") || cli_flag(cli, "live"), export->accepted_ms};
+    enum slurm_outcome outcome;
+    if (slurm_deliver(&where, &export->out, &outcome, &export->error))
+        return cli_succeed(cli, outcome == SLURM_WRITTEN ? "wrote %s" : "%s is current", path);
+    if (outcome == SLURM_HELD)
+        return cli_fail(cli, "%s. If that is right, %sgive --allow-drop", export->error.text,
+                        export->accepted_ms < 0 ? "" : "run `smwarden topology accept` or ");
+    return cli_fail(cli, "%s%s", outcome == SLURM_WRITTEN ? "the file is written, but " : "",
+                    export->error.text);
 }
 
 static int run_export(struct cli *cli)
 {
-    CLEANUP(export_free) struct export export = {cli};
+    CLEANUP(export_free) struct export export = {cli, .accepted_ms = -1};
     const char *from = cli_flag(cli, "from"), *output = cli_flag(cli, "output");
     if (!read_flags(&export)) {
         cli_fail(cli, "%s", export.error.text);
         return EXIT_USAGE;
     }
-    bool ok = from ? export_file(&export, from) : export_from_daemon(&export);
+    const char *provider = cli_flag(cli, "provider");
+    bool ok = provider ? export_from_provider(&export, provider)
+              : from   ? export_file(&export, from)
+                       : export_from_daemon(&export);
     cli_print_notes(NULL, &export.notes);
     if (!ok)
         return cli_fail(cli, "%s", export.error.text);
@@ -156,7 +186,12 @@ COMMAND(export_command) = {
         {"output", "FILE", "Replace this file in one step, if the export succeeds and differs."},
         {"reconfigure", NULL,
          "Run `scontrol reconfigure` if that file changed, or if that failed the last time."},
+        {"allow-drop", NULL, "Replace that file even if it loses over a tenth of its hosts."},
         FROM_FLAG,
+        {"provider", "NAME",
+         "Ask netq, gcp, aws, oci, nebius, lambda, nscale, or a program of your own. Needs no "
+         "daemon."},
+        {"provider-option", "NAME=VALUE", "An option of that provider; may be repeated."},
         NAME_MAP_FLAG,
         INCOMPLETE_FLAG,
         {"hosts", "LIST", "Only these hosts, such as gpu[001-512]."},
@@ -166,8 +201,8 @@ COMMAND(export_command) = {
          "Lines of an NVLink domain's name and its hosts, which override those reported. With no "
          "domains, blocks follow the leaves. The default is topology.domains_file."},
         {"block-sizes", "N,N",
-         "Slurm's BlockSizes, to which blocks are cut and padded. The default is the smallest "
-         "block, doubled."},
+         "Slurm's BlockSizes, to which blocks are cut and padded. The default is the usual "
+         "block's size, doubled."},
         {"block-name-regexp", "REGEXP", "Name each block by what this finds in its hosts' names."},
         {"block-name-format", "TEXT", "That name, in which ${1} stands for the first group."},
         {"partition", "NAME=PLUGIN[:HOSTS]",

@@ -28,6 +28,8 @@ const char *config_needs_restart(const struct config *old, const struct config *
     for (size_t i = 0; i < ARRAY_LEN(fixed); i++)
         if (!text_equal(fixed[i].before, fixed[i].after))
             return fixed[i].key;
+    if (old->fabric != new->fabric)
+        return "fabric";
     return have_same_members(old, new) ? NULL : "members";
 }
 

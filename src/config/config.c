@@ -1,6 +1,7 @@
 #include "reader.h"
 
 #include "smwarden/base/file.h"
+#include "smwarden/net/address.h"
 #include "smwarden/net/token.h"
 
 #include <strings.h>
@@ -37,7 +38,7 @@ static const char *shared_field(const struct member_config *a, const struct memb
 {
     if (strcasecmp(a->name, b->name) == 0)
         return "name";
-    if (a->port_guid == b->port_guid)
+    if (a->port_guid && a->port_guid == b->port_guid)
         return "port_guid";
     if (strcasecmp(a->address, b->address) == 0)
         return "address";
@@ -47,6 +48,11 @@ static const char *shared_field(const struct member_config *a, const struct memb
 static bool check_members(const struct config *config, struct error *error)
 {
     LIST_EACH(member, &config->members) {
+        if (!member->port_guid == (config->fabric == FABRIC_INFINIBAND))
+            return FAIL(error, "%s:%d: %s %s", config->path, member->line, member->name,
+                        member->port_guid
+                            ? "has a port_guid, but with fabric: roce there is no port"
+                            : "needs 'port_guid', as ibstat -p prints it");
         if (member->priority >= config->master_priority)
             return FAIL(error, "%s:%d: the priority of %s (%d) must be below master_priority (%d)",
                         config->path, member->line, member->name, member->priority,
@@ -94,6 +100,16 @@ static bool check_api(const struct config *config, struct error *error)
            FAIL(error, "%s: api.tls_certificate and api.tls_key go together", config->path);
 }
 
+static bool check_fabric(const struct config *config, struct error *error)
+{
+    const char *alien = config->mode != CONFIG_MANAGE    ? "mode"
+                        : config->topology.exports.count ? "topology.exports"
+                                                         : NULL;
+    return config->fabric != FABRIC_ROCE || !alien ||
+           FAIL(error, "%s: %s needs an InfiniBand subnet, and fabric is roce", config->path,
+                alien);
+}
+
 struct config *config_parse(const char *path, const char *text, struct error *error)
 {
     struct config *config = xcalloc(1, sizeof *config);
@@ -102,7 +118,7 @@ struct config *config_parse(const char *path, const char *text, struct error *er
     config->path = config_own(config, *path == '/' ? xstrdup(path)
                                                    : xasprintf("%s/%s", here ? here : "", path));
     if (config_read_yaml(config, text, error) && check_members(config, error) &&
-        check_fencing(config, error) && check_api(config, error) &&
+        check_fabric(config, error) && check_fencing(config, error) && check_api(config, error) &&
         qos_config_check(config, error) && topology_config_check(config, error))
         return config;
     config_free(config);
@@ -155,21 +171,21 @@ int config_member_by_guid(const struct config *config, uint64_t guid)
 const char *config_local_member(const struct config *config, bool (*is_local)(uint64_t guid),
                                 struct error *error)
 {
+    bool by_address = config->fabric == FABRIC_ROCE;
     const char *name = NULL;
     LIST_EACH(member, &config->members) {
-        if (!is_local(member->port_guid))
+        if (by_address ? !address_is_local(member->address) : !is_local(member->port_guid))
             continue;
         if (name)
-            return FAIL_NULL(error,
-                             "the ports of both %s and %s are on this host; choose with --node",
-                             name, member->name);
+            return FAIL_NULL(error, "the %s of both %s and %s are on this host; choose with --node",
+                             by_address ? "addresses" : "ports", name, member->name);
         name = member->name;
     }
     return name ? name
                 : FAIL_NULL(error,
-                            "%s: no member's port_guid is on this host; compare with ibstat -p, or "
-                            "use --node",
-                            config->path);
+                            "%s: no member's %s is on this host; compare with %s, or use --node",
+                            config->path, by_address ? "address" : "port_guid",
+                            by_address ? "ip address" : "ibstat -p");
 }
 
 const char *config_listen_address(const struct config *config)

@@ -11,6 +11,7 @@ enum {
 };
 
 const char *const config_mode_names[] = {"manage", "observe", "pacemaker", NULL};
+static const char *const fabric_names[] = {"infiniband", "roce", NULL};
 static const char *const fence_method_names[] = {"switch-port", "agent", NULL};
 
 static const struct option_spec member_options[] = {
@@ -18,8 +19,9 @@ static const struct option_spec member_options[] = {
      .help = "The member's name, as commands and status show it."},
     {"address", OPTION_ADDRESS, IN_MEMBER(address), .required = true,
      .help = "Where it listens on the management network: UDP for heartbeats, TCP for HTTP."},
-    {"port_guid", OPTION_GUID, IN_MEMBER(port_guid), .required = true,
-     .help = "The InfiniBand port on which its OpenSM runs, as ibstat -p prints it."},
+    {"port_guid", OPTION_GUID, IN_MEMBER(port_guid),
+     .help = "The InfiniBand port on which its OpenSM runs, as ibstat -p prints it. Required, "
+             "except with fabric: roce."},
     {"priority", OPTION_INT, IN_MEMBER(priority), .required = true, .max = 14,
      .help = "Its OpenSM's priority as a standby. The highest ready standby takes over. All must "
              "differ, and be below master_priority."},
@@ -60,6 +62,9 @@ static const struct option_spec main_options[] = {
     {"members", OPTION_LIST, AT(members), .required = true, .min = 1, .max = 5,
      .items = member_options, .item_size = sizeof(struct member_config),
      .help = "The SM nodes. Failover needs at least two."},
+    {"fabric", OPTION_CHOICE, AT(fabric), "infiniband", .choices = fabric_names,
+     .help = "With roce there is no port and no OpenSM: the members only keep jobs and their "
+             "classes, and the highest that is heard leads."},
     {"mode", OPTION_CHOICE, AT(mode), "manage", .choices = config_mode_names,
      .help = "observe runs and changes nothing, and says what it would do; pacemaker leaves the "
              "choice of master to Pacemaker."},

@@ -10,8 +10,9 @@ static const struct option_spec class_options[] = {
     {"name", OPTION_NAME, CLASS(name), .required = true, .max = QOS_NAME_LONGEST,
      .help = "The class's name. Jobs that match no rule get the class named default, or else the "
              "one on SL 0."},
-    {"sl", OPTION_INT, CLASS(sl), .required = true, .max = 15,
-     .help = "Its service level. Under torus-2QoS the default class gets SL bit 3 clear and the "
+    {"sl", OPTION_INT, CLASS(sl), "-1", .min = -1, .max = 15,
+     .help = "Its service level. Required, except with fabric: roce, where the SL is the "
+             "pfc_priority. Under torus-2QoS the default class gets SL bit 3 clear and the "
              "other class gets it set, whatever is written here."},
     {"share", OPTION_INT, CLASS(share), .required = true, .min = 1, .max = 100,
      .help = "Its percentage of a link on which every class has traffic waiting. The shares must "
@@ -49,7 +50,8 @@ const struct option_spec qos_options[] = {
     {"qos.classes", OPTION_LIST, QOS(classes), .max = QOS_CLASS_LIMIT, .items = class_options,
      .item_size = sizeof(struct qos_class_config),
      .help = "The traffic classes. With rules but no classes there are two: priority (SL 1, 80%) "
-             "and default (SL 0, 20%). With neither, QoS is off."},
+             "and default (SL 0, 20%), which with fabric: roce have DSCP 34 and 26. With neither, "
+             "QoS is off."},
     {"qos.rules", OPTION_LIST, QOS(rules), .max = QOS_RULE_LIMIT, .items = rule_options,
      .item_size = sizeof(struct qos_rule_config),
      .help = "Which class a job gets; the first rule that matches wins."},
@@ -104,6 +106,40 @@ static bool convert_rule(const struct qos_rule_config *from, const struct qos_cl
     return true;
 }
 
+static struct qos_classes standard_classes(bool is_roce)
+{
+    struct qos_classes classes = qos_classes_standard();
+    if (is_roce) {
+        classes.items[0].dscp = 34;
+        classes.items[1].dscp = 26;
+    }
+    return classes;
+}
+
+/* On Ethernet the SL is the priority. One that is given may still tell the default class. */
+static bool complete_for_roce(struct qos_classes *classes, struct error *error)
+{
+    for (size_t i = 0; i < classes->count; i++) {
+        struct qos_class *class = &classes->items[i];
+        if (class->dscp == QOS_UNSET)
+            return FAIL(error, "with fabric: roce, class %s needs a dscp", class->name);
+        class->sl = class->sl == 0 ? 0 : (int)i + 1;
+    }
+    if (!qos_classes_complete(classes, error))
+        return false;
+    for (size_t i = 0; i < classes->count; i++)
+        classes->items[i].sl = classes->items[i].pfc_priority;
+    return true;
+}
+
+static bool complete_for_infiniband(struct qos_classes *classes, struct error *error)
+{
+    for (size_t i = 0; i < classes->count; i++)
+        if (classes->items[i].sl == QOS_UNSET)
+            return FAIL(error, "class %s needs 'sl'", classes->items[i].name);
+    return qos_classes_complete(classes, error);
+}
+
 bool qos_config_policy(const struct config *config, struct qos_policy *policy, struct error *error)
 {
     const struct qos_config *qos = &config->qos;
@@ -114,9 +150,10 @@ bool qos_config_policy(const struct config *config, struct qos_policy *policy, s
         *class = (struct qos_class){"", from->sl, from->share, from->dscp, from->pfc_priority};
         TEXT_COPY(class->name, from->name);
     }
+    bool is_roce = config->fabric == FABRIC_ROCE;
     if (!qos->classes.count)
-        policy->classes = qos_classes_standard();
-    else if (!qos_classes_complete(&policy->classes, &cause))
+        policy->classes = standard_classes(is_roce);
+    if (!(is_roce ? complete_for_roce : complete_for_infiniband)(&policy->classes, &cause))
         return FAIL(error, "%s:%d: %s", config->path, qos->classes.items[0].line, cause.text);
     LIST_EACH(from, &qos->rules)
         if (!convert_rule(from, &policy->classes, &policy->rules[policy->rule_count++], &cause))

@@ -86,16 +86,11 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
 static void tell_systemd(void *context)
 {
     struct daemon *daemon = context;
-    const struct node *node = supervisor_node(daemon->supervisor);
-    const struct core *core = supervisor_core(daemon->supervisor);
+    struct vitals vitals = supervisor_vitals(daemon->supervisor);
     uint64_t watchdog_us = 0;
     sd_watchdog_enabled(0, &watchdog_us);
     int64_t period = watchdog_us ? MIN((int64_t)watchdog_us / 4000, 1000) : 1000;
-    bool healthy = supervisor_is_alive(daemon->supervisor);
-    sd_notifyf(0, "%sSTATUS=%s; subnet %s; %s", healthy ? "WATCHDOG=1\n" : "",
-               role_name(core_view(core, node->self).role),
-               node->state->subnet_up ? "up" : "not up",
-               core_failover_ready(core) ? "ready to fail over" : "cannot fail over");
+    sd_notifyf(0, "%sSTATUS=%s", vitals.is_alive ? "WATCHDOG=1\n" : "", vitals.line.text);
     timer_start(daemon->status_timer, period);
 }
 
@@ -116,6 +111,10 @@ static void start_services(const struct node *node)
 #define SERVICE(name)                           \
     extern const struct service name##_service; \
     node_start(node, &name##_service);
+#define SUBNET_SERVICE(name)                         \
+    if (node->config->fabric == FABRIC_INFINIBAND) { \
+        SERVICE(name)                                \
+    }
 #include "services.h"
 }
 

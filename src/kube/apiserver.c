@@ -1,5 +1,6 @@
 #include "smwarden/kube/apiserver.h"
 
+#include "smwarden/base/clock.h"
 #include "smwarden/base/file.h"
 
 #include <sys/queue.h>
@@ -8,6 +9,8 @@ enum {
     AT_ONCE = 8,
     CONNECT_MS = 5000,
     CALL_MS = 30000,
+    MOST_TRIES = 5,
+    LONGEST_PAUSE_MS = 60000,
     LARGEST_REPLY = 128 << 20
 };
 
@@ -18,12 +21,15 @@ struct waiting {
     struct buf body;
     http_done_fn *done;
     void *context;
+    int tries;
     STAILQ_ENTRY(waiting) link;
 };
 
 struct apiserver {
     char *token_file, *ca_file, *token;
     size_t running;
+    int64_t quiet_until; /* as the server has asked */
+    struct timer *resume;
     STAILQ_HEAD(, waiting) queue;
 };
 
@@ -38,11 +44,14 @@ static bool read_token(struct apiserver *server, struct error *error)
     return token;
 }
 
+static callback_fn start_waiting;
+
 bool apiserver_start(struct kube *kube, struct error *error)
 {
     struct apiserver *server = kube->apiserver = xcalloc(1, sizeof *server);
     server->token_file = xasprintf("%s/token", kube->options.account_dir);
     server->ca_file = xasprintf("%s/ca.crt", kube->options.account_dir);
+    server->resume = timer_new(kube->loop, start_waiting, server);
     STAILQ_INIT(&server->queue);
     return read_token(server, error) &&
            (file_exists(server->ca_file) || FAIL(error, "there is no %s", server->ca_file));
@@ -75,20 +84,39 @@ static void start(struct waiting *waiting)
                                  .body_size = waiting->body.size,
                                  .timeout_ms = CALL_MS},
               on_done, waiting);
-    free(waiting->path);
-    buf_free(&waiting->body);
+}
+
+static void start_waiting(void *context)
+{
+    struct apiserver *server = context;
+    for (struct waiting *next;
+         (next = STAILQ_FIRST(&server->queue)) && server->running < AT_ONCE;) {
+        if (clock_ms() < server->quiet_until) {
+            timer_start(server->resume, server->quiet_until - clock_ms());
+            return;
+        }
+        STAILQ_REMOVE_HEAD(&server->queue, link);
+        start(next);
+    }
 }
 
 static void on_done(struct http_result *result, void *context)
 {
-    AUTO_FREE struct waiting *ended = context;
+    struct waiting *ended = context;
     struct apiserver *server = ended->kube->apiserver;
-    struct waiting *next = STAILQ_FIRST(&server->queue);
-    if (--server->running < AT_ONCE && next) {
-        STAILQ_REMOVE_HEAD(&server->queue, link);
-        start(next);
-    }
+    bool repeats = result->retry_after_ms && ++ended->tries < MOST_TRIES;
+    server->running--;
+    server->quiet_until =
+        MAX(server->quiet_until, clock_ms() + MIN(result->retry_after_ms, LONGEST_PAUSE_MS));
+    if (repeats)
+        STAILQ_INSERT_HEAD(&server->queue, ended, link);
+    start_waiting(server);
+    if (repeats)
+        return;
     ended->done(result, ended->context);
+    free(ended->path);
+    buf_free(&ended->body);
+    free(ended);
 }
 
 void apiserver_send(struct kube *kube, const struct api_request *request, http_done_fn *done,
@@ -103,10 +131,11 @@ void apiserver_send(struct kube *kube, const struct api_request *request, http_d
                                 .context = context};
     if (request->body)
         json_write(&waiting->body, request->body);
-    if (request->urgent || kube->apiserver->running < AT_ONCE)
+    if (request->urgent && clock_ms() >= kube->apiserver->quiet_until)
         start(waiting);
     else
         STAILQ_INSERT_TAIL(&kube->apiserver->queue, waiting, link);
+    start_waiting(kube->apiserver);
 }
 
 void apiserver_stream(struct kube *kube, const char *path, int seconds, stream_fn *stream,

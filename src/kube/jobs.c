@@ -1,16 +1,19 @@
 /* The leader is always given the whole list, which it takes in place of our last. So a report that
  * is lost or repeated, or goes to a new leader, neither loses a job nor doubles one. */
+#include "smwarden/qos/jobs.h"
 #include "members.h"
 #include "owners.h"
 #include "parts.h"
 #include "smwarden/base/clock.h"
 #include "smwarden/base/hostlist.h"
+#include "smwarden/kube/color_pod.h"
 #include "smwarden/kube/mirror.h"
+#include "smwarden/kube/object.h"
 
 #define PART "jobs"
 
 enum {
-    OWNER_AGE_MS = 5 * 60 * 1000,
+    OWNER_AGE_US = 5 * 60 * 1000 * 1000,
     /* However busy the cluster, reports take at most one part in this of our and the leader's
      * time. */
     PACE = 5
@@ -21,9 +24,10 @@ struct jobs {
     struct mirror *pods;
     struct owners *owners;
     struct timer *timer;
-    /* By ID, what was last found; null for a job that was there before us and is not known yet. */
-    json_t *reports;
-    bool taken; /* the leader has those */
+    json_t *reports;     /* by ID, what was last found */
+    json_t *first_seen;  /* by Pod, on clock_us() */
+    json_t *short_since; /* by ID, for jobs with under half their GPUs */
+    bool taken;          /* the leader has those */
     bool sending, again;
     int64_t began, rests_until, refresh_at;
 };
@@ -40,15 +44,30 @@ static void request_report(void *context)
 static json_t *reduce_pod(const json_t *pod, void *context)
 {
     const struct jobs *jobs = context;
-    return workload_claim(pod, &jobs->kube->options.gpu_resources);
+    json_t *claim = workload_claim(pod, &jobs->kube->options);
+    if (!object_at(pod, "metadata.deletionTimestamp"))
+        json_object_set_new(claim, "held", json_string(pod_held_sl(pod)));
+    return claim;
+}
+
+static void add_to(json_t *object, const char *key, int64_t count)
+{
+    json_object_set_new(object, key,
+                        json_integer(MIN(json_get_int(object, key) + count, JOB_GPU_LIMIT)));
 }
 
 /* Where a job's Pods disagree, the one that makes it largest speaks for it. */
 static void add_pod(json_t *report, const json_t *claim, const struct workload *workload)
 {
-    const char *node = json_get_text(claim, "node");
+    const char *node = json_get_text(claim, "node"), *held = json_get_text(claim, "held");
     if (text_is_name(node, HOSTLIST_LONGEST_NAME))
         json_object_set(json_object_get(report, "hosts"), node, json_true());
+    if (*held)
+        add_to(object_ensure(report, "held", json_object()), held, 1);
+    add_to(report, "placed_gpus", workload->own_gpus);
+    if (*workload->unsized.text)
+        json_object_set_new(report, "unsized",
+                            json_textf("%.*s", JOB_UNSIZED_LONGEST, workload->unsized.text));
     if (json_object_get(report, "gpus") && workload->gpus <= json_get_int(report, "gpus"))
         return;
     json_object_set_new(report, "gpus", json_integer(workload->gpus));
@@ -71,47 +90,71 @@ static void compress_hosts(json_t *report)
     json_object_set_new(report, "hosts", json_text(buf_text(&text)));
 }
 
-/* The IDs of jobs whose size is not known yet become keys of `unknown`. */
-static json_t *gather(struct jobs *jobs, json_t *unknown)
+/* Carries a time over from the last round, or else starts it `now`. */
+static int64_t carry_time(const json_t *last, json_t *next, const char *key, int64_t now)
 {
-    json_t *reports = json_object(), *claim, *report;
+    int64_t time = json_get_int(last, key) ?: now;
+    json_object_set_new(next, key, json_integer(time));
+    return time;
+}
+
+/* A new Pod may mean that its owner has grown, so that is read again. Until an owner has been read
+ * once, its Pods are left out, and `*is_whole` is cleared. */
+static json_t *gather(struct jobs *jobs, bool *is_whole)
+{
+    json_auto_t *seen_before = jobs->first_seen;
+    json_t *reports = json_object(), *claim;
     const char *key;
+    int64_t now = clock_us();
+    jobs->first_seen = json_object();
     json_object_foreach(mirror_items(jobs->pods), key, claim) {
-        const char *id = json_get_text(claim, "id");
         struct workload workload;
-        if (owners_resolve(jobs->owners, claim, &workload) == OWNERS_UNKNOWN)
-            json_object_set(unknown, id, json_null());
+        int64_t seen = carry_time(seen_before, jobs->first_seen, key, now);
+        bool is_known = owners_resolve(jobs->owners, claim, MAX(seen, now - OWNER_AGE_US),
+                                       &workload) != OWNERS_UNKNOWN;
+        const char *id = workload.id.text;
+        *is_whole &= is_known;
+        if (!is_known || !workload.uses_fabric)
+            continue;
         if (!json_object_get(reports, id))
             json_object_set_new(reports, id, json_pack("{ss s{}}", "id", id, "hosts"));
         add_pod(json_object_get(reports, id), claim, &workload);
     }
-    json_object_foreach(reports, key, report)
-        compress_hosts(report);
     return reports;
 }
 
-/* A job of unknown size keeps its last report, or waits if it is new. Returns false if the leader
- * may have one from before our start, which must be neither dropped nor shrunk. */
+static void complete_reports(struct jobs *jobs, json_t *reports)
+{
+    json_auto_t *short_before = jobs->short_since;
+    const char *id;
+    json_t *report;
+    int64_t now = clock_ms();
+    jobs->short_since = json_object();
+    json_object_foreach(reports, id, report) {
+        int64_t placed = json_get_int(report, "placed_gpus"), gpus = json_get_int(report, "gpus");
+        compress_hosts(report);
+        json_object_set_new(report, "gpus", json_integer(MAX(gpus, placed)));
+        if (2 * placed < gpus && now - carry_time(short_before, jobs->short_since, id, now) >=
+                                     jobs->kube->options.undersized_ms)
+            json_object_set(report, "undersized", json_true());
+    }
+}
+
+/* Returns false if the leader may have a job from before our start that has not been read yet,
+ * which must be neither dropped nor shrunk. */
 static bool update_reports(struct jobs *jobs)
 {
-    json_auto_t *unknown = json_object();
-    json_t *reports = gather(jobs, unknown), *unused;
-    const char *id;
-    bool whole = true;
-    json_object_foreach(unknown, id, unused) {
-        json_t *last = jobs->reports ? json_object_get(jobs->reports, id) : json_null();
-        if (last)
-            json_object_set(reports, id, last);
-        else
-            json_object_del(reports, id);
-        whole &= !json_is_null(last);
-    }
+    bool is_whole = true;
+    json_auto_t *reports = gather(jobs, &is_whole);
+    if (!is_whole)
+        timer_start_by(jobs->timer, KUBE_RETRY_MS);
+    if (!is_whole && !jobs->reports)
+        return false;
+    complete_reports(jobs, reports);
     jobs->taken &= json_equal(reports, jobs->reports);
     json_decref(jobs->reports);
-    jobs->reports = reports;
-    if (json_object_size(unknown))
-        timer_start_by(jobs->timer, KUBE_RETRY_MS);
-    return whole;
+    jobs->reports = json_incref(reports);
+    return true;
 }
 
 static void on_answer(const struct buf *body, const char *failure, void *context)
@@ -167,7 +210,7 @@ void jobs_start(struct kube *kube)
     struct jobs *jobs = xcalloc(1, sizeof *jobs);
     jobs->kube = kube;
     jobs->timer = timer_new(kube->loop, report_jobs, jobs);
-    jobs->owners = owners_start(kube, "job-sizes", OWNER_AGE_MS, false, request_report, jobs);
+    jobs->owners = owners_start(kube, "job-sizes", false, request_report, jobs);
     jobs->pods = mirror_start(kube, &(struct mirror_options){.part = "pod-watch",
                                                              .path = "/api/v1/pods",
                                                              .field_selector = PODS_ON_NODES,

@@ -46,7 +46,7 @@ static void reply_metrics(const struct kube *kube, struct http_request *request)
     metrics_counter(&metrics, "smwarden_kube_admissions_total",
                     "Reviews of GPU Pods by the webhook.", (double)kube->pods_colored);
     metrics_counter(&metrics, "smwarden_kube_admissions_guessed_total",
-                    "Those for which it lacked the rules or the job's size.",
+                    "Those that it left as they were, for want of the rules or the job's size.",
                     (double)kube->pods_guessed);
     http_reply(request, 200, "text/plain; version=0.0.4", metrics.text.data, metrics.text.size);
     buf_free(&metrics.text);
@@ -56,10 +56,11 @@ static void serve(struct http_request *request, void *context)
 {
     const struct kube *kube = context;
     const char *path = http_path(request);
+    bool is_ready = !kube->lacks_rules && !kube->is_untrusted;
     if (text_equal(path, "/metrics"))
         reply_metrics(kube, request);
     else if (text_equal(path, "/healthz") || text_equal(path, "/readyz"))
-        http_reply_json(request, kube->ready || text_equal(path, "/healthz") ? 200 : 503,
+        http_reply_json(request, is_ready || text_equal(path, "/healthz") ? 200 : 503,
                         json_pack("{sO}", "problems", kube->problems));
     else
         http_reply_error(request, 404, "there are /healthz, /readyz and /metrics");

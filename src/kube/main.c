@@ -20,7 +20,6 @@ static bool start(struct kube *kube, struct error *error)
     loop_watch_signal(kube->loop, SIGINT, NULL, NULL);
     kube->http = http_client_new(kube->loop);
     kube->problems = json_object();
-    kube->ready = !options->webhook_listen;
     if (!apiserver_start(kube, error) || !kube_health_start(kube, error))
         return false;
     placement_start(kube);

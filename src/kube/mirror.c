@@ -145,6 +145,8 @@ static void on_watch_ended(struct http_result *result, void *context)
     *mirror->ended.text = '\0';
     buf_free(&mirror->line);
     try_later(mirror);
+    if (result->retry_after_ms > mirror->pause_ms)
+        timer_start(mirror->timer, MIN(result->retry_after_ms, WATCH_SECONDS * 1000));
 }
 
 static void ask(void *context)

@@ -1,6 +1,7 @@
 #include "smwarden/kube/node.h"
 
 #include "smwarden/kube/object.h"
+#include "smwarden/topology/export.h"
 
 #define TIER_PREFIX "fabric.topograph.run/tier-"
 #define TAINT_KEY "smwarden/bad-link"
@@ -37,7 +38,8 @@ json_t *node_reduce(const json_t *node, const struct kube_options *options)
         if (may_be_wanted(key, options) || is_listed(own, key))
             json_object_set(labels, key, value);
     }
-    return json_pack("{so ss sO? ss ss}", "labels", labels, "own", own, "taints",
+    return json_pack("{so ss ss sO? ss ss}", "labels", labels, "place",
+                     object_annotation(node, SLINKY_PLACE), "own", own, "taints",
                      object_at(node, "spec.taints"), "instance",
                      object_annotation(node, "topograph.run/instance"), "clique",
                      object_label(node, "nvidia.com/gpu.clique"));

@@ -1,7 +1,7 @@
 #include "smwarden/kube/object.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
+#include <gnutls/gnutls.h>
 
 enum {
     LONGEST_LABEL = 63,
@@ -39,14 +39,49 @@ const char *object_annotation(const json_t *object, const char *key)
     return json_get_text(object_at(object, "metadata.annotations"), key);
 }
 
-const json_t *object_owner(const json_t *object, const char *group, const char *kind)
+void object_put_named(json_t *list, const char *name, json_t *item)
 {
-    JSON_EACH(owner, object_at(object, "metadata.ownerReferences")) {
-        const char *version = text_after(json_get_text(owner, "apiVersion"), group);
-        if (version && *version == '/' && text_equal(json_get_text(owner, "kind"), kind))
-            return owner;
+    for (size_t i = 0; i < json_array_size(list);) {
+        if (!text_equal(json_get_text(json_array_get(list, i), "name"), name)) {
+            i++;
+        } else if (item) {
+            json_array_set_new(list, i++, item);
+            item = NULL;
+        } else {
+            json_array_remove(list, i);
+        }
     }
-    return NULL;
+    if (item)
+        json_array_append_new(list, item);
+}
+
+json_t *object_find_named(const json_t *list, const char *name)
+{
+    json_t *found = NULL;
+    JSON_EACH(item, list)
+        if (text_equal(json_get_text(item, "name"), name))
+            found = item;
+    return found;
+}
+
+json_t *object_from_bytes(const char *text)
+{
+    gnutls_datum_t encoded;
+    if (gnutls_base64_encode2(&(gnutls_datum_t){(void *)text, strlen(text)}, &encoded) < 0)
+        abort();
+    json_t *string = json_stringn((const char *)encoded.data, encoded.size);
+    gnutls_free(encoded.data);
+    return string;
+}
+
+char *object_to_bytes(const char *base64)
+{
+    gnutls_datum_t bytes;
+    if (gnutls_base64_decode2(&(gnutls_datum_t){(void *)base64, strlen(base64)}, &bytes) < 0)
+        return xstrdup("");
+    char *text = xmemdup(bytes.data, bytes.size);
+    gnutls_free(bytes.data);
+    return text;
 }
 
 json_t *object_ensure(json_t *object, const char *key, json_t *empty)
@@ -79,11 +114,4 @@ bool is_label_key(const char *text)
 bool is_dns_label(const char *text)
 {
     return is_word(text, LONGEST_LABEL, "." NOT_IN_DNS);
-}
-
-void query_add(struct buf *url, const char *name, const char *value)
-{
-    char *escaped = curl_easy_escape(NULL, value, 0);
-    buf_printf(url, "&%s=%s", name, escaped);
-    curl_free(escaped);
 }

@@ -2,6 +2,8 @@
 
 #include "parts.h"
 #include "smwarden/base/file.h"
+#include "smwarden/base/hostlist.h"
+#include "smwarden/kube/kinds.h"
 #include "smwarden/kube/object.h"
 #include "smwarden/net/http_client.h"
 #include "smwarden/net/key.h"
@@ -51,9 +53,16 @@ static const struct flag {
     {"taint", "EFFECT", TEXT, AT(taint_effect), "Taint a Node whose link is bad"},
     {"taint-percent", "N", PERCENT, AT(taint_percent), "But no more of the Nodes than this (10)"},
     {"jobs", NULL, SWITCH, AT(jobs), "Report the jobs of GPU Pods"},
-    {"gpu-resource", "NAME", WORDS, AT(gpu_resources), "Counts as a GPU (nvidia.com/gpu)"},
+    {"gpu-resource", "NAME", WORDS, AT(gpu_resources),
+     "A resource or DRA class that is a GPU (NVIDIA's, AMD's)"},
+    {"kinds", "JSON", OBJECT, AT(kinds), "Where further kinds keep their replicas and templates"},
+    {"undersized-after", "TIME", DURATION, AT(undersized_ms),
+     "Report a job that has under half its GPUs for so long (10m)"},
     {"webhook", "ADDRESS", TEXT, AT(webhook_listen), "Serve the admission webhook"},
     {"tls-dir", "DIR", TEXT, AT(tls_dir), "Has the webhook's tls.crt and tls.key"},
+    {"webhook-config", "NAME", TEXT, AT(webhook_config),
+     "Or make a certificate, and list it there"},
+    {"webhook-host", "HOST", TEXT, AT(webhook_host), "The name or address in that certificate"},
     {"preload-image", "IMAGE", TEXT, AT(preload_image), "Brings the preload library into Pods"},
     {"preload-all", NULL, SWITCH, AT(preload_all), "Also into those that do not ask for it"},
 };
@@ -163,14 +172,28 @@ static bool check_parts(const struct kube_options *options, struct error *error)
         return FAIL(error, "--taint takes NoSchedule or PreferNoSchedule");
     if (options->slinky && !slinky_check(options->slinky, error))
         return FAIL(error, "--slinky: %s", error->text);
-    if (options->webhook_listen && !options->tls_dir)
-        return FAIL(error, "--webhook needs --tls-dir");
+    if (options->webhook_listen && !options->tls_dir &&
+        !(options->webhook_host &&
+          text_is_name(options->webhook_config ?: "", HOSTLIST_LONGEST_NAME)))
+        return FAIL(error, "--webhook needs --tls-dir, or --webhook-config and --webhook-host");
     if (options->preload_all && !options->preload_image)
         return FAIL(error, "--preload-all needs --preload-image");
     return options->labels || options->domains || options->nfd_namespace || options->slinky ||
            effect || options->jobs || options->webhook_listen ||
            FAIL(error, "give at least one of --labels, --domains, --nfd, --slinky, --taint, --jobs "
                        "and --webhook");
+}
+
+static bool complete_jobs(struct kube_options *options, struct error *error)
+{
+    static const char *const usual[] = {"nvidia.com/gpu", "amd.com/gpu", "gpu.nvidia.com",
+                                        "gpu.amd.com"};
+    bool has_own = options->gpu_resources.count;
+    for (size_t i = 0; !has_own && i < ARRAY_LEN(usual); i++)
+        *LIST_ADD(&options->gpu_resources) = usual[i];
+    json_auto_t *of_site = options->kinds;
+    options->kinds = kinds_table(of_site, error);
+    return options->kinds || FAIL(error, "--kinds: %s", error->text);
 }
 
 bool kube_options_parse(int argc, char **argv, struct kube_options *options, struct error *error)
@@ -182,6 +205,7 @@ bool kube_options_parse(int argc, char **argv, struct kube_options *options, str
     *options = (struct kube_options){.name = "kubernetes",
                                      .listen = ":9472",
                                      .interval_ms = 30000,
+                                     .undersized_ms = 600000,
                                      .account_dir = "/var/run/secrets/kubernetes.io/serviceaccount",
                                      .domain_label = "accelerator.topograph.run/domain",
                                      .taint_percent = 10};
@@ -197,8 +221,8 @@ bool kube_options_parse(int argc, char **argv, struct kube_options *options, str
         if (!take(&flags[found], (char *)options + flags[found].offset, error))
             return FAIL(error, "--%s: %s", flags[found].name, error->text);
     }
-    if (!options->gpu_resources.count)
-        *LIST_ADD(&options->gpu_resources) = "nvidia.com/gpu";
+    if (!complete_jobs(options, error))
+        return false;
     return (optind == argc || FAIL(error, "unexpected \"%s\"; try --help", argv[optind])) &&
            check_peers(options, error) && check_keys(options, error) && check_parts(options, error);
 }

@@ -2,13 +2,14 @@
 
 #include "smwarden/base/clock.h"
 #include "smwarden/kube/apiserver.h"
+#include "smwarden/kube/facts.h"
 #include "smwarden/kube/object.h"
 
 enum {
     MOST_KEPT = 100000,
     MOST_URGENT = 64,
     SWEEP_MS = 60000,
-    /* After so long without an answer a job is taken for what its Pods say. */
+    /* After so long without an answer a job's size is reported as unknown. */
     PATIENCE_MS = 60000,
     FORBIDDEN = 403,
     NOT_FOUND = 404
@@ -17,11 +18,11 @@ enum {
 struct owners {
     struct kube *kube;
     const char *part;
-    int64_t max_age_ms;
-    bool urgent;
+    bool admitting;
     callback_fn *learned;
     void *context;
-    /* By source: {facts, known, reading} and the times {first, used, due}. */
+    /* By source: {facts, known, reading, failed, version}, the times {first, used, retry} and, on
+     * clock_us(), `asked`. */
     json_t *entries;
     size_t reading;
     struct timer *sweeper;
@@ -31,6 +32,7 @@ struct reading {
     struct owners *owners;
     json_t *entry;
     char *source;
+    size_t tried; /* of the source's paths */
 };
 
 static void set_time(json_t *entry, const char *key, int64_t delay_ms)
@@ -38,77 +40,120 @@ static void set_time(json_t *entry, const char *key, int64_t delay_ms)
     json_object_set_new(entry, key, json_integer(clock_ms() + delay_ms));
 }
 
+static size_t count_paths(const char *source)
+{
+    size_t count = 1;
+    for (; *source != '#'; source++)
+        count += *source == ' ';
+    return count;
+}
+
+static http_done_fn on_read;
+
+/* Begins with the version of the API that last had the object. */
+static void ask(struct reading *reading)
+{
+    const char *start = reading->source;
+    size_t index = (json_get_int(reading->entry, "version") + reading->tried) % count_paths(start);
+    while (index--)
+        start = strchr(start, ' ') + 1;
+    AUTO_FREE char *path = xmemdup(start, strcspn(start, " #"));
+    struct owners *owners = reading->owners;
+    bool urgent = owners->admitting && owners->reading <= MOST_URGENT;
+    apiserver_send(owners->kube, &(struct api_request){.path = path, .urgent = urgent}, on_read,
+                   reading);
+}
+
+static void take_answer(const struct reading *reading, const json_t *object)
+{
+    struct owners *owners = reading->owners;
+    json_t *entry = reading->entry;
+    json_t *facts = object ? facts_of(reading->source, object, &owners->kube->options) : NULL;
+    if (facts || owners->admitting || !json_object_get(entry, "facts"))
+        json_object_set_new(entry, "facts", facts ?: json_false());
+    if (facts)
+        json_object_set_new(entry, "version",
+                            json_integer(json_get_int(entry, "version") + (int64_t)reading->tried));
+    kube_working(owners->kube, owners->part);
+}
+
 static void on_read(struct http_result *result, void *context)
 {
-    AUTO_FREE struct reading *reading = context;
-    AUTO_FREE char *source = reading->source;
-    json_auto_t *entry = reading->entry;
+    struct reading *reading = context;
+    if (result->status == NOT_FOUND && ++reading->tried < count_paths(reading->source)) {
+        ask(reading);
+        return;
+    }
     struct owners *owners = reading->owners;
+    json_auto_t *entry = reading->entry;
     json_auto_t *object =
         result->status == 200 ? object_parse(result->body.data, result->body.size, NULL) : NULL;
-    json_t *facts =
-        object ? workload_facts(source, object, &owners->kube->options.gpu_resources) : NULL;
     bool answered = object || result->status == NOT_FOUND;
-    /* Otherwise the old facts stay: Pods outlast their Job for a while. */
-    if (facts)
-        json_object_set_new(entry, "facts", facts);
     if (answered)
-        kube_working(owners->kube, owners->part);
+        take_answer(reading, object);
     else
         kube_failing(owners->kube, owners->part, "cannot read the size of a job: %s",
                      kube_failure(result).text);
-    if (answered || result->status == FORBIDDEN ||
-        clock_ms() - json_get_int(entry, "first") > PATIENCE_MS)
-        json_object_set(entry, "known", json_true());
-    /* One that is missing may be about to be made, unless that has been so for long. */
     int64_t age = clock_ms() - json_get_int(entry, "first");
-    set_time(entry, "due",
-             facts ? owners->max_age_ms : MIN(MAX(age, KUBE_RETRY_MS), owners->max_age_ms));
+    if (answered || result->status == FORBIDDEN || age > PATIENCE_MS)
+        json_object_set(entry, "known", json_true());
+    json_object_set(entry, "failed", json_boolean(!answered));
+    /* One that is missing may be about to be made, unless that has been so for long. */
+    set_time(entry, "retry", MIN(MAX(age, KUBE_RETRY_MS), PATIENCE_MS));
     json_object_del(entry, "reading");
+    free(reading->source);
+    free(reading);
     owners->reading--;
     owners->learned(owners->context);
 }
 
-static void start_reading(struct owners *owners, const char *source, json_t *entry)
+static bool is_due(const json_t *entry, int64_t since)
 {
-    struct reading reading = {owners, json_incref(entry), xstrdup(source)};
-    AUTO_FREE char *path = xmemdup(source, strcspn(source, "#"));
-    json_object_set(entry, "reading", json_true());
-    bool urgent = ++owners->reading <= MOST_URGENT && owners->urgent;
-    apiserver_send(owners->kube, &(struct api_request){.path = path, .urgent = urgent}, on_read,
-                   xmemdup(&reading, sizeof reading));
+    bool may_retry = clock_ms() >= json_get_int(entry, "retry");
+    if (json_get_bool(entry, "failed"))
+        return may_retry;
+    return json_get_int(entry, "asked") < since ||
+           (may_retry && !json_is_object(json_object_get(entry, "facts")));
 }
 
-static enum owners_state look_up(struct owners *owners, const char *source, const json_t **facts)
+struct resolving {
+    struct owners *owners;
+    int64_t since;
+    enum owners_state least;
+};
+
+static const json_t *look_up(const char *source, void *context)
 {
+    struct resolving *resolving = context;
+    struct owners *owners = resolving->owners;
     json_t *entry = json_object_get(owners->entries, source);
     if (!entry && json_object_size(owners->entries) == MOST_KEPT)
-        return OWNERS_UNKNOWN;
+        return NULL;
     if (!entry) {
         json_object_set_new(owners->entries, source, entry = json_object());
         set_time(entry, "first", 0);
     }
     set_time(entry, "used", 0);
-    if (!json_get_bool(entry, "reading") && clock_ms() >= json_get_int(entry, "due"))
-        start_reading(owners, source, entry);
-    *facts = json_object_get(entry, "facts");
-    return !json_get_bool(entry, "known")    ? OWNERS_UNKNOWN
-           : json_get_bool(entry, "reading") ? OWNERS_OLD
-                                             : OWNERS_CURRENT;
+    if (!json_get_bool(entry, "reading") && is_due(entry, resolving->since)) {
+        struct reading reading = {owners, json_incref(entry), xstrdup(source)};
+        json_object_set(entry, "reading", json_true());
+        json_object_set_new(entry, "asked", json_integer(clock_us()));
+        owners->reading++;
+        ask(xmemdup(&reading, sizeof reading));
+    }
+    if (!json_get_bool(entry, "known"))
+        resolving->least = OWNERS_UNKNOWN;
+    else if (json_get_bool(entry, "reading"))
+        resolving->least = MIN(resolving->least, OWNERS_OLD);
+    return json_object_get(entry, "facts");
 }
 
-enum owners_state owners_resolve(struct owners *owners, const json_t *claim,
+enum owners_state owners_resolve(struct owners *owners, const json_t *claim, int64_t since,
                                  struct workload *workload)
 {
-    const json_t *facts[WORKLOAD_SOURCES] = {0};
-    enum owners_state least = OWNERS_CURRENT;
-    for (int i = 0; i < WORKLOAD_SOURCES; i++) {
-        const char *source = workload_source(claim, i);
-        enum owners_state state = source ? look_up(owners, source, &facts[i]) : OWNERS_CURRENT;
-        least = MIN(least, state);
-    }
-    *workload = workload_of(claim, facts);
-    return least;
+    struct resolving resolving = {owners, since, OWNERS_CURRENT};
+    *workload = workload_of(claim, look_up, &resolving);
+    return resolving.least;
 }
 
 static void sweep(void *context)
@@ -125,13 +170,17 @@ static void sweep(void *context)
     timer_start(owners->sweeper, SWEEP_MS);
 }
 
-struct owners *owners_start(struct kube *kube, const char *part, int64_t max_age_ms, bool urgent,
+struct owners *owners_start(struct kube *kube, const char *part, bool admitting,
                             callback_fn *learned, void *context)
 {
     struct owners *owners = xcalloc(1, sizeof *owners);
-    *owners = (struct owners){
-        kube,    part,    max_age_ms,    urgent,
-        learned, context, json_object(), .sweeper = timer_new(kube->loop, sweep, owners)};
+    *owners = (struct owners){kube,
+                              part,
+                              admitting,
+                              learned,
+                              context,
+                              json_object(),
+                              .sweeper = timer_new(kube->loop, sweep, owners)};
     timer_start(owners->sweeper, SWEEP_MS);
     return owners;
 }

@@ -8,4 +8,6 @@ void placement_start(struct kube *kube);
 bool slinky_check(const json_t *parameters, struct error *error);
 /* Reports the jobs that have Pods on Nodes. */
 void jobs_start(struct kube *kube);
+/* Sets kube->identity, and keeps it current. */
+bool certificate_start(struct kube *kube, struct error *error);
 bool webhook_start(struct kube *kube, struct error *error);

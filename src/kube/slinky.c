@@ -1,11 +1,14 @@
-/* Keeps the topology in Slinky's ConfigMap. Slurm knows its nodes by their Pods' names, so the
- * members are asked for an export in which each host has the name of the Pod that it runs. */
+/* Keeps the topology in Slinky's ConfigMap, and on Nodes. Slurm knows its nodes by their Pods'
+ * names, so the members are asked for an export in which each host has the name of the Pod that it
+ * runs. */
 #include "placement.h"
 
 #include "members.h"
 #include "parts.h"
 #include "smwarden/base/hostlist.h"
 #include "smwarden/kube/object.h"
+#include "smwarden/topology/export.h"
+#include "smwarden/topology/slurm.h"
 
 #define PART "slinky-export"
 
@@ -15,8 +18,12 @@ struct slinky {
     struct pass asking, writing;
     struct timer *timer;
     bool exporting;
-    json_t *asked; /* the last request */
-    json_t *data;  /* what the ConfigMap should hold */
+    json_t *asked;  /* the last request */
+    json_t *data;   /* what the ConfigMap should hold */
+    json_t *places; /* by host in lower case, what its Node should be annotated with */
+    /* The fabric's accepted_ms: when the ConfigMap was last current, which is negative at first;
+     * when the export in hand was asked for; and when the last was. */
+    int64_t accepted_ms, exported_at, asked_at;
 };
 
 /* Parameters */
@@ -36,16 +43,14 @@ static bool check_selector(const json_t *selector, struct error *error)
 
 bool slinky_check(const json_t *parameters, struct error *error)
 {
-    static const char *const refused[] = {"useDynamicNodes", "configUpdateMode", "nodeSelector"};
     const char *name;
     const json_t *topology;
     if (!is_dns_label(json_get_text(parameters, "namespace")))
         return FAIL(error, "give Slurm's namespace");
     if (!text_is_name(json_get_text(parameters, "topologyConfigmapName"), HOSTLIST_LONGEST_NAME))
         return FAIL(error, "give the ConfigMap's name as topologyConfigmapName");
-    for (size_t i = 0; i < ARRAY_LEN(refused); i++)
-        if (json_object_get(parameters, refused[i]))
-            return FAIL(error, "%s is not supported", refused[i]);
+    if (json_object_get(parameters, "nodeSelector"))
+        return FAIL(error, "in place of nodeSelector, give the chart's managedNodes");
     json_object_foreach(json_object_get(parameters, "topologies"), name, topology) {
         const json_t *selector = json_object_get(topology, "podSelector");
         if (selector && !check_selector(selector, error))
@@ -58,29 +63,82 @@ bool slinky_check(const json_t *parameters, struct error *error)
 
 /* The export */
 
+/* As Slinky's operator has it: on the host's network, slurmd registers under the Node's name. */
+static const char *slurm_name(const json_t *pod)
+{
+    const char *label = object_label(pod, "slurm.node.name"),
+               *hostname = object_text(pod, "spec.hostname");
+    bool is_daemon =
+        strcasecmp(object_label(pod, "nodeset.slinky.slurm.net/scaling-mode"), "DaemonSet") == 0;
+    if (*label)
+        return label;
+    if (json_is_true(object_at(pod, "spec.hostNetwork")) && !is_daemon)
+        return object_text(pod, "spec.nodeName");
+    return *hostname ? hostname : object_text(pod, "metadata.name");
+}
+
 static json_t *reduce_pod(const json_t *pod, void *unused)
 {
-    const char *name = object_label(pod, "slurm.node.name");
-    name = *name ? name : object_text(pod, "spec.hostname");
-    return json_pack("{ss ss sO?}", "name", *name ? name : object_text(pod, "metadata.name"),
-                     "node", object_text(pod, "spec.nodeName"), "labels",
+    bool is_ready = false;
+    JSON_EACH(condition, object_at(pod, "status.conditions"))
+        is_ready |= text_equal(json_get_text(condition, "type"), "Ready") &&
+                    text_equal(json_get_text(condition, "status"), "True");
+    return json_pack("{ss ss sb sO?}", "name", slurm_name(pod), "node",
+                     object_text(pod, "spec.nodeName"), "ready", is_ready, "labels",
                      object_at(pod, "metadata.labels"));
 }
 
-/* Slurm's name for each host. Of two Pods on one, the same is always chosen. */
+static bool is_dynamic(const struct slinky *slinky)
+{
+    return json_get_bool(slinky->placement->kube->options.slinky, "useDynamicNodes");
+}
+
+static json_t *present_data(const struct slinky *slinky)
+{
+    return object_at(json_object_iter_value(json_object_iter(mirror_items(slinky->configmap))),
+                     "data");
+}
+
+static void list_hosts(json_t *data, struct hostlist *hosts)
+{
+    const char *key;
+    const json_t *file;
+    json_object_foreach(data, key, file)
+        slurm_list_hosts(json_string_value(file) ?: "", hosts);
+}
+
+/* Slurm's name for each host. Of two Pods on one, the same is always chosen. Slurm knows a node
+ * once its Pod has been ready, and it keeps its place if that lapses. */
 static json_t *name_hosts(const struct slinky *slinky)
 {
+    AUTO_HOSTLIST struct hostlist listed = {0};
     json_t *names = json_object(), *pod;
     const char *key;
+    list_hosts(present_data(slinky), &listed);
+    hostlist_sort(&listed);
     json_object_foreach(mirror_items(slinky->pods), key, pod) {
         const json_t *place = placement_host(slinky->placement, json_get_text(pod, "node"));
         const char *host = json_get_text(place, "host"), *rival = json_get_text(names, host);
         const char *name = json_get_text(pod, "name");
-        if (place && text_is_name(name, HOSTLIST_LONGEST_NAME) &&
+        bool is_known =
+            is_dynamic(slinky) || json_get_bool(pod, "ready") || hostlist_contains(&listed, name);
+        if (place && is_known && text_is_name(name, HOSTLIST_LONGEST_NAME) &&
             (!*rival || hostlist_compare(name, rival) < 0))
             json_object_set_new(names, host, json_text(name));
     }
     return names;
+}
+
+/* Slinky reads a Node's annotation when it binds a Pod, so each must have it beforehand. */
+static void name_other_nodes(const struct slinky *slinky, json_t *names)
+{
+    const char *name;
+    const json_t *node;
+    json_object_foreach(placement_nodes(slinky->placement), name, node) {
+        json_t *host = json_object_get(placement_host(slinky->placement, name), "host");
+        if (host && !json_object_get(names, json_string_value(host)))
+            json_object_set(names, json_string_value(host), host);
+    }
 }
 
 static bool selects(const json_t *selector, const json_t *pod)
@@ -116,6 +174,8 @@ static void list_selected(const struct slinky *slinky, json_t *topology)
 static json_t *make_request(const struct slinky *slinky)
 {
     json_auto_t *names = name_hosts(slinky);
+    if (is_dynamic(slinky))
+        name_other_nodes(slinky, names);
     if (!json_object_size(names))
         return NULL;
     json_t *parameters = json_deep_copy(slinky->placement->kube->options.slinky), *topology;
@@ -123,6 +183,8 @@ static json_t *make_request(const struct slinky *slinky)
     const char *adapters = slinky->placement->kube->options.adapters;
     if (adapters && !json_object_get(parameters, "adapters"))
         json_object_set_new(parameters, "adapters", json_text(adapters));
+    if (is_dynamic(slinky) && !*json_get_text(parameters, "configUpdateMode"))
+        json_object_set_new(parameters, "configUpdateMode", json_string("skeleton-only"));
     json_object_del(parameters, "podSelector");
     json_object_foreach(json_object_get(parameters, "topologies"), key, topology)
         list_selected(slinky, topology);
@@ -130,40 +192,53 @@ static json_t *make_request(const struct slinky *slinky)
                      "nodes", "region", "local", "instances", names);
 }
 
+static void take_objects(struct slinky *slinky, const json_t *objects)
+{
+    json_decref(slinky->data);
+    json_decref(slinky->places);
+    slinky->data = json_incref(json_object_get(json_array_get(objects, 0), "data"));
+    slinky->places = json_object();
+    JSON_EACH(object, objects)
+        json_object_set(slinky->places, object_text(object, "metadata.name"),
+                        json_object_get(object_at(object, "metadata.annotations"), SLINKY_PLACE));
+}
+
 static void on_export(const struct buf *body, const char *failure, void *context)
 {
     struct slinky *slinky = context;
     struct kube *kube = slinky->placement->kube;
-    struct error error = {"the export has no data"};
+    struct error error = {"the export is empty"};
     json_auto_t *objects = body ? yaml_to_json(buf_text(body), &error) : NULL;
-    json_t *data = json_object_get(json_array_get(objects, 0), "data");
     slinky->exporting = false;
     timer_start(slinky->timer, kube->options.interval_ms);
     pass_request(&slinky->asking); /* Pods may have changed meanwhile */
-    if (!json_object_size(data)) {
+    if (!json_array_size(objects)) {
         kube_failing(kube, PART, "the ConfigMap stays as it is: %s", failure ?: error.text);
         return;
     }
     kube_working(kube, PART);
-    json_decref(slinky->data);
-    slinky->data = json_incref(data);
+    take_objects(slinky, objects);
+    slinky->exported_at = slinky->asked_at;
     pass_request(&slinky->writing);
 }
 
 static void ask_if_changed(void *context)
 {
     struct slinky *slinky = context;
-    if (slinky->exporting || !mirror_items(slinky->pods) || !placement_nodes(slinky->placement))
+    if (slinky->exporting || !mirror_items(slinky->pods) || !mirror_items(slinky->configmap) ||
+        !placement_nodes(slinky->placement))
         return;
     json_auto_t *request = make_request(slinky);
     if (!request)
-        kube_failing(slinky->placement->kube, PART,
-                     "the ConfigMap stays as it is: no Pod of podSelector is on the fabric");
+        kube_failing(
+            slinky->placement->kube, PART,
+            "the ConfigMap stays as it is: no Pod of podSelector is ready and on the fabric");
     if (json_equal(request, slinky->asked))
         return;
     json_decref(slinky->asked);
     slinky->asked = json_incref(request);
     slinky->exporting = request;
+    slinky->asked_at = slinky->placement->view.accepted_ms;
     if (request)
         members_export(slinky->placement->kube, request, on_export, slinky);
 }
@@ -191,23 +266,75 @@ static json_t *reduce_configmap(const json_t *configmap, void *unused)
 static void on_configmap(void *context)
 {
     struct slinky *slinky = context;
+    pass_request(&slinky->asking);
     pass_request(&slinky->writing);
 }
 
-/* Applying touches only our key, and makes the object if need be. */
+/* Pods that have gone may leave the file in any number. */
+static bool may_replace(struct slinky *slinky)
+{
+    AUTO_HOSTLIST struct hostlist listed = {0}, before = {0}, after = {0};
+    struct placement *placement = slinky->placement;
+    const char *key;
+    const json_t *pod;
+    struct error loss;
+    list_hosts(present_data(slinky), &listed);
+    list_hosts(slinky->data, &after);
+    hostlist_sort(&listed);
+    json_object_foreach(mirror_items(slinky->pods), key, pod)
+        if (after.count && hostlist_contains(&listed, json_get_text(pod, "name")))
+            hostlist_add(&before, json_get_text(pod, "name"));
+    bool is_accepted =
+        slinky->accepted_ms >= 0 && slinky->accepted_ms != placement->view.accepted_ms;
+    bool may = slurm_keeps_hosts(&before, &after, &loss) || is_accepted;
+    if (slinky->accepted_ms < 0)
+        slinky->accepted_ms = placement->view.accepted_ms;
+    if (may)
+        kube_working(placement->kube, "slinky-hosts");
+    else
+        kube_failing(
+            placement->kube, "slinky-hosts",
+            "the ConfigMap stays as it is: %s. If that is right, run: smwarden topology accept",
+            loss.text);
+    return may;
+}
+
+/* A Node that has left the topology keeps its annotation. */
+static void annotate_nodes(struct slinky *slinky)
+{
+    const char *name;
+    const json_t *node;
+    json_object_foreach(placement_nodes(slinky->placement), name, node) {
+        AUTO_FREE char *host =
+            text_lower(json_get_text(placement_host(slinky->placement, name), "host"));
+        json_t *place = json_object_get(slinky->places, host);
+        if (!place || json_equal(place, json_object_get(node, "place")))
+            continue;
+        json_auto_t *patch =
+            json_pack("{s{s{sO}}}", "metadata", "annotations", SLINKY_PLACE, place);
+        placement_patch_node(slinky->placement, &slinky->writing, name, patch);
+    }
+}
+
+/* Applying touches only our key, and makes the object if need be. Nodes wait for the file that has
+ * their places. */
 static void compare(void *context)
 {
     struct slinky *slinky = context;
     const json_t *parameters = slinky->placement->kube->options.slinky, *file;
     const char *namespace = json_get_text(parameters, "namespace");
     const char *name = json_get_text(parameters, "topologyConfigmapName"), *key;
-    json_t *present = mirror_items(slinky->configmap);
-    const json_t *old = object_at(json_object_iter_value(json_object_iter(present)), "data");
+    if (!slinky->places || !may_replace(slinky))
+        return;
     bool same = true;
     json_object_foreach(slinky->data, key, file)
-        same &= json_equal(file, json_object_get(old, key));
-    if (same || !present)
+        same &= json_equal(file, json_object_get(present_data(slinky), key));
+    if (same)
+        slinky->accepted_ms = slinky->exported_at;
+    if (same) {
+        annotate_nodes(slinky);
         return;
+    }
     AUTO_FREE char *path =
         xasprintf("/api/v1/namespaces/%s/configmaps/%s" APPLY_QUERY, namespace, name);
     json_auto_t *object = json_pack("{ss ss s{ss} sO}", "apiVersion", "v1", "kind", "ConfigMap",
@@ -238,6 +365,7 @@ void slinky_start(struct placement *placement)
 {
     struct slinky *slinky = xcalloc(1, sizeof *slinky);
     slinky->placement = placement;
+    slinky->accepted_ms = -1;
     slinky->timer = timer_new(placement->kube->loop, ask_again, slinky);
     placement_add(placement, &slinky->asking, "slinky-pods", ask_if_changed, slinky);
     placement_add(placement, &slinky->writing, "slinky", compare, slinky);

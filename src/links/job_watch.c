@@ -151,7 +151,7 @@ static void index_users(struct job_watch *watch, size_t places)
     for (size_t place = 1; place <= places; place++)
         first[place] += first[place - 1];
     watch->users = xcalloc(first[places] + 1, sizeof *watch->users);
-    for (size_t i = watch->jobs.count; i-- > 0;)
+    for (size_t i = watch->jobs.count; watch->jobs.items && i-- > 0;)
         LIST_EACH(place, &watch->jobs.items[i]->places)
             watch->users[--first[*place]] = watch->jobs.items[i];
 }

@@ -86,3 +86,14 @@ int address_listen_unix(const char *path, struct error *error)
         return fail_to_listen(fd, path, error);
     return fd;
 }
+
+bool address_is_local(const char *text)
+{
+    struct address address;
+    if (!address_resolve(text, &address, NULL))
+        return false;
+    /* The port lies at the same place in both families. */
+    ((struct sockaddr_in *)&address.storage)->sin_port = 0;
+    AUTO_CLOSE int fd = socket(address.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    return fd >= 0 && bind(fd, (struct sockaddr *)&address.storage, address.size) == 0;
+}

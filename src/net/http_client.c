@@ -122,6 +122,9 @@ static void transfer_conclude(struct transfer *transfer, CURLcode code)
 {
     struct http_result *result = &transfer->result;
     long cause = 0;
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &seconds);
+    result->retry_after_ms = MIN(MAX(seconds, 0), 3600) * 1000;
     curl_easy_getinfo(transfer->easy, CURLINFO_OS_ERRNO, &cause);
     if (code == CURLE_OK)
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &result->status);
@@ -355,4 +358,11 @@ char *http_url_secured(const char *url)
 {
     const char *rest = strstr(url, "://");
     return xasprintf("https://%s", rest ? rest + strlen("://") : url);
+}
+
+void query_add(struct buf *url, const char *name, const char *value)
+{
+    char *escaped = curl_easy_escape(NULL, value, 0);
+    buf_printf(url, "&%s=%s", name, escaped);
+    curl_free(escaped);
 }

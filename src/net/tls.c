@@ -3,6 +3,7 @@
 #include "must.h"
 #include "serving.h"
 
+#include <arpa/inet.h>
 #include <gnutls/abstract.h>
 #include <gnutls/x509.h>
 #include <nettle/bignum.h>
@@ -55,6 +56,17 @@ bool tls_identity_add_pem(struct tls_identity *identity, const char *chain, cons
     return result >= 0 || FAIL(error, "%s", gnutls_strerror(result));
 }
 
+static void set_host(gnutls_x509_crt_t certificate, const char *host)
+{
+    struct in6_addr address;
+    size_t size = inet_pton(AF_INET, host, &address) == 1    ? sizeof(struct in_addr)
+                  : inet_pton(AF_INET6, host, &address) == 1 ? sizeof address
+                                                             : 0;
+    must(gnutls_x509_crt_set_subject_alt_name(
+        certificate, size ? GNUTLS_SAN_IPADDRESS : GNUTLS_SAN_DNSNAME,
+        size ? (const void *)&address : host, size ?: strlen(host), GNUTLS_FSAN_SET));
+}
+
 /* Nothing in it varies, and it never expires: trust rests on the key alone. */
 static gnutls_x509_crt_t certify(gnutls_x509_privkey_t key, const char *name)
 {
@@ -66,8 +78,7 @@ static gnutls_x509_crt_t certify(gnutls_x509_privkey_t key, const char *name)
     must(gnutls_x509_crt_set_key(certificate, key));
     must(gnutls_x509_crt_set_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 0, name,
                                        strlen(name)));
-    must(gnutls_x509_crt_set_subject_alt_name(certificate, GNUTLS_SAN_DNSNAME, name, strlen(name),
-                                              GNUTLS_FSAN_SET));
+    set_host(certificate, name);
     must(gnutls_x509_crt_set_activation_time(certificate, 0));
     must(gnutls_x509_crt_set_expiration_time(certificate, (time_t)-1));
     must(gnutls_privkey_init(&signer));
@@ -143,6 +154,22 @@ struct digest tls_browsers_fingerprint(const struct cluster_key *key)
     struct digest fingerprint = digest_of(certificate.data, certificate.size);
     tls_identity_unref(identity);
     return fingerprint;
+}
+
+char *tls_identity_add_new(struct tls_identity *identity, const char *host)
+{
+    gnutls_x509_privkey_t pair;
+    gnutls_datum_t pem;
+    must(gnutls_x509_privkey_init(&pair));
+    must(gnutls_x509_privkey_generate(pair, GNUTLS_PK_ECDSA,
+                                      GNUTLS_CURVE_TO_BITS(GNUTLS_ECC_CURVE_SECP256R1), 0));
+    gnutls_x509_crt_t certificate = certify(pair, host);
+    must(gnutls_x509_crt_export2(certificate, GNUTLS_X509_FMT_PEM, &pem));
+    gnutls_x509_crt_deinit(certificate);
+    add_self_signed(identity, pair, host);
+    char *text = xmemdup(pem.data, pem.size);
+    gnutls_free(pem.data);
+    return text;
 }
 
 struct short_text tls_name_of(const uint8_t public[KEY_SIZE])

@@ -9,9 +9,13 @@
 #define OWN_SL "SMWARDEN_SL"
 #define OWN_MASK "SMWARDEN_SL_MASK"
 #define OWN_TOS "SMWARDEN_TOS"
+#define OWN_PRIORITY "SMWARDEN_PRIORITY"
+#define REPLACED_SL "SMWARDEN_SL_REPLACED"
+#define UCX_WARNING "UCX_WARN_UNUSED_ENV_VARS"
 
 enum {
-    WHOLE = 15
+    WHOLE = 15,
+    LAST_PRIORITY = 7
 };
 
 static const char *const sl_names[] = {"NCCL_IB_SL",
@@ -25,18 +29,10 @@ static const char *const sl_names[] = {"NCCL_IB_SL",
 static const char *const tos_names[] = {
     "NCCL_IB_TC",           "NCCL_IB_FIFO_TC",          "NCCL_GIN_IB_TC",
     "UCX_IB_TRAFFIC_CLASS", "NVSHMEM_IB_TRAFFIC_CLASS", NULL};
-/* Unset even if absent here, since the job may start from another environment than ours.
- * UCX_IB_REVERSE_SL then follows the SL; if it were set, UCX before 1.17 would warn of it. */
-static const char *const known_overrides[] = {"UCX_RC_MLX5_SL",
-                                              "UCX_DC_MLX5_SL",
-                                              "UCX_UD_MLX5_SL",
-                                              "UCX_RC_VERBS_SL",
-                                              "UCX_UD_VERBS_SL",
-                                              "UCX_IB_REVERSE_SL",
-                                              "UCX_IB_AR_ENABLE",
-                                              "NCCL_ENV_PLUGIN",
-                                              "OMPI_MCA_btl_openib_ib_path_record_service_level",
-                                              NULL};
+/* In UCX a setting that names a transport beats the general one, even from a ucx.conf, and the
+ * environment beats that file only name for name. */
+static const char *const ucx_transports[] = {"RC_MLX5",  "DC_MLX5",  "UD_MLX5", "GGA_MLX5",
+                                             "RC_VERBS", "UD_VERBS", NULL};
 
 struct changer {
     const struct color *color;
@@ -65,8 +61,14 @@ bool color_from_environment(struct color *color)
 {
     *color = (struct color){read_number(getenv(OWN_SL), WHOLE, -1),
                             read_number(getenv(OWN_MASK), WHOLE, WHOLE),
-                            read_number(getenv(OWN_TOS), 255, -1)};
+                            read_number(getenv(OWN_TOS), 255, -1),
+                            read_number(getenv(OWN_PRIORITY), LAST_PRIORITY, -1)};
     return color->sl >= 0;
+}
+
+int color_replaced_sl(void)
+{
+    return read_number(getenv(REPLACED_SL), WHOLE, -1);
 }
 
 static void set_number(const struct changer *changer, const char *name, int number)
@@ -76,10 +78,14 @@ static void set_number(const struct changer *changer, const char *name, int numb
     changer->change(name, number < 0 ? NULL : text, changer->context);
 }
 
-static void set_sl(const struct changer *changer, const char *name)
+static int sl_in(const struct changer *changer, const char *name, int otherwise)
 {
-    int asked = read_number(value_in(*changer->environment, name), WHOLE, 0);
-    set_number(changer, name, color_sl(changer->color, asked));
+    return read_number(value_in(*changer->environment, name), WHOLE, otherwise);
+}
+
+static void set_sl(const struct changer *changer, const char *name, int otherwise)
+{
+    set_number(changer, name, color_sl(changer->color, sl_in(changer, name, otherwise)));
 }
 
 static bool listed(const char *const *names, const char *name)
@@ -89,17 +95,43 @@ static bool listed(const char *const *names, const char *name)
     return *names;
 }
 
-/* UCX lets a variable that names a transport beat the general one. */
+static bool is_of_transport(const char *name)
+{
+    for (const char *const *transport = ucx_transports; *transport; transport++)
+        if (strncmp(name + strlen("UCX_"), *transport, strlen(*transport)) == 0)
+            return true;
+    return false;
+}
+
+static void set_transport(const struct changer *changer, const char *transport)
+{
+    const struct color *color = changer->color;
+    char name[64];
+    char *setting = name + snprintf(name, sizeof name, "UCX_%s_", transport);
+    stpcpy(setting, "SL");
+    set_sl(changer, name, sl_in(changer, "UCX_IB_SL", 0));
+    int sl = color_sl(color, sl_in(changer, name, sl_in(changer, "UCX_IB_SL", 0)));
+    stpcpy(setting, "REVERSE_SL");
+    set_sl(changer, name, sl);
+    stpcpy(setting, "TRAFFIC_CLASS");
+    if (color->tos >= 0)
+        set_number(changer, name, color->tos);
+    /* Any other value fails the job if the class's SL does not suit it. */
+    stpcpy(setting, "AR_ENABLE");
+    if (strstr(transport, "MLX5"))
+        changer->change(name, "auto", changer->context);
+}
+
+/* For the transports that are not listed here. */
 static void clear_if_override(const struct changer *changer, const char *name)
 {
     const struct color *color = changer->color;
-    bool whole = color->sl_mask == WHOLE;
     if (strncmp(name, "UCX_", 4) != 0 || listed(sl_names, name) || listed(tos_names, name) ||
-        (whole && listed(known_overrides, name)))
+        is_of_transport(name))
         return;
     bool is_sl = fnmatch("*_SL", name, 0) == 0;
-    if (is_sl && !whole)
-        set_sl(changer, name);
+    if (is_sl && color->sl_mask != WHOLE)
+        set_sl(changer, name, 0);
     else if (is_sl || fnmatch("*_AR_ENABLE", name, 0) == 0 ||
              (color->tos >= 0 && fnmatch("*_TRAFFIC_CLASS", name, 0) == 0))
         changer->change(name, NULL, changer->context);
@@ -124,22 +156,48 @@ static void clear_overrides(const struct changer *changer)
     }
 }
 
+/* A variable serves all ports, so only the library can give an Ethernet port the job's SL back. */
+static void remember_replaced(const struct changer *changer)
+{
+    const struct color *color = changer->color;
+    int asked = sl_in(changer, "NCCL_IB_SL", -1);
+    if (color->priority < 0 && asked >= 0 && asked != color_sl(color, asked) &&
+        asked != sl_in(changer, OWN_SL, -1))
+        set_number(changer, REPLACED_SL, asked);
+}
+
+static void set_libraries(const struct changer *changer)
+{
+    const struct color *color = changer->color;
+    for (const char *const *name = sl_names; *name; name++)
+        set_sl(changer, *name, 0);
+    for (const char *const *name = tos_names; color->tos >= 0 && *name; name++)
+        set_number(changer, *name, color->tos);
+    for (const char *const *transport = ucx_transports; *transport; transport++)
+        set_transport(changer, *transport);
+    /* No job uses every transport, and UCX would name the others in each process. */
+    if (!value_in(*changer->environment, UCX_WARNING))
+        changer->change(UCX_WARNING, "n", changer->context);
+    if (color->sl_mask == WHOLE) {
+        /* If this is unset, NCCL looks for a plugin by its usual name. */
+        changer->change("NCCL_ENV_PLUGIN", "none", changer->context);
+        changer->change("OMPI_MCA_btl_openib_ib_path_record_service_level", NULL, changer->context);
+    }
+    clear_overrides(changer);
+}
+
 void color_variables_in(char **const *environment, const struct color *color,
                         color_variable_fn *change, void *context)
 {
     const struct changer changer = {color, environment, change, context};
+    if (color)
+        remember_replaced(&changer);
     set_number(&changer, OWN_SL, color ? color->sl : -1);
     set_number(&changer, OWN_MASK, color ? color->sl_mask : -1);
     set_number(&changer, OWN_TOS, color ? color->tos : -1);
-    if (!color)
-        return;
-    for (const char *const *name = sl_names; *name; name++)
-        set_sl(&changer, *name);
-    for (const char *const *name = tos_names; color->tos >= 0 && *name; name++)
-        set_number(&changer, *name, color->tos);
-    for (const char *const *name = known_overrides; color->sl_mask == WHOLE && *name; name++)
-        change(*name, NULL, context);
-    clear_overrides(&changer);
+    set_number(&changer, OWN_PRIORITY, color ? color->priority : -1);
+    if (color)
+        set_libraries(&changer);
 }
 
 void color_variables(const struct color *color, color_variable_fn *change, void *context)

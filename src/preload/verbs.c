@@ -5,8 +5,11 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 #define VERBS_VERSION "IBVERBS_1.1"
@@ -16,6 +19,7 @@ typedef int modify_qp_fn(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 typedef struct ibv_ah *create_ah_fn(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 
 static struct color color;
+static int replaced_sl;
 static bool started, active;
 
 static modify_qp_fn modify_qp;
@@ -44,6 +48,7 @@ __attribute__((constructor)) static void start(void)
     started = true;
     if (active)
         color_variables(&color, color_set_variable, NULL);
+    replaced_sl = color_replaced_sl();
 }
 
 static dlvsym_fn *real_dlvsym(void)
@@ -66,9 +71,32 @@ static void *real_function(struct hook *hook)
     return hook->real;
 }
 
-static void recolor(struct ibv_ah_attr *path)
+static bool is_ethernet(const struct ibv_context *context, int port)
 {
-    path->sl = color_sl(&color, path->sl);
+    char path[IBV_SYSFS_PATH_MAX + 32], layer = 0;
+    if (!context->device)
+        return false;
+    snprintf(path, sizeof path, "%s/ports/%d/link_layer", context->device->ibdev_path, port ?: 1);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool ethernet = read(fd, &layer, 1) == 1 && layer == 'E';
+    close(fd);
+    return ethernet;
+}
+
+/* On Ethernet the SL is the priority, and only some priorities are lossless. */
+static int ethernet_sl(int asked)
+{
+    if (color.priority >= 0)
+        return color.priority;
+    return replaced_sl >= 0 && asked == color_sl(&color, replaced_sl) ? replaced_sl : asked;
+}
+
+static void recolor(const struct ibv_context *context, struct ibv_ah_attr *path)
+{
+    path->sl = path->is_global && is_ethernet(context, path->port_num) ? ethernet_sl(path->sl)
+                                                                       : color_sl(&color, path->sl);
     if (color.tos >= 0)
         path->grh.traffic_class = color.tos;
 }
@@ -86,9 +114,9 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
     memcpy(&copy, attr,
            mask & IBV_QP_RATE_LIMIT ? sizeof copy : offsetof(struct ibv_qp_attr, rate_limit));
     if (mask & IBV_QP_AV)
-        recolor(&copy.ah_attr);
+        recolor(qp->context, &copy.ah_attr);
     if (mask & IBV_QP_ALT_PATH)
-        recolor(&copy.alt_ah_attr);
+        recolor(qp->context, &copy.alt_ah_attr);
     return real(qp, &copy, mask);
 }
 
@@ -103,7 +131,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
     if (!active || !attr)
         return real(pd, attr);
     struct ibv_ah_attr copy = *attr;
-    recolor(&copy);
+    recolor(pd->context, &copy);
     return real(pd, &copy);
 }
 

@@ -56,6 +56,7 @@ bool qos_document_parse(const char *text, size_t size, struct qos_document *docu
     document->version =
         (struct qos_version){json_get_int(body, "epoch"), json_get_int(body, "generation")};
     document->recolor = json_get_bool(body, "recolor");
+    document->ethernet = json_get_bool(body, "ethernet");
     document->sl_mask = (int)(json_get_int(body, "sl_mask") & 15);
     document->jobs = json_incref(json_object_get(body, "jobs"));
     document->members = json_incref(json_object_get(body, "members"));

@@ -10,6 +10,8 @@ void qos_document_sign(const struct qos_document *document, const struct cluster
         "recolor", document->recolor, "reason", json_text(document->reason.text), "sl_mask",
         document->sl_mask, "classes", qos_classes_to_json(&document->classes), "members",
         document->members, "jobs", document->jobs);
+    if (document->ethernet)
+        json_object_set(object, "ethernet", json_true());
     AUTO_BUF struct buf body = {0};
     uint8_t signature[SIGNATURE_SIZE];
     json_write(&body, object);

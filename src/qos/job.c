@@ -3,9 +3,9 @@
 #include "smwarden/base/text.h"
 #include "smwarden/qos/jobs.h"
 
-static const char *const request_fields[] = {"id",        "gpus",   "hosts",       "kind",
-                                             "partition", "qos",    "account",     "namespace",
-                                             "queue",     "source", "ttl_seconds", "class"};
+#define REQUEST_FIELDS                                                                      \
+    "id, gpus, hosts, kind, partition, qos, account, namespace, queue, source, scheduler, " \
+    "ttl_seconds, held, placed_gpus, undersized, unsized, class"
 
 bool job_id_check(const char *id, struct error *error)
 {
@@ -23,14 +23,10 @@ static bool check_fields(const json_t *request, struct error *error)
     if (!json_is_object(request))
         return FAIL(error, "a job must be a JSON object");
     json_object_foreach((json_t *)request, key, value) {
-        size_t i = 0;
-        while (i < ARRAY_LEN(request_fields) && !text_equal(request_fields[i], key))
-            i++;
-        if (i == ARRAY_LEN(request_fields))
-            return FAIL(error,
-                        "a job has no field \"%.64s\"; it has id, gpus, hosts, kind, "
-                        "partition, qos, account, namespace, queue, source, ttl_seconds and class",
-                        key);
+        char word[80];
+        snprintf(word, sizeof word, " %.64s,", key);
+        if (strchr(key, ' ') || !strstr(" " REQUEST_FIELDS ",", word))
+            return FAIL(error, "a job has no field \"%.64s\"; it has " REQUEST_FIELDS, key);
     }
     return true;
 }
@@ -98,12 +94,59 @@ static bool read_hosts(const json_t *value, struct buf *out, struct error *error
            FAIL(error, "hosts takes more than %d bytes as a hostlist", JOB_HOSTS_TEXT_LIMIT);
 }
 
+static bool check_held(const json_t *held, struct error *error)
+{
+    const char *sl;
+    const json_t *count;
+    uint64_t number;
+    bool is_sound = json_is_object(held);
+    json_object_foreach((json_t *)held, sl, count)
+        is_sound &= json_integer_value(count) > 0 && json_integer_value(count) <= JOB_GPU_LIMIT &&
+                    (text_equal(sl, JOB_NO_SL) ||
+                     (strlen(sl) <= 2 && text_to_u64(sl, &number) && number < JOB_SLS));
+    return is_sound ||
+           FAIL(error, "held must give a count of Pods for each SL, or for \"" JOB_NO_SL "\"");
+}
+
+/* What the scheduler has seen of the job, as opposed to what that declares. */
+static bool read_findings(const json_t *request, json_t *record, struct error *error)
+{
+    json_t *held = json_object_get(request, "held");
+    int64_t placed = -1;
+    if ((held && !check_held(held, error)) ||
+        !read_number(request, "placed_gpus", 0, JOB_GPU_LIMIT, &placed, error))
+        return false;
+    json_object_set_new(record, "held", json_copy(held));
+    if (placed >= 0)
+        json_object_set_new(record, "placed_gpus", json_integer(placed));
+    if (json_get_bool(request, "undersized"))
+        json_object_set(record, "undersized", json_true());
+    return read_text(request, "unsized", JOB_UNSIZED_LONGEST, record, "unsized", error);
+}
+
+int64_t job_count_miscolored(const json_t *record, int sl, int sl_mask)
+{
+    const char *held;
+    const json_t *count;
+    uint64_t number;
+    int64_t pods = 0;
+    json_object_foreach(json_object_get(record, "held"), held, count)
+        if (!text_to_u64(held, &number) || ((int)number ^ sl) & sl_mask)
+            pods += json_integer_value(count);
+    return pods;
+}
+
+char *job_report_id(const json_t *report)
+{
+    const json_t *given = json_object_get(report, "id");
+    return json_is_integer(given) ? xasprintf("%lld", json_integer_value(given))
+                                  : xstrdup(json_get_text(report, "id"));
+}
+
 json_t *job_from_request(const json_t *request, int64_t now, int64_t default_ttl_ms,
                          struct error *error)
 {
-    const json_t *given = json_object_get(request, "id");
-    AUTO_FREE char *id = json_is_integer(given) ? xasprintf("%lld", json_integer_value(given))
-                                                : xstrdup(json_get_text(request, "id"));
+    AUTO_FREE char *id = job_report_id(request);
     AUTO_BUF struct buf hosts = {0};
     int64_t gpus = 0, ttl = 0;
     if (!check_fields(request, error) || !job_id_check(id, error) ||
@@ -119,6 +162,8 @@ json_t *job_from_request(const json_t *request, int64_t now, int64_t default_ttl
         if (!read_text(request, *name, JOB_TRAIT_LONGEST, record, *name, error))
             return NULL;
     if (!read_text(request, "source", JOB_TRAIT_LONGEST, record, "source", error) ||
+        !read_text(request, "scheduler", JOB_SCHEDULER_LONGEST, record, "scheduler", error) ||
+        !read_findings(request, record, error) ||
         !read_text(request, "class", QOS_NAME_LONGEST, record, "override", error))
         return NULL;
     return json_incref(record);

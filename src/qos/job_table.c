@@ -22,6 +22,29 @@ struct job *job_table_find(const struct job_table *table, const char *id)
     return at < table->count && text_equal(table->items[at]->id, id) ? table->items[at] : NULL;
 }
 
+static bool is_of_another(const struct job *job, const char *scheduler)
+{
+    const char *own = json_get_text(job->record, "scheduler");
+    return *own && !text_equal(own, scheduler);
+}
+
+char *job_table_key(const struct job_table *table, const char *id, const char *scheduler)
+{
+    const struct job *holder = job_table_find(table, id);
+    char *renamed = xasprintf("%s.%s", scheduler, id);
+    if (*scheduler &&
+        (job_table_find(table, renamed) || (holder && is_of_another(holder, scheduler))))
+        return renamed;
+    free(renamed);
+    return xstrdup(id);
+}
+
+bool job_is_renamed(const struct job *job)
+{
+    const char *scheduler = json_get_text(job->record, "scheduler");
+    return *scheduler && text_after(text_after(job->id, scheduler) ?: "", ".");
+}
+
 /* An override whose class has left the configuration counts for nothing. */
 static void classify(const struct job_table *table, struct job *job)
 {
@@ -183,14 +206,15 @@ size_t job_table_expire(struct job_table *table, int64_t now)
     return count;
 }
 
-size_t job_table_prune(struct job_table *table, const char *source, const json_t *running,
-                       int64_t now, int64_t grace_ms)
+size_t job_table_prune(struct job_table *table, const char *source, const char *scheduler,
+                       const json_t *running, int64_t now, int64_t grace_ms)
 {
     size_t count = 0;
     for (size_t at = table->count; at-- > 0;) {
         const struct job *job = table->items[at];
         if (text_equal(json_get_text(job->record, "source"), source) &&
-            job->added < now - grace_ms && !json_object_get(running, job->id))
+            !is_of_another(job, scheduler) && job->added < now - grace_ms &&
+            !json_object_get(running, job->id))
             count += job_table_remove(table, job->id, now);
     }
     return count;

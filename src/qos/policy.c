@@ -29,7 +29,19 @@ int qos_class_find(const struct qos_classes *classes, const char *name)
 
 int qos_class_tos(const struct qos_class *class)
 {
-    return class->dscp << 2 | ECN_CAPABLE;
+    return class->dscp == QOS_UNSET ? QOS_UNSET : class->dscp << 2 | ECN_CAPABLE;
+}
+
+struct short_text qos_roce_tag(const struct qos_classes *classes)
+{
+    AUTO_BUF struct buf text = {0};
+    struct short_text tag;
+    for (const struct qos_class *class = classes->items; class < classes->items + classes->count;
+         class ++)
+        buf_printf(&text, "%d %d %d,", class->dscp, class->pfc_priority, class->share);
+    snprintf(tag.text, sizeof tag.text, "%016" PRIx64 "-%zu", text_hash(buf_text(&text)),
+             classes->fallback);
+    return tag;
 }
 
 static bool check_range(const struct qos_class *class, const char *field, int value, int low,

@@ -26,9 +26,11 @@ struct publisher {
     LIST(struct wait) waits;
 };
 
+/* Hosts would take a renamed job that is not listed for the one that has its ID. */
 static bool is_listed(const struct publisher *publisher, const struct job *job)
 {
-    return job && job->class != publisher->options.jobs->policy->classes.fallback;
+    return job &&
+           (job->class != publisher->options.jobs->policy->classes.fallback || job_is_renamed(job));
 }
 
 static void render(const struct publisher *publisher, bool names_jobs, struct buf *out)
@@ -193,8 +195,9 @@ static bool same_terms(const struct qos_document *a, const struct qos_document *
     json_auto_t *classes = qos_classes_to_json(&a->classes);
     json_auto_t *others = qos_classes_to_json(&b->classes);
     return a->version.epoch == b->version.epoch && a->recolor == b->recolor &&
-           a->sl_mask == b->sl_mask && text_equal(a->reason.text, b->reason.text) &&
-           json_equal(a->members, b->members) && json_equal(classes, others);
+           a->sl_mask == b->sl_mask && a->ethernet == b->ethernet &&
+           text_equal(a->reason.text, b->reason.text) && json_equal(a->members, b->members) &&
+           json_equal(classes, others);
 }
 
 void publisher_set_terms(struct publisher *publisher, const struct qos_document *terms)

@@ -5,15 +5,22 @@
 enum {
     /* Anybody can claim to be an agent. */
     MOST_PULLERS = 65536,
-    LONGEST_KEYS = 160
+    LONGEST_TEXT = 160
 };
 
-void pullers_note(json_t *pullers, const char *host, const char *keys, int64_t now)
+void pullers_note(json_t *pullers, const char *host, const json_t *query, int64_t now)
 {
-    if (text_is_name(host, HOSTLIST_LONGEST_NAME) && strlen(keys) <= LONGEST_KEYS &&
-        (json_object_size(pullers) < MOST_PULLERS || json_object_get(pullers, host)))
-        json_object_set_new(pullers, host,
-                            json_pack("{sI ss}", "at", (json_int_t)now, "keys", keys));
+    static const char *const kept[] = {"keys", "roce", "roce_fault", "roce_setup"};
+    if (!text_is_name(host, HOSTLIST_LONGEST_NAME) ||
+        strlen(json_get_text(query, "keys")) > LONGEST_TEXT ||
+        (json_object_size(pullers) >= MOST_PULLERS && !json_object_get(pullers, host)))
+        return;
+    json_t *puller = json_pack("{sI}", "at", (json_int_t)now);
+    for (size_t i = 0; i < ARRAY_LEN(kept); i++)
+        if (*json_get_text(query, kept[i]))
+            json_object_set_new(puller, kept[i],
+                                json_textf("%.*s", LONGEST_TEXT, json_get_text(query, kept[i])));
+    json_object_set_new(pullers, host, puller);
 }
 
 void pullers_expire(json_t *pullers, int64_t now)

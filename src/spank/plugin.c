@@ -104,6 +104,8 @@ static bool read_line(const char *line, struct answer *read)
         return read_number(value, 15, &read->color.sl_mask);
     if ((value = value_of(line, "SMWARDEN_TOS")))
         return read_number(value, 255, &read->color.tos);
+    if ((value = value_of(line, "SMWARDEN_PRIORITY")))
+        return read_number(value, 7, &read->color.priority);
     if ((value = value_of(line, "LD_PRELOAD")))
         return read_text(value, read->library, sizeof read->library);
     if (strncmp(line, "smwarden-agent: ", strlen("smwarden-agent: ")) != 0)
@@ -115,7 +117,7 @@ static bool read_line(const char *line, struct answer *read)
 /* An agent that prints nothing says that jobs are not to be recolored. */
 static bool read_answer(char *output)
 {
-    struct answer read = {.known = true, .color = {-1, -1, -1}};
+    struct answer read = {.known = true, .color = {-1, -1, -1, -1}};
     for (char *line; (line = strsep(&output, "\n"));)
         if (!read_line(line, &read))
             return false;
@@ -125,9 +127,9 @@ static bool read_answer(char *output)
     return true;
 }
 
-static void ask_agent(const struct settings *settings, uint32_t job)
+static void ask_agent(spank_t spank, const struct settings *settings, uint32_t job)
 {
-    char path[PATH_MAX], id[16], output[OUTPUT_LIMIT];
+    char path[PATH_MAX], id[16], cluster[128], output[OUTPUT_LIMIT];
     snprintf(id, sizeof id, "%u", job);
     const char *argv[12] = {settings->agent ?: installed_agent(path), "env", id, "--format=plain"};
     const char **next = argv + 4;
@@ -138,6 +140,10 @@ static void ask_agent(const struct settings *settings, uint32_t job)
     if (settings->library) {
         *next++ = "--library";
         *next++ = settings->library;
+    }
+    if (spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof cluster) == ESPANK_SUCCESS) {
+        *next++ = "--scheduler";
+        *next++ = cluster;
     }
     const char *trouble = run_program(argv, (const char *[]){NULL}, AGENT_TIMEOUT_MS, output);
     if (trouble || !read_answer(output))
@@ -152,7 +158,7 @@ int slurm_spank_user_init(spank_t spank, int count, char **arguments)
     if (spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS)
         return 0;
     struct settings settings = read_settings(count, arguments);
-    ask_agent(&settings, job);
+    ask_agent(spank, &settings, job);
     bool offered = *answer.library && !settings.no_preload;
     const char *later = offered ? later_task_plugin() : NULL;
     if (later)

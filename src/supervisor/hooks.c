@@ -40,9 +40,11 @@ static void on_event(void *state, enum node_event event)
     const struct node *node = hooks->node;
     if (event != NODE_STEPPED || (!node->state->surveyed && hooks->role == ROLE_UNKNOWN))
         return;
-    enum role role = core_view(member_core(hooks->member), node->self).role, old = hooks->role;
+    const struct member *member = hooks->member;
+    enum role old = hooks->role, role = member ? core_view(member_core(member), node->self).role
+                                               : report_roce_role(node, node->self);
     /* Behind a backlog, changes merge, so that the last run is always the present role. */
-    if (role == old || role == ROLE_UNKNOWN || member_evidence(hooks->member)->local.acting ||
+    if (role == old || role == ROLE_UNKNOWN || (member && member_evidence(member)->local.acting) ||
         hooks->runner.jobs.count >= BACKLOG_LIMIT)
         return;
     hooks->role = role;

@@ -160,8 +160,12 @@ static void on_event(void *state, enum node_event event)
         kill(getpid(), SIGTERM);
 }
 
+/* Its state is the supervisor. */
+static const struct service ordering_service = {0};
+
 struct orders *orders_start(struct supervisor *supervisor)
 {
+    node_attach(&supervisor->node, &ordering_service, supervisor);
     static const struct service hooks = {.event = on_event};
     struct orders *orders = xcalloc(1, sizeof *orders);
     orders->supervisor = supervisor;
@@ -169,7 +173,7 @@ struct orders *orders_start(struct supervisor *supervisor)
     return orders;
 }
 
-ROUTES(&supervisor_service,
+ROUTES(&ordering_service,
        {"POST", "/v1/handover", ACCESS_ADMIN, post_handover, "Move the role: {to, force}."},
        {"POST", "/v1/drain", ACCESS_ADMIN, post_drain,
         "Keep a member from being master: {member, force}."},

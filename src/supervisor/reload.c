@@ -51,8 +51,8 @@ static struct task *put_in_force(const struct reload *reload)
     node->keyring = reload->keyring;
     tls_identity_unref(node->identity);
     node->identity = tls_identity_ref(reload->identity);
-    struct core_config core_config = supervisor_core_config(node->config);
-    core_configure(member_core(supervisor->member), &core_config);
+    if (supervisor->parts->configure)
+        supervisor->parts->configure(supervisor);
     journal_add(node->journal, LOG_INFO, "reload", NULL, "%s is in force", node->config->path);
     if (reload->site && site_follows_own(supervisor->site))
         site_take_own(supervisor->site, site_files_ref(reload->site));
@@ -80,7 +80,8 @@ static void files_read(void *context)
 
 void supervisor_reload(struct supervisor *supervisor, task_answer_fn *answer, void *context)
 {
-    struct reload job = {.answer = answer, context, site_follows_own(supervisor->site)};
+    struct reload job = {
+        .answer = answer, context, supervisor->site && site_follows_own(supervisor->site)};
     runner_add(&supervisor->reloads,
                (struct run){&supervisor->node, supervisor, read_files, files_read}, &job,
                sizeof job);
@@ -104,6 +105,8 @@ static void foresee(const struct config *old, const struct config *new, bool is_
         preview_change(preview,
                        "a change of %s needs a restart of smwardend; a reload would refuse it",
                        fixed);
+    if (old->fabric == FABRIC_ROCE)
+        return;
     if (key && old->mode != CONFIG_OBSERVE)
         preview_change(
             preview, "the change of %s %s", key,

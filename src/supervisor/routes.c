@@ -5,17 +5,19 @@ enum {
     TASK_TIMEOUT_MS = 5000
 };
 
-static void get_status(void *supervisor, struct request *request)
+static void get_status(void *state, struct request *request)
 {
-    json_t *status = report_status(&((struct supervisor *)supervisor)->sources);
+    const struct supervisor *supervisor = state;
+    json_t *status = supervisor->parts->status(&supervisor->sources);
     status_fit_to_reader(status, request_may(request, ACCESS_READ));
     reply_json(request, status);
 }
 
-static void get_metrics(void *supervisor, struct request *request)
+static void get_metrics(void *state, struct request *request)
 {
+    const struct supervisor *supervisor = state;
     struct metrics metrics = {0};
-    report_metrics(&((struct supervisor *)supervisor)->sources, &metrics);
+    supervisor->parts->metrics(&supervisor->sources, &metrics);
     reply_text(request, METRICS_TYPE, &metrics.text);
 }
 

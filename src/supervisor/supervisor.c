@@ -1,10 +1,7 @@
 /* Starts the parts in order, steps them, and speaks for them to the other members. */
-#include "smwarden/supervisor/inventory.h"
 #include "wiring.h"
 
 enum {
-    EAGER_TICK_MS = 10,
-    EAGER_FOR_MS = 1000,
     STOP_WAIT_MS = 3000
 };
 
@@ -16,9 +13,9 @@ void supervisor_tell(void *context)
     struct node *node = &supervisor->node;
     struct heartbeat *heartbeat = &supervisor->heartbeat;
     memset(heartbeat, 0, sizeof *heartbeat);
-    memcpy(&heartbeat->report, core_report(supervisor_core(supervisor)), sizeof heartbeat->report);
+    memcpy(&heartbeat->report, supervisor->report, sizeof heartbeat->report);
     TEXT_COPY(heartbeat->version.text, SMWARDEN_VERSION);
-    heartbeat->guid = mad_port_guid(node->port);
+    heartbeat->guid = node->config->members.items[node->self].port_guid;
     LIST_EACH(id, &node->config->api.revoked_tokens)
         heartbeat->revoked += (uint32_t)text_hash(*id);
     replicas_describe(node->replicas, &heartbeat->replicas);
@@ -40,17 +37,14 @@ static void heard(int member, const struct heartbeat *heartbeat, void *context)
         return;
     supervisor->latest_of[member] = heartbeat;
     *supervisor->ledger_damage.text = '\0';
-    if (member_heard(supervisor->member, member, &heartbeat->report, &heartbeat->site))
-        timer_start(node->tick, 0);
-    if (heartbeat->guid == node->config->members.items[member].port_guid)
-        watch_locate(supervisor->watch, member, heartbeat->at);
+    supervisor->parts->heard(supervisor, member, heartbeat);
     replicas_heard(node->replicas, member, &heartbeat->replicas);
 }
 
 static void announce_step(struct supervisor *supervisor)
 {
     struct node *node = &supervisor->node;
-    const struct report *report = core_report(supervisor_core(supervisor));
+    const struct report *report = supervisor->report;
     uint64_t term = report->leader ? report->term : 0;
     EACH_PEER(i, node) {
         node->heartbeats[i] = report->hears & 1u << i ? supervisor->latest_of[i] : NULL;
@@ -73,22 +67,17 @@ static void step(void *context)
 {
     struct supervisor *supervisor = context;
     struct node *node = &supervisor->node;
-    struct core *core = member_core(supervisor->member);
     if (node->stopping)
         return;
-    core_saw_epoch(core, node->news->epoch_seen);
-    member_step(supervisor->member);
+    supervisor->parts->step(supervisor);
     storage_tend(supervisor->storage);
     announce_step(supervisor);
     replicas_tick(node->replicas);
-    if (node->news->is_urgent || reports_differ(&supervisor->heartbeat.report, core_report(core)) ||
+    if (node->news->is_urgent ||
+        reports_differ(&supervisor->heartbeat.report, supervisor->report) ||
         clock_ms() - supervisor->told_at >= CORE_TICK_MS)
         supervisor_tell(supervisor);
     timer_start_by(node->tick, supervisor->told_at + CORE_TICK_MS - clock_ms());
-    /* Hosts wait for as long as a verdict on a silent master is overdue. */
-    if (node->state->phase == PHASE_WAITING &&
-        clock_ms() - node->state->vacancy.detected_at < EAGER_FOR_MS)
-        timer_start_by(node->tick, EAGER_TICK_MS);
 }
 
 static void nudge(void *node)
@@ -126,15 +115,11 @@ struct core_config supervisor_core_config(const struct config *config)
 static bool open_resources(struct supervisor *supervisor, struct error *error)
 {
     struct node *node = &supervisor->node;
-    uint64_t guid = node->config->members.items[node->self].port_guid;
     if (!keyring_load(&node->keyring, node->config, error) ||
         !(node->identity = keyring_identity(&node->keyring, node->config, error)))
         return false;
-    node->port = mad_port_open(guid, error);
-    if (!node->port)
+    if (supervisor->parts->open && !supervisor->parts->open(supervisor, error))
         return false;
-    if (!mad_port_claim(node->port))
-        return FAIL(error, "another smwardend is running on port " GUID_FORMAT, guid);
     node->peers = peers_new(node->loop, node->config, &node->keyring, heard, supervisor, error);
     return node->peers;
 }
@@ -146,10 +131,12 @@ static void open_state(struct supervisor *supervisor)
     node->journal = journal_open(node->loop, config->state_dir, node_name(node, node->self));
     node->job_records =
         journal_open_records(node->loop, config->state_dir, node_name(node, node->self), "jobs");
+    AUTO_FREE char *where = node->port ? xasprintf("%s port %d", mad_port_device(node->port),
+                                                   mad_port_number(node->port))
+                                       : xstrdup("RoCE");
     journal_add(node->journal, LOG_INFO, "supervisor", NULL,
-                "smwardend " SMWARDEN_VERSION " starts as %s on %s port %d, in %s mode",
-                node_name(node, node->self), mad_port_device(node->port),
-                mad_port_number(node->port), config_mode_names[config->mode]);
+                "smwardend " SMWARDEN_VERSION " starts as %s on %s, in %s mode",
+                node_name(node, node->self), where, config_mode_names[config->mode]);
     struct error damage;
     if (!ledger_load(config, &supervisor->ledger, &damage)) {
         supervisor->ledger_damage = damage;
@@ -173,35 +160,19 @@ static void open_state(struct supervisor *supervisor)
 static void start_parts(struct supervisor *supervisor)
 {
     struct node *node = &supervisor->node;
-    struct core_config config = supervisor_core_config(node->config);
-    struct member *member = supervisor->member =
-        member_new(&config, &supervisor->ledger, &supervisor_io, supervisor);
-    node->state = core_cluster_state(member_core(member));
-    supervisor->site = site_open(node, member_core(member), &supervisor->ledger);
-    supervisor->watch = watch_start(node, member, &supervisor->ledger);
-    supervisor->sm = sm_open(node, member);
-    supervisor->carryover =
-        carryover_start(node, member, supervisor->sm, supervisor->watch, &supervisor->ledger);
-    supervisor->sources = (struct report_sources){node,
-                                                  member,
-                                                  supervisor->storage,
-                                                  &supervisor->replica_ground,
-                                                  supervisor->sm,
-                                                  supervisor->watch,
-                                                  supervisor->carryover,
-                                                  &supervisor->ledger_damage};
-    report_keep_timelines(&supervisor->sources);
-    supervisor->starter = starter_new(supervisor);
-    supervisor->fences = fences_start(supervisor);
-    supervisor->orders = orders_start(supervisor);
-    inventory_start(node);
+    supervisor->sources = (struct report_sources){.node = node,
+                                                  .storage = supervisor->storage,
+                                                  .replicas = &supervisor->replica_ground,
+                                                  .ledger_damage = &supervisor->ledger_damage};
+    supervisor->parts->start(supervisor);
     node_attach(node, &supervisor_service, supervisor);
-    hooks_start(node, member);
+    hooks_start(node, supervisor->member);
 }
 
 struct supervisor *supervisor_open(sd_event *loop, struct config *config, struct error *error)
 {
     struct supervisor *supervisor = xcalloc(1, sizeof *supervisor);
+    supervisor->parts = config->fabric == FABRIC_ROCE ? &roce_parts : &subnet_parts;
     supervisor->node = (struct node){.loop = loop,
                                      .self = config->self,
                                      .config = config,
@@ -229,15 +200,13 @@ bool supervisor_stop(struct supervisor *supervisor)
     struct node *node = &supervisor->node;
     node->stopping = true;
     node_announce(node, NODE_STOPPING);
-    sm_release_on_exit(supervisor->sm);
-    journal_add(node->journal, LOG_INFO, "supervisor", NULL, "smwardend stops; OpenSM %s",
-                sm_pid(supervisor->sm) ? "goes on running" : "is not running");
+    supervisor->parts->stop(supervisor);
     for (int64_t deadline = clock_ms() + STOP_WAIT_MS; clock_ms() < deadline;
          sd_event_run(node->loop, 10000)) {
         storage_tend(supervisor->storage);
         if (!loop_offloads_running()) {
-            watch_stop(supervisor->watch);
-            mad_port_close(node->port);
+            if (supervisor->parts->close)
+                supervisor->parts->close(supervisor);
             return true;
         }
     }
@@ -246,7 +215,7 @@ bool supervisor_stop(struct supervisor *supervisor)
 
 bool supervisor_release_hold(const struct config *config, struct error *error)
 {
-    return sm_release_abandoned(config, error);
+    return config->fabric == FABRIC_ROCE || sm_release_abandoned(config, error);
 }
 
 const struct node *supervisor_node(const struct supervisor *supervisor)
@@ -259,8 +228,7 @@ const struct core *supervisor_core(const struct supervisor *supervisor)
     return member_core(supervisor->member);
 }
 
-bool supervisor_is_alive(const struct supervisor *supervisor)
+struct vitals supervisor_vitals(const struct supervisor *supervisor)
 {
-    const struct evidence *evidence = member_evidence(supervisor->member);
-    return clock_ms() - MIN(evidence->now, evidence->local.seen.at) < 2 * SIGHTING_STALE_MS;
+    return supervisor->parts->vitals(supervisor);
 }

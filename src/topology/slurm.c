@@ -10,6 +10,8 @@
 
 #define SCONTROL_TIMEOUT_MS 60000
 #define SCONTROL_OUTPUT_LIMIT (4 << 20)
+#define FEWEST_MANY 3
+#define MANY_ONE_IN 10
 #define MARKER_TEXT "smwarden reconfigure-owed 1\n"
 
 /* Returns what it printed, which the caller frees. */
@@ -33,11 +35,70 @@ static bool reconfigure(const char *scontrol, struct error *error)
     return output;
 }
 
-static bool holds(const char *path, const struct buf *text)
+void slurm_list_hosts(const char *text, struct hostlist *hosts)
 {
-    AUTO_BUF struct buf old = {0};
-    return file_read(path, TOPO_LARGEST_FILE, &old, NULL) && old.size == text->size &&
-           memcmp(buf_text(&old), buf_text(text), text->size) == 0;
+    AUTO_FREE char *copy = xstrdup(text);
+    for (char *rest = copy, *line; (line = text_next_line(&rest));) {
+        line[strcspn(line, "#")] = '\0';
+        char *list = strcasestr(line, "Nodes=") ?: strstr(line, " nodes:");
+        if (!list)
+            continue;
+        list += strcspn(list, "=:") + 1;
+        list += strspn(list, " \"'");
+        list[strcspn(list, " \t\"'")] = '\0';
+        hostlist_expand(list, 8 * (size_t)TOPO_MOST_NODES, hosts, NULL);
+    }
+}
+
+bool slurm_keeps_hosts(struct hostlist *before, struct hostlist *after, struct error *error)
+{
+    AUTO_HOSTLIST struct hostlist gone = {0};
+    AUTO_BUF struct buf names = {0};
+    /* A host may leave one topology, and stay in another. */
+    size_t fewer = before->count - MIN(before->count, after->count);
+    hostlist_sort(before);
+    hostlist_sort(after);
+    LIST_EACH(host, before)
+        if (!hostlist_contains(after, *host))
+            hostlist_add(&gone, *host);
+    size_t lost = gone.count ?: MIN(fewer, before->count);
+    hostlist_compress(&gone, &names);
+    return lost < FEWEST_MANY || lost * MANY_ONE_IN <= before->count ||
+           FAIL(error, "it would lose %zu of its %zu hosts%s%.100s", lost, before->count,
+                gone.count ? ", " : "", buf_text(&names));
+}
+
+/* The caller frees it. */
+static char *marker_of(const struct slurm_delivery *delivery, const char *kind)
+{
+    return xasprintf("%s/%s-%08lx", delivery->state_dir, kind,
+                     crc32(0, (const Bytef *)delivery->path, (uInt)strlen(delivery->path)));
+}
+
+/* Whether an operator has accepted the topology since the last call that `remembers`. */
+static bool is_newly_accepted(const struct slurm_delivery *delivery, bool remembers)
+{
+    AUTO_FREE char *path = marker_of(delivery, ".accepted");
+    AUTO_FREE char *now = xasprintf("smwarden accepted 1 %" PRId64 "\n", delivery->accepted_ms);
+    AUTO_BUF struct buf last = {0};
+    if (delivery->accepted_ms < 0)
+        return false;
+    bool is_known = file_read(path, strlen(now) + 32, &last, NULL);
+    bool differs = !text_equal(buf_text(&last), now);
+    if (differs && (remembers || !is_known))
+        file_write(path, now, strlen(now), 0644, NULL);
+    return is_known && differs;
+}
+
+static bool may_replace(const struct slurm_delivery *delivery, const char *old, const char *new,
+                        struct error *error)
+{
+    AUTO_HOSTLIST struct hostlist before = {0}, after = {0};
+    slurm_list_hosts(old, &before);
+    slurm_list_hosts(new, &after);
+    return delivery->may_drop || slurm_keeps_hosts(&before, &after, error) ||
+           is_newly_accepted(delivery, false) ||
+           FAIL(error, "%s stays as it is: %s", delivery->path, error->text);
 }
 
 /* Keeps a symbolic link, as to a shared directory, and the file's mode. */
@@ -49,27 +110,33 @@ static bool replace(const char *path, const struct buf *text, struct error *erro
     return file_write_shared(target ? target : path, buf_text(text), text->size, mode, error);
 }
 
-bool slurm_deliver(const struct slurm_delivery *delivery, const struct buf *text, bool *changed,
-                   struct error *error)
+bool slurm_deliver(const struct slurm_delivery *delivery, const struct buf *text,
+                   enum slurm_outcome *outcome, struct error *error)
 {
     const char *path = delivery->path;
-    struct stat old;
-    *changed = false;
+    AUTO_BUF struct buf old = {0};
+    struct stat status;
+    *outcome = SLURM_UNCHANGED;
     if (!path)
         return !delivery->scontrol || reconfigure(delivery->scontrol, error);
-    if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return FAIL(error, "%s is not a regular file", path);
-    AUTO_FREE char *marker = xasprintf("%s/reconfigure-%08lx", delivery->state_dir,
-                                       crc32(0, (const Bytef *)path, (uInt)strlen(path)));
-    if (!holds(path, text)) {
+    AUTO_FREE char *marker = marker_of(delivery, "reconfigure");
+    if (!file_read(path, TOPO_LARGEST_FILE, &old, NULL) || old.size != text->size ||
+        memcmp(buf_text(&old), buf_text(text), text->size) != 0) {
+        if (!may_replace(delivery, buf_text(&old), buf_text(text), error)) {
+            *outcome = SLURM_HELD;
+            return false;
+        }
         /* With a full disk the change still goes out; only a retry would be forgotten. */
         if (delivery->scontrol)
             file_write(marker, MARKER_TEXT, strlen(MARKER_TEXT), 0644, NULL);
         if (!replace(path, text, error))
             return false;
-        *changed = true;
+        *outcome = SLURM_WRITTEN;
     }
-    if (!delivery->scontrol || !(*changed || file_exists(marker)))
+    is_newly_accepted(delivery, true);
+    if (!delivery->scontrol || !(*outcome == SLURM_WRITTEN || file_exists(marker)))
         return true;
     if (!reconfigure(delivery->scontrol, error))
         return false;

@@ -4,7 +4,8 @@
 #define TOPOLOGY_PARAMETERS " plugin blockSizes blockName partition nodes clusterDefault "
 #define ENGINE_PARAMETERS                                                               \
     " plugin blockSizes blockName topologies topologyConfigPath reconfigure namespace " \
-    "topologyConfigmapName fabricLabels acceleratorLabel adapters live "
+    "topologyConfigmapName fabricLabels acceleratorLabel adapters live podSelector "    \
+    "useDynamicNodes configUpdateMode "
 
 /* The member if it has this type, otherwise NULL; `*ok` is cleared if it has another. */
 static json_t *typed(const json_t *object, const char *key, json_type type, bool *ok,
@@ -39,8 +40,7 @@ static bool refuse_others(const json_t *params, const char *known, struct error 
         bool is_set = json_is_true(value) || json_is_number(value) || json_string_length(value) ||
                       json_array_size(value) || json_object_size(value);
         if (is_set && (strchr(key, ' ') || !strstr(known, word)))
-            return FAIL(error, "parameter '%.60s' is not supported%s%s", key,
-                        *known ? "; those here are" : "", known);
+            return FAIL(error, "parameter '%.60s' is not supported; those here are%s", key, known);
     }
     return true;
 }
@@ -133,12 +133,6 @@ static bool read_topologies(json_t *topologies, struct topograph_request *reques
     return true;
 }
 
-static int compare_aliases(const void *a, const void *b)
-{
-    return hostlist_compare(((const struct topo_alias *)a)->host,
-                            ((const struct topo_alias *)b)->host);
-}
-
 /* On InfiniBand an instance's ID is its name on the fabric. */
 static bool read_nodes(const json_t *regions, struct topo_export_options *options,
                        struct error *error)
@@ -156,7 +150,6 @@ static bool read_nodes(const json_t *regions, struct topo_export_options *option
             hostlist_add(&options->hosts, host);
         }
     }
-    LIST_SORT(&options->aliases, compare_aliases);
     hostlist_sort(&options->hosts);
     return ok;
 }
@@ -174,8 +167,10 @@ static bool choose_format(const char *engine, struct topograph_request *request,
     }
     request->format = topo_format_find(text_equal(engine, "k8s") ? "k8s-labels" : engine, NULL);
     /* For slinky the path is a key in the ConfigMap. */
-    options->configmap_key = request->path;
-    request->path = NULL;
+    if (!text_equal(engine, "graph")) {
+        options->configmap_key = request->path;
+        request->path = NULL;
+    }
     request->reconfigure = false;
     return request->format ||
            FAIL(error, "unsupported engine '%.40s'; choose slurm, k8s, or one of %s", engine,
@@ -187,8 +182,58 @@ bool topograph_writes(const json_t *body)
     const json_t *engine = json_object_get(body, "engine");
     const json_t *params = json_object_get(engine, "params");
     const char *name = json_get_text(engine, "name");
-    return (!*name || text_equal(name, "slurm")) &&
-           (*json_get_text(params, "topologyConfigPath") || json_get_bool(params, "reconfigure"));
+    bool is_slurm = !*name || text_equal(name, "slurm");
+    return ((is_slurm || text_equal(name, "graph")) &&
+            *json_get_text(params, "topologyConfigPath")) ||
+           (is_slurm && json_get_bool(params, "reconfigure"));
+}
+
+json_t *topograph_identity(const json_t *body)
+{
+    const json_t *provider = json_object_get(body, "provider"),
+                 *engine = json_object_get(body, "engine");
+    json_t *of_provider = json_object_get(provider, "params"),
+           *of_engine = json_object_get(engine, "params");
+    const char *name = json_get_text(engine, "name");
+    return json_pack("[O? s O?]", json_object_size(of_provider) ? of_provider : NULL,
+                     *name ? name : "slurm", json_object_size(of_engine) ? of_engine : NULL);
+}
+
+/* The domains that agents and smwarden-kube report stand for both of Topograph's sources. */
+static bool read_accelerator(const json_t *params, struct topo_export_options *options,
+                             struct error *error)
+{
+    bool ok = refuse_others(params, " accelerator ", error);
+    const json_t *section = typed(params, "accelerator", JSON_OBJECT, &ok, error);
+    AUTO_FREE char *source = text_lower(json_get_text(section, "source"));
+    const char *label = json_get_text(json_object_get(section, "kubernetesLabel"), "key");
+    options->no_domains = section && (!json_object_size(section) || text_equal(source, "none"));
+    if (!ok || !section || options->no_domains || text_equal(source, "nvidia-smi"))
+        return ok;
+    if (!text_equal(source, "kubernetes-label"))
+        return FAIL(error, "the accelerator's 'source' is nvidia-smi, kubernetes-label or none");
+    return text_equal(label, "nvidia.com/gpu.clique") ||
+           FAIL(error, "the accelerator's kubernetesLabel.key can only be nvidia.com/gpu.clique");
+}
+
+/* The members cannot see Pods: `nodes` gives Slurm's names, or else they are the fabric's. */
+static bool read_slinky(const json_t *params, struct topograph_request *request,
+                        struct error *error)
+{
+    struct topo_export_options *options = &request->options;
+    bool ok = true;
+    AUTO_FREE char *mode = copy_text(params, "configUpdateMode", &ok, error);
+    const json_t *selector = typed(params, "podSelector", JSON_OBJECT, &ok, error);
+    options->dynamic_nodes = json_is_true(typed(params, "useDynamicNodes", JSON_TRUE, &ok, error));
+    options->skeleton = text_equal(mode, "skeleton-only");
+    options->no_configmap = text_equal(mode, "none");
+    if ((mode || options->dynamic_nodes || json_object_size(selector)) &&
+        !text_equal(request->format, "slinky"))
+        return FAIL(
+            error,
+            "'podSelector', 'useDynamicNodes' and 'configUpdateMode' need the engine slinky");
+    return ok && (!mode || options->skeleton || options->no_configmap ||
+                  FAIL(error, "'configUpdateMode' is skeleton-only or none"));
 }
 
 bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error)
@@ -214,7 +259,7 @@ bool topograph_read(const json_t *body, struct topograph_request *request, struc
     if (source && !text_after(source, "infiniband"))
         return FAIL(error, "unsupported provider '%.40s'; this is infiniband-bm or infiniband-k8s",
                     source);
-    if (!refuse_others(json_object_get(provider, "params"), "", error) ||
+    if (!read_accelerator(json_object_get(provider, "params"), options, error) ||
         !refuse_others(params, ENGINE_PARAMETERS, error))
         return false;
     if (json_object_size(topologies) > 0 && *json_get_text(params, "plugin"))
@@ -222,7 +267,8 @@ bool topograph_read(const json_t *body, struct topograph_request *request, struc
     return read_plugin(params, &options->plugin, &options->block_sizes, error) &&
            read_block_name(params, options->plugin, &options->block_name, error) &&
            read_topologies(topologies, request, error) && read_nodes(nodes, options, error) &&
-           choose_format(engine_name, request, error) && read_labels(params, request, error);
+           choose_format(engine_name, request, error) && read_labels(params, request, error) &&
+           read_slinky(params, request, error);
 }
 
 void topograph_request_free(struct topograph_request *request)

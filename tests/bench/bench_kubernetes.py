@@ -73,8 +73,7 @@ def make_jobs(cluster: Cluster, count: int) -> list[dict[str, Any]]:
 def measure_webhook(report: Report, release: Release, pods: list[dict[str, Any]]) -> None:
     """Each job's first Pod waits for the Job to be read from the API server."""
     release.start_webhook()
-    trust = ssl.create_default_context(
-        cafile=release.webhook.directory / "etc/smwarden/secret/ca.crt")
+    trust = ssl.create_default_context(cadata=release.trusted())
     connection = http.client.HTTPSConnection("127.0.0.1", release.webhook_port, context=trust)
     connection.connect()
     samples = []

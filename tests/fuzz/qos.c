@@ -72,9 +72,10 @@ static void fuzz_document(char *text, size_t size)
     AUTO_AGENT_STATE struct agent_state state = {0};
     state.count = qos_document_parse(text, size, &state.rails[0], &error);
     assert(state.count || *error.text);
-    struct job_verdict verdict = agent_state_verdict(&state, "42");
-    assert(text_is_name(verdict.class, QOS_NAME_LONGEST) && verdict.color.sl >= 0 &&
-           verdict.color.sl < 16 && verdict.color.tos < 256);
+    struct job_verdict verdict = agent_state_verdict(&state, "42", "");
+    assert(!verdict.recolor ||
+           (text_is_name(verdict.class, QOS_NAME_LONGEST) && verdict.color.sl >= 0 &&
+            verdict.color.sl < 16 && verdict.color.tos < 256));
 }
 
 static void document_sample(struct buf *out)
@@ -99,9 +100,9 @@ static void read_and_set(const struct roce_tool *tool, char *output)
     classes.items[0].dscp = 34;
     classes.items[1].dscp = 26;
     qos_classes_complete(&classes, NULL);
-    roce_wanted(&classes, &wanted);
     roce_settings_clear(&found);
     tool->parse(output, &found);
+    roce_wanted(&classes, &found, &wanted);
     struct roce_commands commands = {0};
     for (int aspect = 0; aspect < ROCE_ASPECTS; aspect++)
         if (!roce_matches(&wanted, &found, aspect, &why))

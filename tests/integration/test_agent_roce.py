@@ -1,7 +1,10 @@
 """smwarden-agent roce, on a made-up sysfs with stand-ins for dcb and mlnx_qos, which need a
 DCB-capable adapter. test_verbs.py runs the rest against a real kernel."""
 
+import re
+
 from qos import AGENT, ROCE_CLASSES, HostTest
+from rig import ROOT
 
 # Shows the file "before" until it has been asked to change something.
 STAND_IN = """#!/bin/sh
@@ -28,7 +31,7 @@ tc-bw 0:0 1:0 2:0 3:0 4:0 5:0 6:0 7:0
 """
 DCB_AFTER = """dscp-prio 26:3 34:4 48:6
 prio-pfc 0:off 1:off 2:off 3:on 4:on 5:off 6:on 7:off
-prio-tc 0:0 1:0 2:0 3:0 4:1 5:0 6:0 7:0
+prio-tc 0:0 1:0 2:0 3:0 4:1 5:0 6:6 7:0
 tc-tsa 0:ets 1:ets 2:strict 3:strict 4:strict 5:strict 6:strict 7:strict
 tc-bw 0:20 1:80 2:0 3:0 4:0 5:0 6:0 7:0
 """
@@ -43,15 +46,19 @@ MLNX_AFTER = """Priority trust state: dscp
 dscp2prio mapping:
 \tprio:3 dscp:31,30,29,28,27,26,25,24,
 \tprio:4 dscp:39,38,37,36,35,34,33,32,
+\tprio:6 dscp:55,54,53,52,51,50,49,48,
 PFC configuration:
 \tpriority    0   1   2   3   4   5   6   7
 \tenabled     0   0   0   1   1   0   1   0
 tc: 0 ratelimit: unlimited, tsa: ets, bw: 20%
-""" + "".join(f"\t priority:  {number}\n" for number in (0, 1, 2, 3, 5, 6, 7)) + """\
+""" + "".join(f"\t priority:  {number}\n" for number in (0, 1, 2, 3, 5, 7)) + """\
 tc: 1 ratelimit: unlimited, tsa: ets, bw: 80%
 \t priority:  4
+tc: 6 ratelimit: unlimited, tsa: strict
+\t priority:  6
 """
 
+BOUNCE = "--allow-link-bounce"
 DEFAULTS = "sys/kernel/config/rdma_cm/mlx5_0/ports/1"
 
 
@@ -89,13 +96,16 @@ class Roce(HostTest):
         self.assertEqual(self.roce("check", status=1).count("differs"), 5)
         proposed = self.roce("apply", "--dry-run", status=0)
         self.assertEqual(self.read("changes") + self.read(f"{DEFAULTS}/default_roce_tos"), ["0"])
-        self.roce("apply", status=0)
+        self.assertIn("link of eth0 down", proposed)
+        self.assertIn("nothing is changed", self.roce("apply", status=1))
+        self.assertEqual(self.read("changes") + self.read(f"{DEFAULTS}/default_roce_tos"), ["0"])
+        self.roce("apply", BOUNCE, status=0)
         self.assertEqual(self.read(f"{DEFAULTS}/default_roce_tos"), ["106"])
         self.assertEqual(self.read(f"{DEFAULTS}/default_roce_mode"), ["RoCE v2"])
         self.assertEqual(self.read("changes"), [
-            "app replace dev eth0 dscp-prio 26:3 34:4",
+            "app replace dev eth0 dscp-prio 26:3 34:4 48:6",
             "pfc set dev eth0 prio-pfc 3:on 4:on",
-            "ets set dev eth0 prio-tc 0:0 1:0 2:0 3:0 4:1 5:0 6:0 7:0 "
+            "ets set dev eth0 prio-tc 0:0 1:0 2:0 3:0 4:1 5:0 6:6 7:0 "
             "tc-tsa all:strict 0:ets 1:ets tc-bw all:0 0:20 1:80"])
         for change in self.read("changes"):
             self.assertIn(f"dcb {change}\n", proposed)
@@ -103,18 +113,49 @@ class Roce(HostTest):
 
     def test_mlnx_qos_keeps_other_lossless_priorities(self):
         self.write({"before": MLNX_BEFORE, "after": MLNX_AFTER})
-        self.roce("apply", "--tool", "mlnx_qos", "--device", "mlx5_0/1", status=0)
+        self.roce("apply", BOUNCE, "--tool", "mlnx_qos", "--device", "mlx5_0/1", status=0)
         self.assertEqual([line.removeprefix("-i eth0 ") for line in self.read("changes")], [
-            "--trust dscp", "--dscp2prio set,26,3", "--dscp2prio set,34,4", "--pfc 0,0,0,1,1,0,1,0",
-            "--prio_tc 0,0,0,0,1,0,0,0 --tsa ets,ets,strict,strict,strict,strict,strict,strict "
+            "--trust dscp", "--dscp2prio set,26,3", "--dscp2prio set,34,4", "--dscp2prio set,48,6",
+            "--pfc 0,0,0,1,1,0,1,0",
+            "--prio_tc 0,0,0,0,1,0,6,0 --tsa ets,ets,strict,strict,strict,strict,strict,strict "
             "--tcbw 20,80,0,0,0,0,0,0"])
+
+    def test_a_link_that_is_down_needs_no_consent_and_a_terminal_is_asked(self):
+        command = f"{AGENT} roce apply --sysfs sys --state-dir {self.agent.state}"
+        for answer, changes in ("n\n", 0), ("y\n", 3):
+            said = self.scratch.run(["script", "-qec", command, "/dev/null"],
+                                    {"PATH": f"{self.scratch.path}/bin:/usr/bin:/bin"},
+                                    stdin=answer, check=False).stdout
+            self.assertIn("Go on? [y/N]", said)
+            self.assertEqual(len(self.read("changes")), changes)
+        (self.scratch.path / "changes").unlink()
+        self.write({"sys/class/net/eth0/operstate": "down\n"})
+        self.roce("apply", status=0)
+
+    def test_the_unit_applies_the_same_again_after_a_boot(self):
+        unit = (ROOT / "systemd/smwarden-roce.service").read_text()
+        words = re.search(r"ExecStart=\S+ roce (.*)", unit)[1].split()
+        self.assertIn("roce.json: No such file", self.roce(*words, status=2))
+        self.write({"before": MLNX_BEFORE, "after": MLNX_AFTER})
+        self.roce("apply", BOUNCE, "--tool", "mlnx_qos", status=0)
+        applied = self.read("changes")
+        for gone in self.scratch.path / "changes", self.agent.state / "rail0.qos":
+            gone.unlink()
+        self.roce(*words, status=0)
+        self.assertEqual(self.read("changes"), applied)
+
+    def test_notifications_keep_a_priority_that_the_site_gave_them(self):
+        self.write({"before": f"dscp-prio 48:7\n{DCB_BEFORE}"})
+        self.assertRegex(self.roce("apply", "--dry-run", status=0), "(?s)48:7\n.* 6:0 7:6 tc-tsa")
+        self.assertIn("to congestion notifications",
+                      self.roce("check", "--class", "default:48:5:100", status=2))
 
     def test_a_bond_is_set_through_each_of_its_ports(self):
         self.write({"bin/dcb": BONDED_STAND_IN,
                     "sys/class/infiniband/mlx5_0/ports/1/gid_attrs/ndevs/0": "bond0.7\n",
                     "sys/class/net/bond0.7/lower_bond0": "",
                     "sys/class/net/bond0/lower_eth0": "", "sys/class/net/bond0/lower_eth1": ""})
-        self.roce("apply", status=0)
+        self.roce("apply", BOUNCE, status=0)
         for port in "eth0", "eth1":
             self.assertEqual(self.read(f"changes-{port}"), ["app", "pfc", "ets"])
         self.roce("check", status=0)
@@ -125,7 +166,7 @@ class Roce(HostTest):
     def test_a_change_that_does_not_stick_is_a_failure(self):
         self.write({"after": DCB_AFTER.replace("1:80", "1:50"),
                     "sys/class/infiniband/mlx5_0/tc/1/traffic_class": "Global tclass=106\n"})
-        output = self.roce("apply", status=1)
+        output = self.roce("apply", BOUNCE, status=1)
         self.assertIn("FAILED: traffic class 1 does not have 80%", output)
         self.assertIn("overrides every job", output)
 

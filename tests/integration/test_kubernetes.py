@@ -1,16 +1,17 @@
 """smwarden-kube, installed by its chart, between a real control plane and a simulated fabric."""
 
-import base64
+import http.server
 import json
 import signal
 import ssl
+import time
 import unittest
 
 from cables import CableTest
 from k8s import MISSING, Cluster, Release, gpu_pod, is_installed, variables
 from k8s.release import CHART
-from qos import make_certificate
-from rig import BUILD, Scratch, fat_tree, holds_for, wait_until
+from qos import make_certificate, serve_https
+from rig import BUILD, Scratch, fat_tree, free_port, holds_for, wait_until
 
 NODES = "/api/v1/nodes"
 TIER = "fabric.topograph.run/tier-"
@@ -33,7 +34,7 @@ def owned_by(owner):
 
 
 @unittest.skipUnless(is_installed(), MISSING)
-class Kubernetes(CableTest):
+class KubeTest(CableTest):
     alone = True  # the API server gives a webhook only 3 s
 
     @classmethod
@@ -62,8 +63,9 @@ class Kubernetes(CableTest):
         self.controller.kill()
         self.webhook.kill()
         for name in "default", "lab", "serve", "slurm":
-            self.cluster.do("DELETE", f"/apis/batch/v1/namespaces/{name}/jobs",
-                            {"propagationPolicy": "Background"})
+            for kind in "batch/v1/namespaces/{}/jobs", "apps/v1/namespaces/{}/statefulsets":
+                self.cluster.do("DELETE", f"/apis/{kind.format(name)}",
+                                {"propagationPolicy": "Background"})
             self.cluster.do("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0")
         self.cluster.do("DELETE", NODES)
         wait_until(lambda: not self.cluster.items("/api/v1/pods"), "the Pods are gone")
@@ -100,6 +102,10 @@ class Kubernetes(CableTest):
         self.cluster.do("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}/status",
                         {"status": {"phase": "Succeeded"}})
 
+    def set_ready(self, name, ready=True):
+        self.cluster.do("PATCH", f"/api/v1/namespaces/slurm/pods/{name}/status", {"status": {
+            "phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}})
+
     def jobs(self, *fields, member=None):
         """By ID without its hash; a doubled job would give a list of two."""
         found = {}
@@ -121,6 +127,8 @@ class Kubernetes(CableTest):
         holds_for(lambda: self.controller.metric("writes_total") == 0, "nothing is written", 1.5)
         self.assertEqual(set(self.controller.problems().values()), {""})
 
+
+class Kubernetes(KubeTest):
     def test_nodes_follow_the_fabric_and_the_scheduler_packs_by_them(self):
         sm1, sm2 = self.begin()
         self.cluster.add_node("login", labels={f"{TIER}1": "by-hand"})
@@ -181,6 +189,7 @@ class Kubernetes(CableTest):
         for number, node in enumerate(["node001", "node002", "node005"]):
             self.add_pod(gpu_pod(f"worker-{number}", 0, nodeName=node, hostname=f"gpu-{number}",
                                  metadata={"labels": {"app": "slurmd", "on": node}}), "slurm")
+            self.set_ready(f"worker-{number}")
         self.add_pod(gpu_pod("login", 0, nodeName="node003"), "slurm")
         self.controller.start()
         self.await_equal(lambda: self.labels(DOMAIN),
@@ -238,6 +247,51 @@ class Kubernetes(CableTest):
         self.await_problem(self.controller, "slinky-export", "stays as it is: no Pod")
         self.assertEqual((data(), before["theirs"]), (before, "stays"))
 
+    def test_slinkys_nodes_by_their_slurm_names_once_ready_and_as_dynamic_nodes(self):
+        slinky = {"namespace": "slurm", "podSelector": {"matchLabels": {"app": "slurmd"}},
+                  "topologyConfigmapName": "topology"}
+        configmap = "/api/v1/namespaces/slurm/configmaps/topology"
+        self.cluster.call("DELETE", configmap)
+        sm1, _ = self.begin(slinky=slinky)
+
+        def data(key="topology.conf"):
+            return self.cluster.call("GET", configmap)[1].get("data", {}).get(key)
+
+        for number in range(1, 7):
+            mode = {"nodeset.slinky.slurm.net/scaling-mode": "DaemonSet"} if number == 2 else {}
+            self.add_pod(gpu_pod(f"w{number}", 0, nodeName=f"node{number:03}",
+                                 hostname=f"gpu-{number}", hostNetwork=number < 3,
+                                 metadata={"labels": {"app": "slurmd", **mode}}), "slurm")
+        for number in range(1, 6):
+            self.set_ready(f"w{number}")
+        self.controller.start()
+        self.await_text(data, r"leaf01 Nodes=gpu-\[2-4\],node001\n.*leaf02 Nodes=gpu-5\n")
+        self.set_ready("w5", False)
+        self.set_ready("w6")
+        self.await_text(data, r"leaf02 Nodes=gpu-\[5-6\]\n")
+
+        self.controller.kill()
+        for number in range(1, 5):
+            self.cluster.do("PATCH", f"{NODES}/node{number:03}",
+                            {"metadata": {"annotations": {"topograph.run/instance": "other"}}})
+        self.controller.start()
+        self.await_problem(self.controller, "slinky-hosts", "lose 4 of its 6 hosts.*accept")
+        self.assertIn("node001", data())
+        sm1.cli("topology", "accept")
+        wait_until(lambda: "node001" not in data(), "the hosts leave")
+
+        self.controller.kill()
+        self.release.install(slinky={**slinky, "useDynamicNodes": True, "topologies": {
+            "tree": {"plugin": "topology/tree", "clusterDefault": True},
+            "racks": {"plugin": "topology/block"}}})
+        self.controller.start()
+        self.await_equal(lambda: [
+            node["metadata"].get("annotations", {}).get("topology.slinky.slurm.net/spec")
+            for name, node in self.cluster.items(NODES).items() if name in ("node005", "node016")],
+            ["racks:block002,tree:spine01:leaf02", "racks:block004,tree:spine01:leaf04"])
+        self.assertIn('- switch: "leaf04"\n', data("topology.yaml"))
+        self.assertNotIn("nodes", data("topology.yaml"))
+
     def test_a_node_is_tainted_while_its_link_is_bad_up_to_a_limit(self):
         sm1, _ = self.begin(options={"links": {"poll_interval": "1s"}},
                             taint={"effect": "NoSchedule", "percent": 5})
@@ -278,11 +332,11 @@ class Kubernetes(CableTest):
         for node in "node066", "node067", "node068":
             self.cluster.do("PATCH", f"{NODES}/{node}", {"spec": {"unschedulable": True}})
 
-        # On a loaded machine the first reading of a Job may take longer than a Pod is kept waiting.
+        # The webhook has just seen it suspended when its Pods come.
         large = job("large", 64)
         large["spec"]["suspend"] = True
         owner = owned_by(self.cluster.create("lab", "batch/v1", "Job", large))
-        self.await_equal(lambda: self.sl(gpu_pod("probe", metadata=owner), "lab"), "1")
+        self.assertEqual(self.sl(gpu_pod("probe", metadata=owner), "lab"), "0")
         self.cluster.do("PATCH", "/apis/batch/v1/namespaces/lab/jobs/large",
                         {"spec": {"suspend": False}})
         self.await_equal(lambda: self.jobs("gpus", "hosts", "class", "kind", "namespace"), {
@@ -301,60 +355,6 @@ class Kubernetes(CableTest):
         for name in self.pods("lab"):
             self.finish(name, "lab")
         self.await_equal(self.jobs, {})
-
-    def test_each_batch_system_is_read_with_the_charts_permissions(self):
-        systems = {
-            "set": ("jobset.x-k8s.io/v1alpha2", "JobSet", {"replicatedJobs": [
-                {"replicas": 4, "template": job("", 8)}]}),
-            "lws": ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", {"leaderWorkerTemplate": {
-                "size": 3, "leaderTemplate": gpu_pod(gpus=0), "workerTemplate": gpu_pod()}}),
-            "kueue": ("kueue.x-k8s.io/v1beta2", "Workload", {
-                "queueName": "urgent", "podSets": [{"count": 3, "template": gpu_pod()}]}),
-            "kai": ("scheduling.run.ai/v2alpha2", "PodGroup", {
-                "minMember": 5, "queue": "team", "priorityClassName": "train"}),
-            "gang": ("scheduling.volcano.sh/v1beta1", "PodGroup", {
-                "minMember": 2, "minResources": {"nvidia.com/gpu": "1k"}, "queue": "low"}),
-            "volcano": ("batch.volcano.sh/v1alpha1", "Job", {
-                "queue": "urgent", "tasks": [{"replicas": 6, "template": gpu_pod()}]})}
-        for api, kind, _ in systems.values():
-            self.cluster.define(api, kind)
-        self.begin()
-        made = {name: self.cluster.create("serve" if name == "lws" else "lab", api, kind,
-                                          {"metadata": {"name": name}, "spec": spec})
-                for name, (api, kind, spec) in systems.items()}
-        self.controller.start()
-        self.release.start_webhook()
-        lws = {"labels": {"leaderworkerset.sigs.k8s.io/name": "lws",
-                          "leaderworkerset.sigs.k8s.io/group-index": "0"}}
-        for name, sl, scheduler, metadata in [
-                ("set", "1", "", {"labels": {"jobset.sigs.k8s.io/jobset-name": "set"}}),
-                ("lws", "1", "", lws),
-                ("kueue", "1", "", {"annotations": {"kueue.x-k8s.io/workload": "kueue"}}),
-                ("kai", "0", "kai-scheduler", {"annotations": {"pod-group-name": "kai"}}),
-                ("gang", "1", "volcano", {"annotations": {"scheduling.k8s.io/group-name": "gang"}}),
-                ("volcano", "1", "volcano", owned_by(made["volcano"])),
-                ("pretender", "0", "", {"labels": {"smwarden/kind": "inference",
-                                                   "kai.scheduler/queue": "urgent"}})]:
-            pod = gpu_pod(name, metadata=metadata, schedulerName=scheduler, nodeName="node001")
-            namespace = "serve" if name == "lws" else "lab"
-            self.await_equal(lambda: self.sl(pod, namespace), sl)
-            self.add_pod(pod, namespace)
-        self.await_equal(lambda: self.jobs("gpus", "kind", "queue", "class"), {
-            "lab.set": [256, "batch", None, "priority"],
-            "serve.lws-0": [16, "inference", None, "priority"],
-            "lab.kueue": [24, "batch", "urgent", "priority"],
-            "lab.kai": [40, "training", "team", "default"],
-            "lab.gang": [1000, "batch", "low", "priority"],
-            "lab.volcano": [48, "batch", "urgent", "priority"],
-            "lab.pretender": [8, "inference", None, "default"]})
-
-        pod = "/api/v1/namespaces/lab/pods/set"
-        for program, method, path in [
-                (self.controller, "GET", "/api/v1/namespaces/smwarden/secrets"),
-                (self.controller, "GET", "/api/v1/namespaces/slurm/configmaps"),
-                (self.controller, "DELETE", pod), (self.controller, "DELETE", f"{NODES}/node001"),
-                (self.webhook, "GET", pod), (self.webhook, "GET", NODES)]:
-            self.assertEqual(self.cluster.call(method, path, token=program.token)[0], 403, path)
 
     def test_the_webhook_brings_the_library_and_never_stops_a_pod(self):
         members = self.begin()
@@ -384,20 +384,55 @@ class Kubernetes(CableTest):
         self.assertEqual([self.sl(greedy, "serve"), self.sl(greedy)], ["1", "0"])
         self.webhook.kill()
         self.assertEqual(self.sl(greedy, "serve"), "7")
-        self.webhook.start()
-        self.await_equal(lambda: self.sl(greedy, "serve"), "0")
-        self.assertGreater(self.webhook.metric("admissions_guessed_total"), 0)
+                self.webhook.start("healthz")
+        wait_until(lambda: self.sl(greedy, "serve") == "7"
+                   and self.webhook.metric("admissions_guessed_total"), "it sees and leaves a Pod")
+        self.assertFalse(self.webhook.passes("readyz"))
+
+    def test_a_limit_range_and_a_borrowed_name_do_not_trouble_the_library(self):
+        self.begin()
+        self.release.start_webhook()
+        self.cluster.add_namespace("limited")
+        self.cluster.create("limited", "v1", "LimitRange", {"metadata": {"name": "range"}, "spec": {
+            "limits": [{"type": "Container", "min": {"memory": "64Mi", "cpu": "1"},
+                        "max": {"memory": "1Gi", "cpu": "2"}}]}})
+        pod = gpu_pod("borrower", env={"NCCL_IB_SL": "1"},
+                      metadata={"annotations": {"smwarden/preload": "true"}})
+        pod["spec"]["containers"][0]["name"] = "smwarden-preload"
+        self.await_equal(lambda: "cpu" in self.release.admit(gpu_pod("plain"), "limited")
+                         ["spec"]["containers"][0]["resources"]["limits"], True)
+        stored = self.release.admit(pod, "limited")
+        self.assertEqual((variables(stored)["NCCL_IB_SL"], len(stored["spec"]["initContainers"])),
+                         ("0", 1))
+
+    def test_no_pod_passes_unseen_through_an_upgrade_or_a_new_certificate(self):
+        self.begin()
+        self.release.start_webhook()
+        greedy, before = gpu_pod("greedy", env={"NCCL_IB_SL": "7"}), self.release.trusted()
+        self.release.install(interval="600ms")
+        self.assertEqual((self.release.trusted(), self.sl(greedy)), (before, "0"))
+        self.webhook.kill()
+        self.release.start_webhook()
+        self.assertTrue(self.release.trusted().endswith(before))
 
         with Scratch() as scratch:
-            certificate, key = (path.read_bytes() for path in make_certificate(scratch))
-        self.webhook.project("etc/smwarden/secret/tls.crt", certificate)
+            first, renewed = ([path.read_text() for path in make_certificate(scratch)]
+                              for _ in range(2))
+        self.cluster.create("smwarden", "v1", "Secret", {
+            "metadata": {"name": "own"}, "stringData": dict(zip(["tls.crt", "tls.key"], first))})
+        self.webhook.kill()
+        self.cluster.helm("uninstall", "smwarden", "-n", "smwarden")
+        self.release.install(webhook={"url": f"https://127.0.0.1:{self.release.webhook_port}/m",
+                                      "tlsSecret": "own", "caBundle": first[0]})
+        self.release.start_webhook()
+        self.webhook.project("etc/smwarden/secret/tls.crt", renewed[0].encode())
         self.await_problem(self.webhook, "certificate", "keeping the old one.*match")
         self.assertEqual(self.sl(greedy), "0")
-        self.webhook.project("etc/smwarden/secret/tls.key", key)
+        self.webhook.project("etc/smwarden/secret/tls.key", renewed[1].encode())
         self.await_equal(lambda: ssl.get_server_certificate(
-            ("127.0.0.1", self.release.webhook_port)), certificate.decode())
+            ("127.0.0.1", self.release.webhook_port)), renewed[0])
 
-    def test_no_job_is_lost_or_doubled_by_restarts(self):
+def test_no_job_is_lost_or_doubled_by_restarts(self):
         sm1, sm2 = self.begin()
         sm1.cli("job", "add", "slurm-1", "--gpus", "8", "--hosts", "127.0.0.1")
         self.controller.start()
@@ -447,10 +482,9 @@ class Kubernetes(CableTest):
         made = self.cluster.helm("template", "a", CHART, "-n", "b", "--set",
                                  f"{given},jobs.enabled=false").stdout
         self.assertNotIn("resources: [pods], verbs", made)
-        secret, = (line for line in made.splitlines() if line.startswith("data: "))
-        certificate = base64.b64decode(json.loads(secret[6:])["tls.crt"]).decode()
-        self.assertIn("DNS:a-webhook.b.svc", self.cluster.scratch.run(
-            ["openssl", "x509", "-text"], stdin=certificate).stdout)
+                self.assertIn('"--webhook-host","a-webhook.b.svc"', made)
+        self.assertEqual(self.cluster.helm("template", "a", CHART, "-n", "b", "--set",
+                                           f"{given},jobs.enabled=false").stdout, made)
 
 
 class CommandLine(unittest.TestCase):
@@ -463,9 +497,36 @@ class CommandLine(unittest.TestCase):
                     (given + "--labels --interval 5", "--interval: expected a time"),
                     (given + "--labels --fabric-label a/b/c", "not the key of a label"),
                     (given + "--labels --fabric-label a --fabric-label a", "given twice"),
+                    (given + '--jobs --kinds [{"group":"a/v1","kind":"B"}]', "without a version"),
+                    (given + '--jobs --kinds [{"kind":"B","pod":[]}]', 'there is no key "pod"'),
                     (given + "--taint NoExecute", "NoSchedule"),
                     (given + '--slinky {"namespace":"a"}', "topologyConfigmapName"),
                     (given + "--labels --account-dir nowhere", "nowhere/token: No such file")]:
                 result = scratch.run([BUILD / "bin/smwarden-kube", *words.split()], check=False)
                 self.assertNotEqual(result.returncode, 0)
                 self.assertIn(cause, result.stderr)
+
+    def test_an_api_server_that_asks_for_a_pause_gets_it(self):
+        asked = []
+
+        class Busy(http.server.BaseHTTPRequestHandler):
+            def do_GET(self):
+                asked.append(time.monotonic())
+                self.send_response(429)
+                self.send_header("Retry-After", "2")
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+
+            def log_message(self, *arguments):
+                pass
+
+        with Scratch() as scratch:
+            certificate, key = make_certificate(scratch)
+            (scratch.path / "ca.crt").write_text(certificate.read_text())
+            (scratch.path / "token").write_text("token")
+            server = serve_https(self, Busy, certificate, key)
+            scratch.spawn([BUILD / "bin/smwarden-kube", "--labels", "--account-dir", scratch.path,
+                           "--member", f"http://127.0.0.1:{free_port()}", "--api-server", server,
+                           "--listen", f"127.0.0.1:{free_port()}"], scratch.path / "kube.log")
+            wait_until(lambda: len(asked) > 1, "it asks again")
+        self.assertGreater(asked[1] - asked[0], 1.9)

@@ -33,7 +33,7 @@ def fields(text):
             for line in text.splitlines() if line.startswith("SwitchName=")]
 
 
-class Exports(unittest.TestCase):
+class SlurmTest(unittest.TestCase):
     def setUp(self):
         self.scratch = self.enterContext(Scratch())
         self.dump = self.scratch.path / "dump.txt"
@@ -65,6 +65,8 @@ class Exports(unittest.TestCase):
     def expand(self, hostlist):
         return sorted(self.scontrol("show", "hostnames", hostlist).split())
 
+
+class Exports(SlurmTest):
     def test_slurm_agrees_with_the_dump(self):
         own = os.environ.get("SMWARDEN_DUMP")
         self.dump.write_text(Path(own).read_text() if own else gpu_cluster(530, rails=2))

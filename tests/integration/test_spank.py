@@ -8,11 +8,11 @@ from pathlib import Path
 from qos import AGENT, LIBRARY, ROCE_CLASSES, HostTest, private_network
 from qos.images import add_file, glibc_image, musl_image
 from qos.slurm import SPANK, Slurm
-from rig import BUILD, wait_until
+from rig import BUILD, ROOT, wait_until
 
 USER = pwd.getpwnam("nobody")
 AS_USER = ["setpriv", f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
-WISHES = {"NCCL_IB_SL": "5", "UCX_GGA_MLX5_SL": "5", "UCX_IB_REVERSE_SL": "5"}
+WISHES = {"NCCL_IB_SL": "5", "UCX_FUTURE_SL": "5", "UCX_IB_REVERSE_SL": "5"}
 PRIORITY = {"SMWARDEN_CLASS": "priority", "NCCL_IB_SL": "1", "NCCL_IB_TC": "138"}
 
 
@@ -98,11 +98,26 @@ class Containers(SpankTest):
         self.slurm.plug(self.container)
         self.assertIn("GLIBC_9", self.srun(f"--image={old}", check=False, **inherited).stderr)
 
+    def test_with_the_shipped_mount_an_export_in_a_container_changes_nothing(self):
+        self.start()
+        self.slurm.plug(self.container, self.ours)
+        root = self.image("plain")
+        self.scratch.run(["chown", "-R", USER.pw_name, root])
+
+        def after_export():
+            return of_interest(self.srun(f"--image={root}", "/bin/sh", "-c",
+                                         "export NCCL_IB_SL=5; exec $0").stdout)["NCCL_IB_SL"]
+
+        self.assertEqual(after_export(), "5")
+        (root / "fstab").write_text((ROOT / "etc/enroot/50-smwarden.fstab").read_text().replace(
+            "@pkglibdir@", str(self.library.parent)))
+        self.assertEqual(after_export(), "1")
+
     def test_the_images_settings_give_way_and_its_own_preload_stays(self):
         self.start()
         root = self.image("opinionated")
         add_file(root, self.library)
-        (root / "environment").write_text("NCCL_IB_SL=7\nUCX_GGA_MLX5_SL=7\nLD_PRELOAD=libc.so.6\n")
+        (root / "environment").write_text("NCCL_IB_SL=7\nUCX_FUTURE_SL=7\nLD_PRELOAD=libc.so.6\n")
         self.slurm.plug(self.container, self.ours)
         self.assertEqual(self.task(f"--image={root}"),
                          {**PRIORITY, "LD_PRELOAD": f"libc.so.6:{self.library}"})

@@ -3,6 +3,8 @@
 
 #include "smwarden/kube/color_pod.h"
 #include "smwarden/kube/fabric.h"
+#include "smwarden/kube/facts.h"
+#include "smwarden/kube/kinds.h"
 #include "smwarden/kube/node.h"
 #include "smwarden/kube/object.h"
 #include "smwarden/qos/jobs.h"
@@ -10,14 +12,27 @@
 #define GPUS(count) "{'name':'main','resources':{'limits':{'nvidia.com/gpu':'" #count "'}}}"
 #define EIGHT "'containers':[" GPUS(8) "]"
 #define TEMPLATE "'template':{'spec':{" EIGHT "}}"
-#define OF_JOB "'ownerReferences':[{'apiVersion':'batch/v1','kind':'Job','name':'j','uid':'u'}]"
+#define OF(api, kind, name) \
+    "'ownerReferences':[{'apiVersion':'" api "','kind':'" kind "','name':'" name "','uid':'u'}]"
+#define OF_JOB OF("batch/v1", "Job", "j")
+/* A member of the objects that exist, by name. */
+#define OBJECT(api, kind, name, metadata, rest)        \
+    "'" name "':{'apiVersion':'" api "','kind':'" kind \
+    "','metadata':{'namespace':'lab','uid':'u'" metadata "}," rest "}"
+#define JOB(metadata, spec) OBJECT("batch/v1", "Job", "j", metadata, "'spec':{" spec TEMPLATE "}")
+#define CLAIMING(key) "'containers':[{}],'resourceClaims':[{'" key "':'c'}]"
+#define CLAIMING_JOB(key)              \
+    OBJECT("batch/v1", "Job", "j", "", \
+           "'spec':{'parallelism':4,'template':{'spec':{" CLAIMING(key) "}}}")
+#define GPU_REQUEST(more) \
+    "{'requests':[{'deviceClassName':'gpu.nvidia.com'" more "},{'deviceClassName':'nic'}]}"
 
-static const char *resources[] = {"nvidia.com/gpu"};
-static const struct kube_options options = {.name = "a",
-                                            .gpu_resources = {resources, 1},
-                                            .domain_label = "nvl",
-                                            .taint_effect = "NoSchedule",
-                                            .preload_image = "image"};
+static const char *resources[] = {"nvidia.com/gpu", "gpu.nvidia.com"};
+static struct kube_options options = {.name = "a",
+                                      .gpu_resources = {resources, 2},
+                                      .domain_label = "nvl",
+                                      .taint_effect = "NoSchedule",
+                                      .preload_image = "image"};
 
 /* JSON with single quotes. */
 PRINTF_LIKE(1) static json_t *parse(const char *format, ...)
@@ -44,67 +59,104 @@ static json_t *make_pod(const char *metadata, const char *spec)
                  spec);
 }
 
-static json_t *claim_of(const char *metadata, const char *spec)
+static json_t *claim_for(const json_t *pod)
 {
-    json_auto_t *pod = make_pod(metadata, spec);
-    return workload_claim(pod, &options.gpu_resources);
+    options.kinds = options.kinds ?: kinds_table(NULL, NULL);
+    return workload_claim(pod, &options);
+}
+
+/* An object that is null cannot be read. */
+static const json_t *find_facts(const char *source, void *objects)
+{
+    AUTO_FREE char *name = xstrdup(strrchr(source, '/') + 1);
+    const json_t *object = json_object_get(objects, strsep(&(char *){name}, "#"));
+    if (json_is_null(object))
+        return NULL;
+    json_t *facts = (object ? facts_of(source, object, &options) : NULL) ?: json_false();
+    json_array_append_new(object_ensure(objects, " kept", json_array()), facts);
+    return facts;
 }
 
 static const struct {
-    const char *metadata, *spec, *source, *expected;
+    const char *metadata, *spec, *objects, *expected;
 } sized[] = {
-    {"", "'containers':[" GPUS(2) "," GPUS(3) "],'initContainers':[" GPUS(4) "]", NULL, "5 batch "},
-    {"", "'containers':[],'resourceClaims':[{}]", NULL, "0 batch "},
-    {"", "'containers':[" GPUS(99999999999999999999) "]", NULL, "10000000 batch "},
-    {"'ownerReferences':[{'apiVersion':'apps/v1','kind':'ReplicaSet'}]", EIGHT, NULL,
-     "8 inference "},
-    {OF_JOB, EIGHT, "'metadata':{'uid':'u'},'spec':{'parallelism':64," TEMPLATE "}", "512 batch "},
-    {OF_JOB, EIGHT, "'metadata':{'uid':'u'},'spec':{'parallelism':64,'completions':2," TEMPLATE "}",
-     "16 batch "},
-    {OF_JOB, EIGHT, "'metadata':{'uid':'later'},'spec':{'parallelism':64," TEMPLATE "}",
+    {"", "'containers':[" GPUS(2) "," GPUS(3) "],'initContainers':[" GPUS(4) "]", "", "5 batch "},
+    {"", "'containers':[" GPUS(99999999999999999999) "]", "", "10000000 batch "},
+    {OF("apps/v1", "ReplicaSet", "r"), EIGHT, "", "8 inference "},
+    {OF_JOB, EIGHT, JOB("", "'parallelism':64,"), "512 batch "},
+    {OF_JOB, EIGHT, JOB("", "'parallelism':64,'completions':2,"), "16 batch "},
+    {OF_JOB, EIGHT, JOB(",'uid':'later'", "'parallelism':64,"), "8 batch "},
+    {OF_JOB, EIGHT, JOB("", "'parallelism':64,'suspend':true,"), "8 batch "},
+    {OF_JOB, "'containers':[" GPUS(1) "]", JOB("", "'parallelism':64,"), "1 batch "},
+    {OF_JOB, EIGHT,
+     OBJECT("batch/v1", "Job", "j", "",
+            "'status':{'conditions':[{'type':'Complete','status':'True'}]},'spec':{'parallelism':"
+            "64," TEMPLATE "}"),
      "8 batch "},
-    {OF_JOB, EIGHT, "'metadata':{'uid':'u','labels':{'kueue.x-k8s.io/queue-name':'q'}}",
-     "8 batch q"},
-    {OF_JOB ",'labels':{'kueue.x-k8s.io/queue-name':'q'}", EIGHT, NULL, "8 batch "},
-    {"'labels':{'jobset.sigs.k8s.io/jobset-name':'s'}," OF_JOB, EIGHT,
-     "'metadata':{'ownerReferences':[{'apiVersion':'trainer.kubeflow.org/v1alpha1',"
-     "'kind':'TrainJob'}]},'spec':{'replicatedJobs':[{'template':{}},"
-     "{'replicas':2,'template':{'spec':{'parallelism':4," TEMPLATE "}}}]}",
-     "64 training "},
+    {OF_JOB, EIGHT, "'j':null", "8 batch ?"},
+    {OF("example.org/v1", "Gang", "g"), EIGHT, "", "8 batch ?"},
+    {OF_JOB, EIGHT, JOB("," OF("example.org/v1", "Gang", "g"), "'parallelism':2,"), "16 batch ?"},
+    {OF_JOB, EIGHT, JOB("," OF("batch/v1", "CronJob", "c"), "'parallelism':2,"), "16 batch "},
+    {OF_JOB, EIGHT, JOB("," OF_JOB, "'parallelism':2,"), "16 batch "},
+    {OF_JOB, EIGHT, JOB(",'labels':{'kueue.x-k8s.io/queue-name':'q'}", ""), "8 batch q"},
+    {OF_JOB ",'labels':{'kueue.x-k8s.io/queue-name':'q'}", EIGHT, JOB("", ""), "8 batch "},
     {"'labels':{'leaderworkerset.sigs.k8s.io/name':'s','smwarden/kind':'eval'},"
      "'annotations':{'leaderworkerset.sigs.k8s.io/size':'4'}",
-     EIGHT, NULL, "32 eval "},
+     EIGHT, "", "8 eval "},
     {"'labels':{'kueue.x-k8s.io/pod-group-name':'g','kueue.x-k8s.io/queue-name':'q'},'annotations':"
      "{'kueue.x-k8s.io/pod-group-total-count':'3','kueue.x-k8s.io/pod-group-serving':'true'}",
-     EIGHT, NULL, "24 inference q"},
-    {"'labels':{'kai.scheduler/queue':'q'}", EIGHT ",'schedulerName':'kai-scheduler'", NULL,
+     EIGHT, "", "8 inference q"},
+    {"'labels':{'kueue.x-k8s.io/pod-group-name':'g'}",
+     EIGHT ",'schedulingGates':[{'name':'kueue.x-k8s.io/admission'}]", "", "8 batch ?"},
+    {"'annotations':{'kueue.x-k8s.io/workload':'w'}", EIGHT,
+     OBJECT("kueue.x-k8s.io/v1beta1", "Workload", "w", "",
+            "'spec':{'podSets':[{'count':9," TEMPLATE "}]}"),
+     "8 batch "},
+    {"'labels':{'kai.scheduler/queue':'q'}", EIGHT ",'schedulerName':'kai-scheduler'", "",
      "8 batch q"},
+    {OF_JOB, CLAIMING("resourceClaimTemplateName"),
+     CLAIMING_JOB("resourceClaimTemplateName") "," OBJECT(
+         "resource.k8s.io/v1beta1", "ResourceClaimTemplate", "c", "",
+         "'spec':{'spec':{'devices':" GPU_REQUEST(",'count':8") "}}"),
+     "32 batch "},
+    {OF_JOB, CLAIMING("resourceClaimName"),
+     CLAIMING_JOB("resourceClaimName") "," OBJECT(
+         "resource.k8s.io/v1beta1", "ResourceClaim", "c", "",
+         "'spec':{'devices':" GPU_REQUEST(",'count':8") "}"),
+     "8 batch "},
+    {"", CLAIMING("resourceClaimName"),
+     OBJECT("resource.k8s.io/v1beta1", "ResourceClaim", "c", "",
+            "'spec':{'devices':" GPU_REQUEST(",'allocationMode':'All'") "}"),
+     "0 batch ?"},
 };
 
-TEST_EACH(a_job_is_as_large_as_it_declares, sized)
+TEST_EACH(a_job_is_as_large_as_real_objects_say, sized)
 {
-    json_auto_t *claim = claim_of(sized[_i].metadata, sized[_i].spec);
-    json_auto_t *source = sized[_i].source ? parse("{%s}", sized[_i].source) : NULL;
-    json_auto_t *facts =
-        source ? workload_facts(workload_source(claim, 0), source, &options.gpu_resources) : NULL;
-    struct workload job = workload_of(claim, (const json_t *[]){facts, NULL});
-    AUTO_FREE char *text =
-        xasprintf("%" PRId64 " %s %s", job.gpus, job.traits[JOB_KIND], job.traits[JOB_QUEUE]);
+    json_auto_t *pod = make_pod(sized[_i].metadata, sized[_i].spec), *claim = claim_for(pod);
+    json_auto_t *objects = parse("{%s}", sized[_i].objects);
+    struct workload job = workload_of(claim, find_facts, objects);
+    AUTO_FREE char *text = xasprintf("%" PRId64 " %s %s%s", job.gpus, job.traits[JOB_KIND],
+                                     job.traits[JOB_QUEUE], *job.unsized.text ? "?" : "");
     ck_assert_str_eq(text, sized[_i].expected);
 }
 END_TEST
 
+static struct short_text id_of(const char *metadata)
+{
+    json_auto_t *pod = make_pod(metadata, EIGHT), *claim = claim_for(pod), *objects = json_object();
+    ck_assert(!json_object_get(claim, "group") && !object_at(claim, "owner.source"));
+    struct short_text id = workload_of(claim, find_facts, objects).id;
+    ck_assert(job_id_check(id.text, NULL));
+    return id;
+}
+
 TEST(a_pods_text_makes_neither_a_path_nor_a_bad_id)
 {
-    json_auto_t *odd =
-        claim_of("'name':'a b','annotations':{'kueue.x-k8s.io/workload':'../../secrets/x'}", EIGHT);
-    ck_assert_ptr_null(workload_source(odd, 1));
-    ck_assert(job_id_check(json_get_text(odd, "id"), NULL));
-
+    id_of("'name':'a b','annotations':{'kueue.x-k8s.io/workload':'../../secrets/x'}");
+    id_of(OF("batch/v1", "Job", "../secrets/x"));
+    id_of(OF("batch/v1/../../x", "Job", "j"));
     AUTO_FREE char *one = xasprintf("'name':'%0200d'", 1), *other = xasprintf("'name':'%0200d'", 2);
-    json_auto_t *first = claim_of(one, EIGHT), *second = claim_of(other, EIGHT);
-    ck_assert(job_id_check(json_get_text(first, "id"), NULL));
-    ck_assert_str_ne(json_get_text(first, "id"), json_get_text(second, "id"));
+    ck_assert(!text_equal(id_of(one).text, id_of(other).text));
 }
 END_TEST
 
@@ -120,9 +172,9 @@ static json_t *patch_for(const char *terms, const char *metadata, const char *en
     json_auto_t *pod = make_pod(metadata, EIGHT);
     json_object_set_new(json_array_get(object_at(pod, "spec.containers"), 0), "env",
                         parse("[%s]", env));
-    json_auto_t *claim = workload_claim(pod, &options.gpu_resources);
-    struct workload job = workload_of(claim, (const json_t *[]){NULL, NULL});
-    return color_pod(&coloring, &options, pod, "id", &job);
+    json_auto_t *claim = claim_for(pod);
+    struct workload job = workload_of(claim, find_facts, NULL);
+    return color_pod(&coloring, &options, pod, &job, &error);
 }
 
 static char *variables_in(const json_t *patch)

@@ -223,7 +223,7 @@ TEST(missed_ends_expire_or_are_reconciled)
     ck_assert_int_eq(job_table_expire(&table, 999), 0);
     ck_assert_int_eq(job_table_expire(&table, 1000), 1);
     json_auto_t *running = json_pack("{sb}", "running", true);
-    ck_assert_int_eq(job_table_prune(&table, "slurm", running, 1000, 500), 1);
+    ck_assert_int_eq(job_table_prune(&table, "slurm", "", running, 1000, 500), 1);
     ck_assert_str_eq(class_of(&table, "ended"), "(none)");
     ck_assert_int_eq(table.count, 3);
 }

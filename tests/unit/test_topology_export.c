@@ -1,6 +1,7 @@
 #include "cabling.h"
 #include "unit.h"
 
+#include "smwarden/topology/slurm.h"
 #include "smwarden/topology/topograph.h"
 
 #include <yaml.h>
@@ -167,9 +168,9 @@ END_TEST
 static const char *const block_names[][3] = {
     {"^r(\\d+)\\-", "rack${1}", "# rack1=l1\nBlockName=rack1 Nodes=r1-n[1-2]\n# rack2=l2\n"},
     {"(r)([\\d\\.]{1,3})", "$2$1", "BlockName=2r Nodes"},
-    {"n([0-9])", "$1", "r1-n1 and r1-n2 are in one block, but give the names 1 and 2"},
+    {"n([0-9])", "$1", "# 1=l2\nBlockName=1 Nodes=r2-n1\nBlockSizes"},
     {"(r)", "$1", "two blocks would be named r"},
-    {"r(1)", "$1", "host r2-n1 does not match"},
+    {"r(3)", "$1", "host r2-n1 does not match"},
     {"r", "a b", "cannot name a block"},
     {"(r)", "${2}", "must name a group"},
     {"(r)", "a$", "must name a group"},
@@ -187,6 +188,37 @@ TEST_EACH(blocks_can_be_named_after_their_hosts, block_names)
                            .block_name_regexp = block_names[_i][0],
                            .block_name_format = block_names[_i][1]),
                     block_names[_i][2]);
+}
+END_TEST
+
+TEST(a_block_that_cannot_be_named_is_left_out_unless_its_hosts_lack_a_domain)
+{
+    const char *cables = "l1:r1-n[1-2] l2:r2-n1 s=l[1-2]";
+    ck_assert_str_eq(
+        EXPORT(cables, "slurm-block", .block_name_regexp = "r(1)", .block_name_format = "$1"),
+        "# 1=l1\nBlockName=1 Nodes=r1-n[1-2]\nBlockSizes=2\n");
+    assert_contains(remarks.data, "the block of l2 is left out: host r2-n1 does not match");
+    assert_contains(EXPORT(cables, "slurm-block", .block_name_regexp = "r(1)",
+                           .block_name_format = "$1",
+                           .domains_file = scratch_file("map", "d r1-n1")),
+                    "BlockName=1 Nodes=r1-n1\n# block002=l1\nBlockName=block002 Nodes=r1-n2\n"
+                    "# block003=l2\nBlockName=block003 Nodes=r2-n1\n");
+}
+END_TEST
+
+static const char *const roll_outs[][2] = {
+    {"a n1", "Nodes=n[13-16]\nBlockSizes=3,6,12\n"},
+    {"a n[1-4]\nb n[5-8]\nc n[9-12]\nd n[13-15]\ntray n16", "Nodes=n16\nBlockSizes=4,8,16\n"},
+};
+
+TEST_EACH(no_host_leaves_and_sizes_follow_the_usual_domain, roll_outs)
+{
+    AUTO_HOSTLIST struct hostlist hosts = {0};
+    const char *text = EXPORT("l1:n[1-4] l2:n[5-8] l3:n[9-12] l4:n[13-16] s=l[1-4]", "slurm-block",
+                              .domains_file = scratch_file("map", roll_outs[_i][0]));
+    slurm_list_hosts(text, &hosts);
+    ck_assert_uint_eq(hosts.count, 16);
+    assert_contains(text, roll_outs[_i][1]);
 }
 END_TEST
 
@@ -209,7 +241,7 @@ TEST(a_partition_without_hosts_is_flat)
     const char *text = EXPORT(TREE, "slurm-yaml", .partitions = partitions, .partition_count = 2,
                               .domains_file = scratch_file("map", "d n1"));
     assert_contains(text, "- topology: \"new\"\n  cluster_default: false\n  flat: true\n"
-                          "- topology: \"cpu\"\n  cluster_default: false\n  flat: true\n");
+                          "- topology: \"cpu\"\n  cluster_default: false\n  block:\n");
     assert_contains(remarks.data, "topology new is flat, as none of its hosts is on the fabric");
     assert_contains(EXPORT(TREE, "slurm-yaml", .hosts = "x"), "none of the chosen hosts");
 }
@@ -221,8 +253,9 @@ TEST(blocks_follow_domains)
         scratch_file("map", "# NVLink\r\nalpha n[4-5]\r\nzeta: n1, n2\r\nzeta n3\r\n");
     ck_assert_str_eq(EXPORT(TREE, "slurm-block", .domains_file = map),
                      "# block001=zeta\nBlockName=block001 Nodes=n[1-3]\n"
-                     "# block002=alpha\nBlockName=block002 Nodes=n[4-5]\nBlockSizes=2,4\n");
-    assert_contains(remarks.data, "2 hosts in no domain, and so in no block: n[6-7]");
+                     "# block002=alpha\nBlockName=block002 Nodes=n[4-5]\n"
+                     "# block003=l3\nBlockName=block003 Nodes=n[6-7]\nBlockSizes=3,6\n");
+    assert_contains(remarks.data, "2 hosts in no domain, and so in blocks by leaf: n[6-7]");
 }
 END_TEST
 
@@ -331,7 +364,20 @@ static const char *const requests[][2] = {
     {"{'engine':{'params':{'blockName':{'nodeNameRegexp':'n','format':'b'}}}}", "needs the plugin"},
     {"{'engine':{'name':'k8s','params':{'nodeSelector':{'a':'b'}}}}",
      "'nodeSelector' is not supported"},
-    {"{'engine':{'params':{'useDynamicNodes':true}}}", "'useDynamicNodes' is not supported"},
+    {"{'engine':{'params':{'useDynamicNodes':true}}}", "need the engine slinky"},
+    {"{'engine':{'name':'slinky','params':{'podSelector':{'matchLabels':{'a':'b'}}}}}",
+     "SwitchName=l1 Nodes=n[1-2]"},
+    {"{'engine':{'name':'slinky','params':{'useDynamicNodes':true,'configUpdateMode':'skeleton-"
+     "only'}},"
+     "'nodes':[{'instances':{'n3':'gpu-0'}}]}",
+     "SwitchName=l2\n---\napiVersion: v1\nkind: Node\nmetadata:\n  name: \"n3\"\n  annotations:\n"
+     "    topology.slinky.slurm.net/spec: \"default:s1:l2\"\n"},
+    {"{'engine':{'name':'slinky','params':{'configUpdateMode':'all'}}}", "skeleton-only or none"},
+    {"{'provider':{'params':{'accelerator':{'source':'nvidia-smi'}}}}", "SwitchName=l3"},
+    {"{'provider':{'params':{'accelerator':{'source':'smi'}}}}", "'source' is nvidia-smi"},
+    {"{'provider':{'params':{'accelerator':{'source':'kubernetes-label'}}}}", "can only be"},
+    {"{'nodes':[{'instances':{'N1.site.org':'n1.site.org','i-7':'n2.site.org'}}]}",
+     "Nodes=n1.site.org,n2.site.org\n"},
     {"{'engine':{'params':{'useDynamicNodes':false,'nodeSelector':{}}}}", "SwitchName=l3"},
     {"{'provider':{'params':{'nodeSelector':{'a':'b'}}}}", "'nodeSelector' is not supported"},
     {"[]", "must be a JSON object"},

@@ -47,10 +47,16 @@ slinky: {}
 #  podSelector: {matchLabels: {app.kubernetes.io/name: slurmd}}
 #  topologyConfigmapName: slurm-topology
 #  plugin: topology/block
+#  useDynamicNodes: true    # for Slinky 1.1 and later
 
 jobs:
   enabled: true
-  gpuResources: [nvidia.com/gpu]
+  # The resources and DRA device classes that count as GPUs.
+  gpuResources: [nvidia.com/gpu, amd.com/gpu, gpu.nvidia.com, gpu.amd.com]
+  # Further rows for kinds.yaml, which is beside this file.
+  kinds: []
+  # A job that has under half the GPUs that it declares for so long is reported.
+  undersizedAfter: 10m
 
 webhook:
   enabled: true
@@ -59,8 +65,8 @@ webhook:
   preload: asked
   # Besides the release's own.
   excludedNamespaces: [kube-system]
-  # A Secret of your own with tls.crt and tls.key, and the PEM of its CA. Otherwise the chart makes
-  # a certificate for ten years. With cert-manager, leave caBundle empty and set `annotations`.
+  # A Secret of your own with tls.crt and tls.key, and the PEM of its CA. Otherwise each replica
+  # makes a certificate. With cert-manager, leave caBundle empty and set `annotations`.
   tlsSecret: ""
   caBundle: ""
   annotations: {}

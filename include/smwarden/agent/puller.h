@@ -22,4 +22,5 @@ struct puller;
 /* Also listens on the socket in the store's directory. `options` outlives the puller. */
 struct puller *puller_new(sd_event *loop, struct store *store, const struct puller_options *options,
                           struct error *error);
+void puller_ask_now(struct puller *puller);
 void puller_free(struct puller *puller);

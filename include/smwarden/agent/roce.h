@@ -1,6 +1,7 @@
 /* The settings that give classes their shares on Ethernet, and the tools that hold them. */
 #pragma once
 
+#include "smwarden/base/hostlist.h"
 #include "smwarden/qos/policy.h"
 
 enum {
@@ -31,8 +32,12 @@ struct roce_commands {
     size_t count, capacity;
 };
 
-/* The default class shares queue 0 with all unclassified traffic; each other class has a queue. */
-void roce_wanted(const struct qos_classes *classes, struct roce_settings *wanted);
+/* The default class shares queue 0 with all unclassified traffic; each other class has a queue.
+ * Congestion notifications keep the priority that they are `found` to have, in a strict queue. */
+void roce_wanted(const struct qos_classes *classes, const struct roce_settings *found,
+                 struct roce_settings *wanted);
+/* Fails if the classes leave congestion notifications no DSCP or queue of their own. */
+bool roce_classes_check(const struct qos_classes *classes, struct error *error);
 void roce_settings_clear(struct roce_settings *settings);
 /* Whether `found` has what is wanted; if not, `why` names the first difference. */
 bool roce_matches(const struct roce_settings *wanted, const struct roce_settings *found,
@@ -60,16 +65,36 @@ enum roce_action {
     ROCE_APPLY
 };
 
-struct roce_task {
-    struct qos_classes classes;
-    const struct roce_tool *tool;
-    const char *sysfs;
-    enum roce_action action;
+struct roce_findings {
+    struct error fault;       /* the first, or empty */
+    struct hostlist bouncing; /* the interfaces whose links a change would take down */
+    struct hostlist setups;   /* of each interface: what should be alike on all hosts */
 };
 
-/* Prints a line for each setting of the port, and each change made or proposed. Returns whether
+struct roce_task {
+    struct qos_classes classes;
+    const struct roce_tool *tool; /* NULL where an administrator says that DCB is set elsewhere */
+    struct hostlist devices;      /* DEVICE, DEVICE/PORT or patterns; empty for all */
+    const char *sysfs;
+    enum roce_action action;
+    bool skips_defaults; /* those of RDMA-CM, which only root can read */
+    FILE *out;           /* may be NULL */
+};
+
+#define AUTO_ROCE_FINDINGS CLEANUP(roce_findings_free)
+void roce_findings_free(struct roce_findings *findings);
+
+/* Prints a line for each setting of each port, and each change made or proposed. Returns whether
  * all are right in the end; in a dry run, whether all could be read. */
-bool roce_visit_port(const struct roce_task *task, const char *device, const char *port);
+bool roce_visit(const struct roce_task *task, struct roce_findings *findings);
+bool roce_visit_port(const struct roce_task *task, const char *device, const char *port,
+                     struct roce_findings *findings);
+/* "dcb", "mlnx_qos" or "none". */
+bool roce_choose_tool(struct roce_task *task, const char *name, struct error *error);
+/* The classes, tool and devices that were last applied, in the agent's state directory. Loading
+ * fails with ENOENT if there are none. */
+bool roce_task_save(const struct roce_task *task, const char *dir, struct error *error);
+bool roce_task_load(struct roce_task *task, const char *dir, struct error *error);
 /* Reads an attribute of a port under /sys/class/infiniband; "" if there is none. The caller frees
  * it. */
 char *roce_port_attribute(const char *sysfs, const char *device, const char *port,

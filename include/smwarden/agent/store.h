@@ -27,6 +27,7 @@ struct rail {
     struct qos_version version;
     struct buf text;
     json_t *members;
+    struct short_text roce_tag; /* empty unless its classes have DSCPs */
 };
 
 struct store {
@@ -34,6 +35,10 @@ struct store {
     struct trusted_keys *keyring;
     LIST(struct rail) rails;
     char domain[LONGEST_DOMAIN + 1]; /* as last reported, for a member that asks back */
+    struct buf report;               /* of the RoCE check, as part of a query */
+    /* May be NULL. Runs when a document has come, or a hook asks for fresh ones. */
+    void (*changed)(void *context);
+    void *context;
 };
 
 enum store_outcome {

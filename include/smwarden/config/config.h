@@ -10,6 +10,11 @@
 #define CONFIG_DIRECTORY "/etc/smwarden"
 #define CONFIG_DEFAULT_PATH CONFIG_DIRECTORY "/smwarden.yaml"
 
+enum config_fabric {
+    FABRIC_INFINIBAND,
+    FABRIC_ROCE
+};
+
 enum config_mode {
     CONFIG_MANAGE,
     CONFIG_OBSERVE,
@@ -44,6 +49,7 @@ struct config {
 
     const char *cluster, *key_file, *second_key_file, *state_dir, *run_dir;
     LIST(struct member_config) members;
+    enum config_fabric fabric;
     enum config_mode mode;
     int master_priority;
     int64_t hold_timeout;

@@ -40,6 +40,9 @@ void doctor_check_members(const json_t *members, json_t *findings);
 void doctor_check_placement(const struct topology *topology, const json_t *members,
                             json_t *findings);
 
+/* `reports` is the answer of GET /v1/qos/roce. */
+void doctor_check_roce(const json_t *reports, json_t *findings);
+
 /* `options` maps each option that opensm.conf sets to its value. */
 void doctor_check_options(const json_t *options, json_t *findings);
 

@@ -17,7 +17,8 @@ struct api_request {
 typedef bool stream_fn(const char *data, size_t size, void *context);
 
 bool apiserver_start(struct kube *kube, struct error *error);
-/* A few calls run at a time, and the others wait. `done` runs once, and later. */
+/* A few calls run at a time, and the others wait. A call that is answered with Retry-After is
+ * repeated then, and none starts before. `done` runs once, and later. */
 void apiserver_send(struct kube *kube, const struct api_request *request, http_done_fn *done,
                     void *context);
 /* A GET that may last for `seconds`, and whose body goes to `stream` as it comes. */

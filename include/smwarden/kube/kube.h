@@ -17,9 +17,10 @@ struct kube {
     struct kube_options options;
     struct http_client *http;
     struct apiserver *apiserver;
-    size_t member;    /* the one to ask first */
-    json_t *problems; /* by part: why it last failed, or "" */
-    bool ready;
+    size_t member;                  /* the one to ask first */
+    json_t *problems;               /* by part: why it last failed, or "" */
+    struct tls_identity *identity;  /* the webhook's */
+    bool lacks_rules, is_untrusted; /* either keeps the webhook from being ready */
     uint64_t writes, lists, pods_colored, pods_guessed;
     size_t jobs;
 };

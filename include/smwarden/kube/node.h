@@ -6,7 +6,7 @@
 
 #include "smwarden/kube/options.h"
 
-/* {labels, own, taints, instance, clique}, where `labels` has only those that concern us. */
+/* {labels, own, taints, instance, clique, place}, where `labels` has only those that concern us. */
 json_t *node_reduce(const json_t *node, const struct kube_options *options);
 /* Each adds to `patch`, a merge patch, only what differs. `host` is from fabric_view_find. */
 void node_patch_labels(const json_t *node, const json_t *host, const struct kube_options *options,

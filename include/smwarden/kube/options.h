@@ -14,6 +14,8 @@ struct kube_options {
     const char *api_server, *account_dir;
 
     bool labels, jobs;
+    json_t *kinds; /* see kinds.h */
+    int64_t undersized_ms;
     word_list fabric_labels; /* nearest tier first; empty for Topograph's keys */
     const char *domain_label, *node_selector, *adapters, *nfd_namespace;
     bool domains;
@@ -21,7 +23,7 @@ struct kube_options {
     const char *taint_effect;
     uint64_t taint_percent;
 
-    const char *webhook_listen, *tls_dir, *preload_image;
+    const char *webhook_listen, *tls_dir, *webhook_config, *webhook_host, *preload_image;
     bool preload_all;
 };
 

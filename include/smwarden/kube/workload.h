@@ -1,28 +1,26 @@
-/* Which job a Pod belongs to, and how large that job says it is. No I/O. */
+/* Which job a Pod belongs to, and how large the objects behind it say that job is. No I/O. */
 #pragma once
 
 #include "smwarden/kube/options.h"
 #include "smwarden/qos/policy.h"
 
-enum {
-    /* The object that made the Pod, and the one by which a batch scheduler knows it. */
-    WORKLOAD_SOURCES = 2
-};
+/* What a Pod says of itself: {name, namespace, node, shape, owner, group, ...}. NULL if it has no
+ * device and no job that could have one. It reads the same before the Pod has a name or a Node. */
+json_t *workload_claim(const json_t *pod, const struct kube_options *options);
 
-/* What a Pod says of itself: {id, namespace, gpus, node, kind, ...}. NULL if it has no GPU. It
- * reads the same before the Pod has a name or a Node. */
-json_t *workload_claim(const json_t *pod, const word_list *gpu_resources);
-/* Where to read more: the path of an object, then '#' and the UID that it must have, if known.
- * NULL if there is no such source. */
-const char *workload_source(const json_t *claim, int index);
-/* What counts of the object at a source. NULL if it is another of the same name. */
-json_t *workload_facts(const char *source, const json_t *object, const word_list *gpu_resources);
+/* What facts_of made of the object at `source`; json_false() if there is no such object, and NULL
+ * if it has not been read. */
+typedef const json_t *facts_fn(const char *source, void *context);
 
 /* Its texts belong to the claim and the facts. */
 struct workload {
-    int64_t gpus;
+    struct short_text id;
+    int64_t gpus, own_gpus; /* the job's, and the Pod's */
     const char *traits[JOB_TRAITS];
+    struct error unsized; /* why the job may be larger; empty if its size is known */
+    bool uses_fabric;     /* the Pod has a device, or its job has GPUs */
+    bool has_peers;
+    bool is_doubted; /* an object that it names does not back it */
 };
 
-/* Facts may be NULL. */
-struct workload workload_of(const json_t *claim, const json_t *const facts[WORKLOAD_SOURCES]);
+struct workload workload_of(const json_t *claim, facts_fn *facts, void *context);

@@ -29,6 +29,7 @@ struct http_result {
     long status; /* 0 if no whole reply came; `error` then says why */
     struct buf body;
     struct error error;
+    int64_t retry_after_ms; /* zero unless the server asks for a pause */
 };
 
 /* `result` is freed on return; keep its body with buf_take. */
@@ -47,3 +48,5 @@ void http_call_wait(const struct http_call *call, struct http_result *result);
 
 /* The same address under https://, which members serve on the same port. The caller frees it. */
 char *http_url_secured(const char *url);
+/* Appends "&name=value", escaped. */
+void query_add(struct buf *url, const char *name, const char *value);

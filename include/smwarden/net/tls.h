@@ -21,6 +21,9 @@ void tls_identity_add_cluster_key(struct tls_identity *identity, const struct cl
 void tls_identity_add_browsers(struct tls_identity *identity, const struct cluster_key *key);
 /* The SHA-256 digest of that certificate. */
 struct digest tls_browsers_fingerprint(const struct cluster_key *key);
+/* Makes a key, and its certificate for a name or an address. Returns that as PEM, which the caller
+ * frees. */
+char *tls_identity_add_new(struct tls_identity *identity, const char *host);
 
 /* The server name that asks for this key's certificate. */
 struct short_text tls_name_of(const uint8_t public[KEY_SIZE]);

@@ -8,8 +8,9 @@
 
 struct color {
     int sl;
-    int sl_mask; /* the bits of an SL to replace */
-    int tos;     /* negative to leave the traffic class alone */
+    int sl_mask;  /* the bits of an SL to replace */
+    int tos;      /* negative to leave the traffic class alone */
+    int priority; /* the SL on an Ethernet port; negative to leave that alone */
 };
 
 /* `value` is NULL to unset. */
@@ -23,6 +24,8 @@ static inline int color_sl(const struct color *color, int asked)
 
 /* Reads the color that color_variables left in the environment. */
 bool color_from_environment(struct color *color);
+/* The SL that the job had set before color_variables replaced it, or -1. */
+int color_replaced_sl(void);
 /* Calls `change` for each variable to set or unset, given the current environment, which `change`
  * may modify. With a NULL color it only removes the traces of an earlier one. */
 void color_variables(const struct color *color, color_variable_fn *change, void *context);

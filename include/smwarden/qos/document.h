@@ -7,6 +7,7 @@
 #define QOS_DOCUMENT_LABEL "smwarden-qos-1 "
 #define QOS_DOCUMENT_TYPE "application/vnd.smwarden.qos"
 #define QOS_DOCUMENT_PATH "/v1/qos/document" /* on agents and members alike */
+#define QOS_ROCE_PATH "/v1/qos/roce"
 
 enum {
     QOS_DOCUMENT_LIMIT = 1 << 20,
@@ -22,6 +23,7 @@ struct qos_document {
     struct qos_version version;
     bool recolor;        /* if false, hosts leave every job's SL alone */
     struct error reason; /* why not */
+    bool ethernet;       /* no InfiniBand subnet has lanes for these classes */
     int sl_mask;
     struct qos_classes classes;
     json_t *jobs;    /* ID, or its digest, to class index, for the jobs outside the default class */

@@ -5,7 +5,12 @@
 #include "smwarden/qos/job_merge.h"
 #include "smwarden/qos/policy.h"
 
+#define JOB_NO_SL "none"
+
 enum {
+    JOB_SLS = 16,
+    JOB_UNSIZED_LONGEST = 128,
+    JOB_SCHEDULER_LONGEST = 40,
     JOB_ID_LONGEST = 64,
     JOB_TRAIT_LONGEST = 64,
     JOB_HOST_LIMIT = 65536,
@@ -48,8 +53,7 @@ struct job_table {
     void *context;
 };
 
-/* Makes a record of a scheduler's report: {id, gpus, hosts, kind, partition, qos, account,
- * namespace, queue, source, ttl_seconds, class}. Hosts are a hostlist or an array of them. */
+/* Makes a record of a scheduler's report, whose fields are in docs/reference/jobs.md. */
 json_t *job_from_request(const json_t *request, int64_t now, int64_t default_ttl_ms,
                          struct error *error);
 /* How many hosts an array of reports names, up to one past JOB_TABLE_HOST_LIMIT. Quick, whatever
@@ -57,6 +61,17 @@ json_t *job_from_request(const json_t *request, int64_t now, int64_t default_ttl
 size_t job_reports_count_hosts(const json_t *reports);
 bool job_id_check(const char *id, struct error *error);
 
+/* A report's ID, which may be a number. The caller frees it. */
+char *job_report_id(const json_t *report);
+/* How many of its Pods are reported to hold another SL than `sl`, in the bits of `sl_mask`. */
+int64_t job_count_miscolored(const json_t *record, int sl, int sl_mask);
+
+/* The ID under which the table has, or is to have, a job of that scheduler, which may be "". It is
+ * the job's own, unless another scheduler's job has taken that: then it is "SCHEDULER.ID". The
+ * caller frees it. */
+char *job_table_key(const struct job_table *table, const char *id, const char *scheduler);
+/* Whether its ID is of that second form. */
+bool job_is_renamed(const struct job *job);
 struct job *job_table_find(const struct job_table *table, const char *id);
 /* `record` is new from job_from_request. It replaces the job with its ID, and keeps that one's age,
  * and its override unless it has its own. */
@@ -67,10 +82,10 @@ bool job_table_remove(struct job_table *table, const char *id, int64_t now);
 bool job_table_override(struct job_table *table, const char *id, const char *class, int64_t now,
                         struct error *error);
 /* Each returns how many jobs it removed. Pruning removes the jobs of `source` that are older than
- * `grace_ms` and whose IDs are not keys of `running`. */
+ * `grace_ms`, are no other scheduler's, and whose IDs are not keys of `running`. */
 size_t job_table_expire(struct job_table *table, int64_t now);
-size_t job_table_prune(struct job_table *table, const char *source, const json_t *running,
-                       int64_t now, int64_t grace_ms);
+size_t job_table_prune(struct job_table *table, const char *source, const char *scheduler,
+                       const json_t *running, int64_t now, int64_t grace_ms);
 /* Adds to every job's times, after a step of the clock. */
 void job_table_shift(struct job_table *table, int64_t ms);
 /* A copy as in job_merge.h. Quick, since it shares the records. */

@@ -2,13 +2,19 @@
 #pragma once
 
 #include "smwarden/base/json.h"
+#include "smwarden/base/text.h"
+
+#define ROCE_NO_PORT "none"
 
 enum {
     QOS_CLASS_LIMIT = 8,
     QOS_RULE_LIMIT = 64,
     QOS_NAME_LONGEST = 32,
     QOS_PATTERNS_SIZE = 256,
-    QOS_UNSET = -1
+    QOS_UNSET = -1,
+    /* Of congestion notifications, unless a site has changed them. */
+    ROCE_CNP_DSCP = 48,
+    ROCE_CNP_PRIORITY = 6
 };
 
 struct qos_class {
@@ -57,7 +63,9 @@ bool qos_classes_complete(struct qos_classes *classes, struct error *error);
 int qos_class_find(const struct qos_classes *classes, const char *name);
 json_t *qos_classes_to_json(const struct qos_classes *classes);
 bool qos_classes_from_json(const json_t *list, struct qos_classes *classes, struct error *error);
-/* The ToS byte or traffic class for a class that has a DSCP: ECN-capable, as RoCE expects. */
+/* Stands for all that the classes ask of an Ethernet port. */
+struct short_text qos_roce_tag(const struct qos_classes *classes);
+/* The ToS byte or traffic class, ECN-capable as RoCE expects; or QOS_UNSET. */
 int qos_class_tos(const struct qos_class *class);
 
 /* [{class, min_gpus, and an array of patterns for each trait that the rule names}] */

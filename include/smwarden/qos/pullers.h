@@ -9,8 +9,12 @@ enum {
     PULLERS_REMEMBERED_MS = 10 * 60 * 1000
 };
 
-/* `pullers` is an object, by host. `keys` has the key_id of each that the agent trusts. */
-void pullers_note(json_t *pullers, const char *host, const char *keys, int64_t now);
+/* `pullers` is an object, by host. Of the agent's `query` it keeps:
+ *     keys        the key_id of each that the agent trusts
+ *     roce        the qos_roce_tag of the classes that it has checked, or ROCE_NO_PORT
+ *     roce_fault  why that check failed
+ *     roce_setup  what else should be alike on all hosts */
+void pullers_note(json_t *pullers, const char *host, const json_t *query, int64_t now);
 void pullers_expire(json_t *pullers, int64_t now);
 /* Appends those that do not trust the key. */
 void pullers_lacking(const json_t *pullers, const char *key_id, struct hostlist *lacking);

@@ -5,6 +5,7 @@
 #include "smwarden/cluster/storage.h"
 #include "smwarden/supervisor/carryover.h"
 
+/* With fabric: roce it has no member, sm, watch or carryover. */
 struct report_sources {
     struct node *node;
     const struct member *member;
@@ -25,3 +26,8 @@ void report_metrics(const struct report_sources *sources, struct metrics *metric
 const char *report_disk_trouble(const struct report_sources *sources);
 /* Strangers included. */
 int report_masters_seen(const struct report_sources *sources);
+
+/* The same with fabric: roce, where the leader counts as the master. */
+json_t *report_roce_status(const struct report_sources *sources);
+void report_roce_metrics(const struct report_sources *sources, struct metrics *metrics);
+enum role report_roce_role(const struct node *node, int member);

@@ -18,8 +18,11 @@ bool supervisor_stop(struct supervisor *supervisor);
 /* Releases our OpenSM from a hold that a dead supervisor left behind. Blocks. */
 bool supervisor_release_hold(const struct config *config, struct error *error);
 
-const struct core *supervisor_core(const struct supervisor *supervisor);
-/* Whether the core steps and the probes run. */
-bool supervisor_is_alive(const struct supervisor *supervisor);
+struct vitals {
+    bool is_alive;     /* the core steps and the probes run */
+    struct error line; /* for systemd's status */
+};
+
+struct vitals supervisor_vitals(const struct supervisor *supervisor);
 /* Rereads the configuration, the keys and the site's files. On failure nothing changes. */
 void supervisor_reload(struct supervisor *supervisor, task_answer_fn *answer, void *context);

@@ -10,6 +10,7 @@
     "slurm-tree, slurm-block, slurm-yaml, slinky, k8s-labels, nfd, graph, placement, hostfile, " \
     "json, dot"
 #define TOPO_MOST_PARTITIONS 256
+#define SLINKY_PLACE "topology.slinky.slurm.net/spec"
 
 enum topo_plugin {
     TOPO_TREE,
@@ -46,7 +47,7 @@ struct topo_alias {
 struct topo_export_options {
     struct hostlist hosts;           /* sorted; only these, unless empty */
     bool short_names;                /* cut host names at the first dot */
-    LIST(struct topo_alias) aliases; /* by host; renames before `hosts` applies */
+    LIST(struct topo_alias) aliases; /* renames before `hosts` applies */
     struct hostlist adapters;        /* sorted; only these place a host, unless empty */
     json_t *domains;                 /* the hand-written map, or NULL */
     json_t *reported;                /* the domains that it overrides, or NULL */
@@ -58,6 +59,10 @@ struct topo_export_options {
     struct topo_block_sizes block_sizes;
     LIST(struct topo_partition) partitions;
     char *namespace, *configmap, *configmap_key;
+    bool no_domains; /* neither reported nor from the map */
+    /* For slinky: the file has no hosts; there is no file; each Node is annotated with its place.
+     */
+    bool skeleton, no_configmap, dynamic_nodes;
 };
 
 #define AUTO_EXPORT_OPTIONS CLEANUP(topo_export_options_free)

@@ -14,6 +14,8 @@ struct topograph_request {
 
 /* Whether the request asks to write a file or reconfigure Slurm. Quick, unlike reading it. */
 bool topograph_writes(const json_t *body);
+/* What a look-up must have in common with a request: not its nodes, nor its credentials. */
+json_t *topograph_identity(const json_t *body);
 /* Free the request whether or not this succeeds. */
 bool topograph_read(const json_t *body, struct topograph_request *request, struct error *error);
 void topograph_request_free(struct topograph_request *request);

@@ -40,15 +40,15 @@ static void parse(char *output, struct roce_settings *found)
     }
 }
 
-/* `word`, if given, stands for every value. */
+/* `word`, if given, stands for every value above zero. */
 static void add_pairs(struct buf *out, const char *before, const int *values, int count,
                       const char *word)
 {
     buf_puts(out, before);
     for (int i = 0; i < count; i++) {
-        if (values[i] != QOS_UNSET && word)
+        if (values[i] > 0 && word)
             buf_printf(out, " %d:%s", i, word);
-        else if (values[i] != QOS_UNSET)
+        else if (values[i] != QOS_UNSET && !word)
             buf_printf(out, " %d:%d", i, values[i]);
     }
 }

@@ -19,6 +19,7 @@ enum {
 
 struct visit {
     const struct roce_task *task;
+    struct roce_findings *findings;
     const char *device, *port;
     const char *bond_port; /* the interface in question, if the port's own is a bond */
 };
@@ -26,8 +27,14 @@ struct visit {
 static void say(const struct visit *visit, const char *setting, const char *verdict,
                 const char *detail)
 {
-    printf("%s/%s%s%s  %-11s  %s%s%s\n", visit->device, visit->port, visit->bond_port ? " " : "",
-           visit->bond_port ?: "", setting, verdict, *detail ? ": " : "", detail);
+    AUTO_FREE char *place = xasprintf("%s/%s%s%s", visit->device, visit->port,
+                                      visit->bond_port ? " " : "", visit->bond_port ?: "");
+    if (visit->task->out)
+        fprintf(visit->task->out, "%s  %-11s  %s%s%s\n", place, setting, verdict,
+                *detail ? ": " : "", detail);
+    if (!*visit->findings->fault.text &&
+        (text_equal(verdict, "differs") || text_equal(verdict, "unknown")))
+        error_set(&visit->findings->fault, "%s %s: %s", place, setting, detail);
 }
 
 static char *read_value(const char *path, struct error *error)
@@ -74,7 +81,7 @@ static bool visit_default(const struct visit *visit, const char *setting, const 
     say(visit, setting, "differs", error.text);
     if (visit->task->action == ROCE_CHECK)
         return false;
-    printf("  echo '%s' > %s\n", wanted, path);
+    fprintf(visit->task->out, "  echo '%s' > %s\n", wanted, path);
     if (visit->task->action == ROCE_DRY_RUN)
         return true;
     bool done = write_value(path, wanted, &error);
@@ -143,6 +150,33 @@ static bool read_settings(const struct visit *visit, const char *netdev,
     return true;
 }
 
+static char *read_attribute(const struct visit *visit, const char *netdev, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("%s/class/net/%s/%s", visit->task->sysfs, netdev, name);
+    return read_value(path, NULL) ?: xstrdup("unknown");
+}
+
+/* mlx5 takes the link down and up to change PFC. */
+static void note_bounce(const struct visit *visit, const char *netdev)
+{
+    AUTO_FREE char *state = read_attribute(visit, netdev, "operstate");
+    if (!text_equal(state, "down"))
+        hostlist_add(&visit->findings->bouncing, netdev);
+}
+
+/* `found` is NULL if DCB is not ours to read. */
+static void note_setup(const struct visit *visit, const char *netdev,
+                       const struct roce_settings *found)
+{
+    AUTO_FREE char *mtu = read_attribute(visit, netdev, "mtu");
+    AUTO_BUF struct buf text = {0};
+    buf_printf(&text, "MTU %s and %s", mtu, found ? "PFC on" : "no DCB");
+    for (int priority = 0; found && priority < ROCE_PRIORITIES; priority++)
+        if (found->pfc[priority] == 1)
+            buf_printf(&text, " %d", priority);
+    hostlist_add(&visit->findings->setups, text.data);
+}
+
 static bool visit_aspect(const struct visit *visit, const char *netdev, enum roce_aspect aspect,
                          struct roce_settings *found)
 {
@@ -150,9 +184,11 @@ static bool visit_aspect(const struct visit *visit, const char *netdev, enum roc
     const struct roce_task *task = visit->task;
     struct roce_settings wanted;
     struct error why;
-    roce_wanted(&task->classes, &wanted);
+    roce_wanted(&task->classes, found, &wanted);
     bool good = roce_matches(&wanted, found, aspect, &why);
     say(visit, names[aspect], good ? "ok" : "differs", good ? "" : why.text);
+    if (!good && aspect == ROCE_PFC)
+        note_bounce(visit, netdev);
     if (good || task->action == ROCE_CHECK)
         return good;
     CLEANUP(roce_commands_free) struct roce_commands commands = {0};
@@ -160,7 +196,7 @@ static bool visit_aspect(const struct visit *visit, const char *netdev, enum roc
     task->tool->set(netdev, aspect, &wanted, found, &commands);
     good = true;
     for (size_t i = 0; good && i < commands.count; i++) {
-        printf("  %s\n", commands.items[i]);
+        fprintf(task->out, "  %s\n", commands.items[i]);
         good = task->action == ROCE_DRY_RUN || run(commands.items[i], &output, &why);
     }
     if (task->action == ROCE_DRY_RUN)
@@ -177,8 +213,15 @@ static bool visit_dcb(const struct visit *visit, const char *netdev)
     const struct roce_task *task = visit->task;
     struct roce_settings found;
     struct error error;
+    if (!task->tool) {
+        say(visit, "DCB", "not checked", "--tool none says that it is set elsewhere");
+        note_setup(visit, netdev, NULL);
+        return true;
+    }
     bool readable = read_settings(visit, netdev, &found, &error), good = readable;
-    if (!readable)
+    if (readable)
+        note_setup(visit, netdev, &found);
+    else
         say(visit, "DCB", "unknown", error.text);
     /* A dry run still shows the commands; nothing is changed that could not be read. */
     for (int aspect = 0; (readable || task->action == ROCE_DRY_RUN) && aspect < ROCE_ASPECTS;
@@ -210,11 +253,12 @@ static bool visit_interface(const struct visit *visit, const char *netdev, int d
     return good;
 }
 
-bool roce_visit_port(const struct roce_task *task, const char *device, const char *port)
+bool roce_visit_port(const struct roce_task *task, const char *device, const char *port,
+                     struct roce_findings *findings)
 {
-    const struct visit visit = {.task = task, .device = device, .port = port};
+    const struct visit visit = {.task = task, .findings = findings, .device = device, .port = port};
     AUTO_FREE char *netdev = roce_port_attribute(task->sysfs, device, port, "gid_attrs/ndevs/0");
-    bool good = visit_defaults(&visit);
+    bool good = task->skips_defaults || visit_defaults(&visit);
     good &= visit_forced_class(&visit);
     return visit_interface(&visit, netdev, 0) && good;
 }

@@ -1,4 +1,5 @@
 /* smwarden-agent serve */
+#include "checker.h"
 #include "nvlink.h"
 #include "smwarden/agent/commands.h"
 #include "smwarden/agent/receiver.h"
@@ -151,13 +152,17 @@ static bool serve(sd_event *loop, struct server *server, struct error *error)
         sd_notify(0, "READY=1");
         struct nvlink *nvlink =
             nvlink_new(loop, server->nvidia_smi, &server->pulling, &server->store);
+        struct checker *checker =
+            checker_new(loop, &server->store, puller, server->pulling.interval_ms);
         sd_event_loop(loop);
         sd_notify(0, "STOPPING=1");
+        checker_free(checker);
         nvlink_free(nvlink);
     }
     puller_free(puller);
     http_server_free(receiver);
     store_free(&server->store);
+    buf_free(&server->store.report);
     return started;
 }
 

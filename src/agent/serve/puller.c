@@ -122,6 +122,7 @@ static void write_query(const struct source *source, struct buf *query)
     if (rail)
         buf_printf(query, "&have=%s.%" PRId64 ".%" PRId64, rail->name, rail->version.epoch,
                    rail->version.generation);
+    buf_puts(query, buf_text(&store->report));
 }
 
 static void ask_those_needed(struct puller *puller)
@@ -237,7 +238,15 @@ static int on_hook(sd_event_source *listener, int fd, uint32_t events, void *con
     puller->waiters[puller->waiter_count++] = waiter;
     timer_start_by(puller->hooks_deadline, AGENT_REFRESH_MS);
     timer_start(puller->next_round, 0);
+    if (puller->store->changed)
+        puller->store->changed(puller->store->context);
     return 0;
+}
+
+/* Soon rather than at once, since the call that brought the news may be under way. */
+void puller_ask_now(struct puller *puller)
+{
+    timer_start_by(puller->next_round, scatter(FIRST_RETRY_MS));
 }
 
 static int listen_for_hooks(const char *dir, struct error *error)

@@ -77,6 +77,8 @@ static struct rail *hold(struct store *store, const struct qos_document *documen
     buf_add(&rail->text, text, size);
     json_decref(rail->members);
     rail->members = json_incref(document->members);
+    bool has_dscp = document->classes.items[0].dscp != QOS_UNSET;
+    rail->roce_tag = has_dscp ? qos_roce_tag(&document->classes) : (struct short_text){""};
     return rail;
 }
 
@@ -106,6 +108,8 @@ enum store_outcome store_offer(struct store *store, const char *text, size_t siz
         log_info("%s: following the leader of epoch %" PRId64, document.cluster,
                  document.version.epoch);
     *rail = hold(store, &document, text, size);
+    if (store->changed)
+        store->changed(store->context);
     return STORE_ACCEPTED;
 }
 

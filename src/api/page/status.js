@@ -89,6 +89,8 @@ function takeStatus(status) {
   const before = latest.status;
   Object.assign(latest, {status, answeredAt: Date.now()});
   [showVerdict, showAccess, showMembers, showTimelines, showQos].forEach(part => part(status));
+  // On Ethernet nothing is known of the fabric.
+  for (const id of ["find", "links", "busiest", "fabric-facts", "timelines"]) byId(id).closest("section").hidden = Boolean(status.roce);
   drawPictureIfMoved(before, status);
   byId("stale").hidden = true;
 }

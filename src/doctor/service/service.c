@@ -5,6 +5,7 @@
 #include "smwarden/doctor/site.h"
 #include "smwarden/links/table.h"
 #include "smwarden/opensm/site.h"
+#include "smwarden/qos/document.h"
 #include "smwarden/supervisor/inventory.h"
 #include "smwarden/supervisor/request.h"
 
@@ -75,10 +76,40 @@ static void inventory_is_ready(const char *failure, void *state)
                 doctor);
 }
 
+static void compare_hosts(struct answer *answer, void *state)
+{
+    struct doctor *doctor = state;
+    json_auto_t *reports = answer_json(answer), *findings = json_array();
+    if (reports)
+        doctor_check_roce(reports, findings);
+    else
+        doctor_add(findings, DOCTOR_WARNING, "roce_hosts", "run: smwarden status",
+                   "the hosts were not compared: %s", answer->failure.text);
+    task_finish(doctor->task, true, json_pack("{sO}", "findings", findings), "examined");
+    doctor->task = NULL;
+}
+
+static void examine_roce(struct doctor *doctor, struct request *request)
+{
+    const struct node *node = doctor->node;
+    bool is_first = !doctor->task;
+    if (is_first)
+        task_progress(doctor->task = task_new(node->tasks), "asking the leader");
+    reply_task(doctor->task, NULL, request);
+    if (is_first)
+        ask_member(node, node->state->leader == NOBODY ? node->self : node->state->leader,
+                   (struct question){"GET", QOS_ROCE_PATH, NULL, CALL_TIMEOUT_MS}, compare_hosts,
+                   doctor);
+}
+
 /* A second request joins the first. */
 static void post_doctor(void *state, struct request *request)
 {
     struct doctor *doctor = state;
+    if (doctor->node->config->fabric == FABRIC_ROCE) {
+        examine_roce(doctor, request);
+        return;
+    }
     if (!doctor->task) {
         task_progress(doctor->task = task_new(doctor->node->tasks), "discovering the fabric");
         inventory_await(doctor->node, INVENTORY_NEW, inventory_is_ready, doctor);

@@ -12,16 +12,15 @@ static bool holds(const struct request *request, struct qos_version version, int
 static void get_document(void *state, struct request *request)
 {
     const struct qos_service *service = state;
-    const char *host = request_parameter(request, "host"),
-               *keys = request_parameter(request, "keys");
+    const char *host = request_parameter(request, "host");
     bool nameless = text_equal(request_parameter(request, "nameless"), "1");
     struct qos_version version;
     if ((!nameless && !request_admit(request, ACCESS_READ)) ||
         !qos_admit_coloring(service, request))
         return;
     const struct buf *document = publisher_document(service->publisher, &version);
-    if (host && keys)
-        pullers_note(service->pullers, host, keys, clock_us());
+    if (host && request_parameter(request, "keys"))
+        pullers_note(service->pullers, host, request->query, clock_us());
     if (holds(request, version, 0) || holds(request, version, 1)) {
         reply(request, 204, QOS_DOCUMENT_TYPE, "", 0);
         return;

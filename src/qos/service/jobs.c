@@ -78,6 +78,13 @@ static void acknowledge_job(const struct qos_service *service, struct request *r
     qos_acknowledge(request, body, job->hosts);
 }
 
+int64_t qos_count_miscolored(const struct qos_service *service, const struct job *job)
+{
+    int64_t pods = job_count_miscolored(job->record, service->plan.classes.items[job->class].sl,
+                                        service->plan.sl_mask);
+    return pods && !qos_obstacle(service) ? pods : 0;
+}
+
 bool qos_speaks_for(const struct request *request, const char *source, struct error *error)
 {
     const char *own = request->granted.source;
@@ -121,7 +128,11 @@ unsigned qos_jobs_put(struct qos_service *service, const struct request *request
         job_from_request(report, qos_clock_now(service), service->node->config->qos.job_ttl, error);
     if (!job)
         return 400;
-    *id = xstrdup(json_get_text(job, "id"));
+    *id = job_table_key(&service->jobs.table, json_get_text(job, "id"),
+                        json_get_text(job, "scheduler"));
+    if (!job_id_check(*id, error))
+        return 400;
+    json_object_set_new(job, "id", json_string(*id));
     assume_source(service, request, job);
     if (!qos_speaks_for(request, json_get_text(job, "source"), error) ||
         !may_change(service, request, *id, error))
@@ -152,7 +163,8 @@ static void post_job(void *service, struct request *request)
 static void delete_job(void *state, struct request *request)
 {
     struct qos_service *service = state;
-    const char *id = request_subject(request);
+    AUTO_FREE char *id = job_table_key(&service->jobs.table, request_subject(request),
+                                       request_parameter(request, "scheduler") ?: "");
     struct error error;
     if (!job_id_check(id, &error))
         refuse(request, 400, "%s", error.text);
@@ -208,7 +220,12 @@ static void get_jobs(void *state, struct request *request)
         if (!qos_shows_job(request, *job))
             continue;
         json_array_append(pairs, (*job)->record);
-        json_array_append(pairs, json_array_get(classes, (*job)->class));
+        json_t *class = json_array_get(classes, (*job)->class);
+        int64_t miscolored = qos_count_miscolored(service, *job);
+        json_array_append_new(pairs, miscolored ? json_copy(class) : json_incref(class));
+        if (miscolored)
+            json_object_set_new(json_array_get(pairs, json_array_size(pairs) - 1),
+                                "miscolored_pods", json_integer(miscolored));
     }
     json_decref(classes); /* so that the thread alone has them */
     request_defer(request, write_list, pairs);
@@ -226,10 +243,11 @@ ROUTES(&qos_service,
        {"GET", "/v1/jobs", ACCESS_READ_OR_JOBS, get_jobs, "The jobs and their classes.", BULK_MS},
        {"POST", "/v1/jobs", ACCESS_JOBS, post_job,
         "Report a job: {id, hosts, gpus, kind, partition, qos, account, namespace, queue, source, "
-        "ttl_seconds}.",
+        "scheduler, ttl_seconds, held, placed_gpus, undersized, unsized}.",
         QUICK_MS},
-       {"DELETE", "/v1/jobs/", ACCESS_JOBS, delete_job, "Report the end of the job with this ID.",
-        QUICK_MS, .raw_body = true},
+       {"DELETE", "/v1/jobs/", ACCESS_JOBS, delete_job,
+        "Report the end of the job with this ID. Takes ?scheduler=NAME.", QUICK_MS,
+        .raw_body = true},
        {"POST", "/v1/qos/overrides", ACCESS_ADMIN, post_job,
         "Report a job, with a {class} that overrides the rules.", QUICK_MS},
        {"PUT", "/v1/qos/overrides/", ACCESS_ADMIN, put_override,

@@ -12,9 +12,10 @@ struct reconciling {
     struct qos_service *service;
     struct request *request;
     struct timer *timer;
-    const char *source;
+    const char *source, *scheduler;
     json_t *reports, *running, *refusals;
-    size_t next;
+    size_t listed, next, removed;
+    bool is_pruned;
     int refused;
     uint64_t loads;      /* of the table, at the start */
     int64_t spare_after; /* on clock_ms(): a job added since may be missing from the list */
@@ -26,27 +27,46 @@ static void take_report(struct reconciling *reconciling, json_t *report)
     AUTO_FREE char *id = NULL;
     struct error error;
     json_object_set(report, "source", json_object_get(reconciling->request->body, "source"));
+    json_object_set(report, "scheduler", json_object_get(reconciling->request->body, "scheduler"));
     json_object_del(report, "class"); /* not the job token's to give */
     bool taken =
         qos_jobs_put(reconciling->service, reconciling->request, report, &id, &error) == 200;
     const char *name = id ?: json_get_text(report, "id");
-    json_object_set_new(reconciling->running, name, json_true());
     if (!taken && reconciling->refused++ < REFUSALS_LISTED)
         json_array_append_new(reconciling->refusals, json_textf("job %.64s: %s", name, error.text));
     json_object_clear(report);
 }
 
-static void conclude(struct reconciling *reconciling)
+/* Jobs that have ended go first, to make room. Returns false once all is done. */
+static bool take_next(struct reconciling *reconciling)
 {
     struct qos_service *service = reconciling->service;
-    size_t removed =
-        job_table_prune(&service->jobs.table, reconciling->source, reconciling->running,
-                        qos_clock_now(service), clock_ms() - reconciling->spare_after);
+    size_t count = json_array_size(reconciling->reports);
+    if (reconciling->listed < count) {
+        AUTO_FREE char *id =
+            job_report_id(json_array_get(reconciling->reports, reconciling->listed++));
+        AUTO_FREE char *key = job_table_key(&service->jobs.table, id, reconciling->scheduler);
+        json_object_set(reconciling->running, key, json_true());
+    } else if (!reconciling->is_pruned) {
+        reconciling->is_pruned = true;
+        reconciling->removed = job_table_prune(
+            &service->jobs.table, reconciling->source, reconciling->scheduler, reconciling->running,
+            qos_clock_now(service), clock_ms() - reconciling->spare_after);
+    } else if (reconciling->next < count) {
+        take_report(reconciling, json_array_get(reconciling->reports, reconciling->next++));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void conclude(struct reconciling *reconciling)
+{
     qos_acknowledge(reconciling->request,
                     json_pack("{si si si sO}", "running",
                               (int)reconciling->next - reconciling->refused, "removed",
-                              (int)removed, "refused", reconciling->refused, "refusals",
-                              reconciling->refusals),
+                              (int)reconciling->removed, "refused", reconciling->refused,
+                              "refusals", reconciling->refusals),
                     NULL);
 }
 
@@ -56,8 +76,7 @@ static void take_slice(void *context)
     struct qos_service *service = reconciling->service;
     bool possible = qos_may_write(service) && service->jobs.loads == reconciling->loads;
     int64_t deadline = clock_ms() + SLICE_MS;
-    while (possible && reconciling->next < json_array_size(reconciling->reports)) {
-        take_report(reconciling, json_array_get(reconciling->reports, reconciling->next++));
+    while (possible && take_next(reconciling)) {
         if (clock_ms() >= deadline) {
             timer_start(reconciling->timer, 1);
             return;
@@ -83,6 +102,7 @@ static void begin(struct qos_service *service, struct request *request, const ch
                              .request = request,
                              .timer = timer_new(service->node->loop, take_slice, reconciling),
                              .source = source,
+                             .scheduler = json_get_text(request->body, "scheduler"),
                              .reports = reports,
                              .running = json_object(),
                              .refusals = json_array(),
@@ -95,19 +115,19 @@ static void begin(struct qos_service *service, struct request *request, const ch
 static void put_jobs(void *state, struct request *request)
 {
     struct qos_service *service = state;
-    const char *source;
+    const char *source, *scheduler;
     json_t *jobs;
     int grace = USUAL_GRACE_SECONDS;
     struct error error;
     if (!qos_admit(service, request))
         return;
-    if (json_unpack(request->body, "{ss so s?i !}", "source", &source, "jobs", &jobs,
-                    "grace_seconds", &grace) != 0 ||
+    if (json_unpack(request->body, "{ss so s?s s?i !}", "source", &source, "jobs", &jobs,
+                    "scheduler", &scheduler, "grace_seconds", &grace) != 0 ||
         !text_is_name(source, JOB_TRAIT_LONGEST) || !json_is_array(jobs) || grace < 0 ||
         json_array_size(jobs) > 10 * (size_t)JOB_LIMIT)
         refuse(request, 400,
                "expected {\"source\": NAME, \"jobs\": [at most %d jobs]}, and "
-               "perhaps \"grace_seconds\"",
+               "perhaps \"scheduler\" and \"grace_seconds\"",
                10 * JOB_LIMIT);
     else if (!qos_speaks_for(request, source, &error))
         refuse(request, 403, "%s", error.text);
@@ -121,5 +141,6 @@ static void put_jobs(void *state, struct request *request)
 
 ROUTES(&qos_service,
        {"PUT", "/v1/jobs", ACCESS_JOBS, put_jobs,
-        "Report all of a scheduler's jobs, and drop its others: {source, jobs, grace_seconds}.",
+        "Report all of a scheduler's jobs, and drop its others: {source, scheduler, jobs, "
+        "grace_seconds}.",
         BULK_MS});

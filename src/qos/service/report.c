@@ -61,7 +61,8 @@ void qos_summarize(struct qos_service *service)
         for (size_t i = 0; i < classes->count; i++)
             buf_printf(&text, "%s%d", i ? "/" : "", classes->items[i].share);
         buf_printf(&text, " %s; %zu of %s current",
-                   service->passed         ? "verified"
+                   service->is_roce        ? "by DSCP"
+                   : service->passed       ? "verified"
                    : service->verification ? "NOT verified"
                                            : "being verified",
                    counts.hosts - counts.behind, text_count(counts.hosts, "host").text);
@@ -148,6 +149,47 @@ static void report_leaders_problems(const struct qos_service *service, const jso
     }
 }
 
+struct job_faults {
+    size_t miscolored, undersized, unsized;
+};
+
+static struct job_faults count_faults(const struct qos_service *service)
+{
+    struct job_faults faults = {0};
+    LIST_EACH(job, &service->jobs.table) {
+        faults.miscolored += qos_count_miscolored(service, *job) > 0;
+        faults.undersized += json_get_bool((*job)->record, "undersized");
+        faults.unsized += json_object_get((*job)->record, "unsized") != NULL;
+    }
+    return faults;
+}
+
+static void report_jobs(const struct qos_service *service, json_t *status)
+{
+    struct job_faults faults = count_faults(service);
+    if (faults.miscolored)
+        status_problem(status, SEVERITY_NOTICE, "run: smwarden job list",
+                       "Pods lack their class in %s", text_count(faults.miscolored, "job").text);
+    if (faults.undersized)
+        status_problem(status, SEVERITY_NOTICE, "run: smwarden job list",
+                       "under half the declared GPUs are in use in %s",
+                       text_count(faults.undersized, "job").text);
+    if (faults.unsized)
+        status_problem(status, SEVERITY_NOTICE, "run: smwarden job list",
+                       "the size of %s is not known", text_count(faults.unsized, "job").text);
+}
+
+static void write_job_metrics(const struct qos_service *service, struct metrics *metrics)
+{
+    struct job_faults faults = count_faults(service);
+    metrics_family(metrics, "smwarden_qos_faulty_jobs", "gauge",
+                   "Jobs whose Pods lack their class, that stay under half their declared GPUs, or "
+                   "whose size is not known.");
+    metrics_sample(metrics, (double)faults.miscolored, "fault", "miscolored", NULL);
+    metrics_sample(metrics, (double)faults.undersized, "fault", "undersized", NULL);
+    metrics_sample(metrics, (double)faults.unsized, "fault", "unsized", NULL);
+}
+
 static void report_other_tables(const struct qos_service *service, json_t *status)
 {
     const struct node *node = service->node;
@@ -173,6 +215,8 @@ void qos_status(void *context, json_t *status)
         qos_summarize(service);
         add_leaders_part(service, qos);
         report_leaders_problems(service, qos, status);
+        report_jobs(service, status);
+        qos_roce_status(service, status);
     }
     if (service->plan.state == PLAN_REFUSED)
         status_problem(status, SEVERITY_WARNING, "run: smwarden qos plan",
@@ -219,7 +263,9 @@ void qos_metrics(void *context, struct metrics *metrics)
     metrics_family(metrics, "smwarden_qos_jobs", "gauge", "Jobs that schedulers have reported.");
     for (size_t i = 0; i < classes->count; i++)
         metrics_sample(metrics, (double)jobs[i], "class", classes->items[i].name, NULL);
+    write_job_metrics(service, metrics);
     write_host_metrics(service, metrics);
+    qos_roce_metrics(service, metrics);
     if (!service->verification)
         return;
     metrics_gauge(metrics, "smwarden_qos_ports_differing",

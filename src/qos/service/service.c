@@ -13,8 +13,11 @@ static const char *site_option(const void *node, const char *name)
     return opensm_options_get(&((const struct node *)node)->site->options, name);
 }
 
-struct short_text qos_colors(const struct qos_plan *plan)
+struct short_text qos_colors(const struct qos_service *service)
 {
+    const struct qos_plan *plan = &service->plan;
+    if (service->is_roce)
+        return qos_roce_tag(&plan->classes);
     unsigned sls = 0;
     for (size_t i = 0; i < plan->classes.count; i++)
         sls |= 1u << plan->classes.items[i].sl;
@@ -30,8 +33,9 @@ const char *qos_obstacle(const struct qos_service *service)
         return plan->reason.text;
     if (!plan->engine_seen)
         return "waiting to see which routing engine runs";
-    if (!text_equal(service->verified_colors.text, qos_colors(plan).text))
-        return "the lane tables have not yet been read back and found right";
+    if (!text_equal(service->verified_colors.text, qos_colors(service).text))
+        return service->is_roce ? "waiting for every host to pass `smwarden-agent roce check`"
+                                : "the lane tables have not yet been read back and found right";
     return NULL;
 }
 
@@ -72,6 +76,7 @@ static void tell_hosts(struct qos_service *service)
     AUTO_DOCUMENT struct qos_document terms = {.version.epoch =
                                                    (int64_t)service->node->state->epoch,
                                                .recolor = !obstacle,
+                                               .ethernet = service->is_roce,
                                                .sl_mask = service->plan.sl_mask,
                                                .classes = service->plan.classes,
                                                .members = json_array()};
@@ -86,8 +91,11 @@ static void make_plan(struct qos_service *service)
 {
     const struct qos_config *config = &service->node->config->qos;
     bool present = qos_config_present(config), active = present && !config->plan_only;
-    qos_plan_make(&service->plan, active ? &service->policy.classes : NULL, &service->site,
-                  &service->fit, config->allow_link_bounce);
+    if (service->is_roce)
+        qos_roce_plan(service, active);
+    else
+        qos_plan_make(&service->plan, active ? &service->policy.classes : NULL, &service->site,
+                      &service->fit, config->allow_link_bounce);
     if (!active) {
         service->plan.classes = service->policy.classes;
         error_set(&service->plan.reason,
@@ -109,7 +117,8 @@ static void replan(struct qos_service *service)
 {
     make_plan(service);
     json_auto_t *before = service->options;
-    service->options = qos_plan_options(&service->plan, &service->site);
+    service->options =
+        service->is_roce ? json_object() : qos_plan_options(&service->plan, &service->site);
     if (!json_equal(before, service->options)) {
         AUTO_BUF struct buf text = {0};
         json_write(&text, service->options);
@@ -274,11 +283,15 @@ static void on_event(void *context, enum node_event event)
     if (event == NODE_STEPPED && qos_may_write(service)) {
         job_store_tick(&service->jobs);
         qos_record_confirmations(service);
-        note_engine(service);
-        qos_survey_if_due(service);
+        if (!service->is_roce) {
+            note_engine(service);
+            qos_survey_if_due(service);
+        }
     } else if (event == NODE_SECOND && qos_may_write(service)) {
         qos_jobs_expire(service);
         pullers_expire(service->pullers, clock_us());
+        if (service->is_roce)
+            qos_roce_judge(service);
         qos_summarize(service);
     } else if (event == NODE_STEPPED && !service->leading) {
         qos_clock_follow(service);
@@ -318,6 +331,7 @@ static void *start(const struct node *node)
 {
     struct qos_service *service = xcalloc(1, sizeof *service);
     service->node = node;
+    service->is_roce = node->config->fabric == FABRIC_ROCE;
     service->site = (struct qos_site){site_option, node};
     service->jobs = (struct job_store){.offload = offload,
                                        .loaded = start_publishing,

@@ -18,7 +18,7 @@ struct unconfirmed_job {
 
 struct qos_service {
     const struct node *node;
-    bool leading;
+    bool leading, is_roce;
 
     struct qos_policy policy;
     struct qos_site site;
@@ -51,7 +51,7 @@ struct qos_service {
 /* Replicates the fit and the verified colors, and plans again. */
 void qos_share_fit(struct qos_service *service);
 /* Names the SLs that the plan puts on the wire. */
-struct short_text qos_colors(const struct qos_plan *plan);
+struct short_text qos_colors(const struct qos_service *service);
 /* NULL if jobs are recolored, and otherwise why not. */
 const char *qos_obstacle(const struct qos_service *service);
 /* Whether the leader has all that its peers have, so that it may write. */
@@ -75,6 +75,8 @@ int64_t qos_clock_minute(const struct qos_service *service);
 void qos_clock_follow(struct qos_service *service);
 
 /* jobs.c */
+/* Its Pods that lack its class, while jobs are recolored. */
+int64_t qos_count_miscolored(const struct qos_service *service, const struct job *job);
 /* A job token speaks for one source, and sees only that one's jobs. */
 bool qos_speaks_for(const struct request *request, const char *source, struct error *error);
 bool qos_shows_job(const struct request *request, const struct job *job);
@@ -95,6 +97,14 @@ void qos_record_confirmations(struct qos_service *service);
 /* One that differs, or else one that was not read, or NULL. */
 const json_t *qos_first_bad_port(const json_t *verification);
 void qos_survey_if_due(struct qos_service *service);
+
+/* roce.c */
+/* On Ethernet, in place of the lane plan: each class's SL is its priority. */
+void qos_roce_plan(struct qos_service *service, bool is_active);
+/* Lets recoloring begin once the hosts have passed their checks. */
+void qos_roce_judge(struct qos_service *service);
+void qos_roce_status(const struct qos_service *service, json_t *status);
+void qos_roce_metrics(const struct qos_service *service, struct metrics *metrics);
 
 /* report.c */
 void qos_summarize(struct qos_service *service);

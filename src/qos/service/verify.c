@@ -63,7 +63,7 @@ static void note_verdict(struct qos_service *service, const json_t *report, bool
                     json_get_text(example, "reason"));
     service->passed = passed;
     if (passed) {
-        service->verified_colors = qos_colors(&service->plan);
+        service->verified_colors = qos_colors(service);
         qos_share_fit(service);
     }
 }
@@ -155,11 +155,18 @@ void qos_survey_if_due(struct qos_service *service)
         begin(service, NULL, false);
 }
 
+static bool admit(const struct qos_service *service, struct request *request)
+{
+    if (service->is_roce)
+        refuse(request, 409, "with fabric: roce there are no lane tables; run: smwarden doctor");
+    return !service->is_roce && qos_admit(service, request);
+}
+
 static void post_reading(void *state, struct request *request)
 {
     struct qos_service *service = state;
     bool for_plan = text_ends_with(request->path, "plan");
-    if (!qos_admit(service, request))
+    if (!admit(service, request))
         return;
     if (!for_plan && service->plan.state != PLAN_READY)
         refuse(request, 409, "there are no tables to verify: %s", service->plan.reason.text);
@@ -173,7 +180,7 @@ static void post_reading(void *state, struct request *request)
 
 static void get_plan(void *service, struct request *request)
 {
-    if (qos_admit(service, request))
+    if (admit(service, request))
         reply_with_plan(service, request, NULL);
 }
 

@@ -213,11 +213,14 @@ static void read_body(struct request *request, const struct run *run, json_t *no
 void request_dispatch(struct request *request)
 {
     const struct node *node = request->node;
-    const struct api_route *route = route_at(request->route, NULL);
+    const struct service *service;
+    const struct api_route *route = route_at(request->route, &service);
     int leader = route->on_leader_ms && request->http ? node_acting_leader(node) : NOBODY;
     bool has_json = !route->raw_body && !text_equal(route->method, "GET");
     struct error error;
-    if (leader != NOBODY && leader != node->self)
+    if (node->config->fabric == FABRIC_ROCE && service && !node_state_of(node, service))
+        refuse(request, 404, "that needs an InfiniBand subnet, and this cluster has fabric: roce");
+    else if (leader != NOBODY && leader != node->self)
         ask_member(node, leader,
                    (struct question){route->method, request->path, NULL, route->on_leader_ms,
                                      request->query, request->data, request},

@@ -5,8 +5,12 @@
 
 static void take_inputs(const struct node *node, struct inputs *in)
 {
-    *in = (struct inputs){node->port,         config_ref(node->config),  site_files_ref(node->site),
-                          map_ref(node->map), blob_ref(node->inventory), *node->copies};
+    *in = (struct inputs){node->port,
+                          config_ref(node->config),
+                          node->site ? site_files_ref(node->site) : NULL,
+                          map_ref(node->map),
+                          blob_ref(node->inventory),
+                          *node->copies};
     for (size_t i = 0; i < in->copies.count; i++)
         blob_ref(in->copies.blobs[i]);
 }

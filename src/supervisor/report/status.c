@@ -1,10 +1,6 @@
 /* The status document: the core's state, and what an operator should know about it. */
 #include "smwarden/inventory/inventory.h"
-#include "smwarden/supervisor/report.h"
-
-enum {
-    RECENT_MS = 10000
-};
+#include "upkeep.h"
 
 int report_masters_seen(const struct report_sources *sources)
 {
@@ -12,12 +8,6 @@ int report_masters_seen(const struct report_sources *sources)
     LIST_EACH(stranger, watch_strangers(sources->watch))
         masters += stranger->seen.presence == SEEN_SM && stranger->seen.state == SM_MASTER;
     return masters;
-}
-
-const char *report_disk_trouble(const struct report_sources *sources)
-{
-    return storage_trouble(sources->storage, sources->node->config->health.min_free_mb)
-               ?: replicas_disk_failure(sources->node->replicas);
 }
 
 static enum presence presence_of(const struct report_sources *sources, int member)
@@ -90,10 +80,7 @@ static void add_member_problems(const struct node *node, const struct core *core
         status_problem(status, SEVERITY_WARNING,
                        "make the files agree, and on each member run: smwarden config reload",
                        "smwarden.yaml differs on %s: %s", name, disagreement.text);
-    if (heartbeat && !text_equal(heartbeat->version.text, SMWARDEN_VERSION))
-        status_problem(status, SEVERITY_NOTICE, NULL,
-                       "%s runs smwarden %s, and this member " SMWARDEN_VERSION, name,
-                       heartbeat->version.text);
+    add_version_problem(node, member, status);
 }
 
 static void add_member(const struct report_sources *sources, int member, json_t *status)
@@ -219,7 +206,6 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
     const struct node *node = sources->node;
     const struct core *core = member_core(sources->member);
     int masters = report_masters_seen(sources);
-    struct peer_counts rejected = peers_rejected(node->peers);
     add_master_problems(node, core, masters, status);
     if (*node->state->situation)
         status_problem(status, SEVERITY_WARNING, NULL, "%s", node->state->situation);
@@ -228,30 +214,7 @@ static void add_cluster_problems(const struct report_sources *sources, json_t *s
                        "paused: no member takes any automatic action");
     else if (masters == 1 && !core_failover_ready(core) && !core_is_cut_off(core))
         status_problem(status, SEVERITY_WARNING, NULL, "no standby is ready to take over");
-    EACH_PEER(i, node)
-        if (node_heartbeat(node, i) &&
-            node_heartbeat(node, i)->revoked != node->heartbeats[node->self]->revoked)
-            status_problem(
-                status, SEVERITY_WARNING, "give every member the same list, and reload",
-                "%s has other api.revoked_tokens, so a revoked token still works on one of the two",
-                node_name(node, i));
-    if (report_disk_trouble(sources))
-        status_problem(status, SEVERITY_WARNING, "free or repair that disk", "%s",
-                       report_disk_trouble(sources));
-    if (replicas_damage(sources->node->replicas))
-        status_problem(
-            status, SEVERITY_WARNING,
-            "start a member that has a sound copy; or check what is in force, and order it again",
-            "state is damaged: %s", replicas_damage(sources->node->replicas));
-    if (*sources->ledger_damage->text)
-        status_problem(status, SEVERITY_WARNING,
-                       "start another member; or give those orders again, and restart smwardend",
-                       "drains, fences and a pause are forgotten: %s",
-                       sources->ledger_damage->text);
-    if (rejected.unauthentic_at && clock_ms() - rejected.unauthentic_at < RECENT_MS)
-        status_problem(status, SEVERITY_NOTICE,
-                       "compare key_file, cluster and the members' names on all nodes",
-                       "messages arrive that the cluster key does not open");
+    add_upkeep_problems(sources, status);
 }
 
 static json_t *summarize(const struct node *node, const struct core *core)

@@ -98,41 +98,67 @@ bool topo_block_name_set(struct topo_block_name *rule, const char *regexp, const
     return true;
 }
 
-static bool name_block(const regex_t *compiled, const char *format, struct block *block,
-                       struct error *error)
+/* The caller frees it. */
+static char *name_block(const regex_t *compiled, const char *format, const struct block *block,
+                        struct error *error)
 {
+    AUTO_BUF struct buf first = {0};
     LIST_EACH(host, &block->hosts) {
         AUTO_BUF struct buf name = {0};
         regmatch_t groups[MOST_GROUPS + 1];
         if (regexec(compiled, *host, ARRAY_LEN(groups), groups, 0) != 0)
-            return FAIL(error, "host %s does not match the block name's pattern", *host);
+            return FAIL_NULL(error, "host %s does not match the block name's pattern", *host);
         expand(format, *host, groups, compiled->re_nsub, &name);
         if (!text_is_name(buf_text(&name), HOSTLIST_LONGEST_NAME))
-            return FAIL(error, "host %s gives \"%.80s\", which cannot name a block", *host,
-                        buf_text(&name));
-        if (host > block->hosts.items && !text_equal(name.data, block->name))
-            return FAIL(error, "%s and %s are in one block, but give the names %s and %s",
-                        block->hosts.items[0], *host, block->name, name.data);
-        free(block->name);
-        block->name = buf_take(&name);
+            return FAIL_NULL(error, "host %s gives \"%.80s\", which cannot name a block", *host,
+                             buf_text(&name));
+        if (first.size && !text_equal(name.data, first.data))
+            return FAIL_NULL(error, "%s and %s are in one block, but give the names %s and %s",
+                             block->hosts.items[0], *host, first.data, name.data);
+        if (!first.size)
+            buf_puts(&first, name.data);
     }
-    return true;
+    return first.size ? buf_take(&first) : xstrdup(block->name);
 }
 
-bool export_name_blocks(const struct topo_block_name *rule, struct blocks *blocks,
-                        struct error *error)
+/* Hosts that have no domain yet keep a numbered block if the rule gives theirs no name of its own.
+ */
+static bool rename_blocks(const struct export_job *job, const regex_t *compiled, const char *format,
+                          struct blocks *blocks)
 {
     json_auto_t *taken = json_object();
-    regex_t compiled;
-    bool ok = true;
-    if (!compile(rule->regexp, &compiled, error))
-        return false;
-    LIST_EACH(block, blocks) {
-        ok = ok && name_block(&compiled, rule->format, block, error) &&
-             (!json_object_get(taken, block->name) ||
-              FAIL(error, "two blocks would be named %s", block->name));
+    struct error why = {""};
+    bool has_hosts = false;
+    for (size_t i = 0; i < blocks->count;) {
+        struct block *block = &blocks->items[i];
+        AUTO_FREE char *name = name_block(compiled, format, block, &why);
+        bool is_taken = name && json_object_get(taken, name);
+        if (is_taken && !block->is_rest)
+            return FAIL(job->error, "two blocks would be named %s", name);
+        if (!name && !block->is_rest) {
+            topo_note(job->notes, "the block of %s is left out: %s", block->source, why.text);
+            block_free(block);
+            (void)LIST_TAKE(blocks, i);
+            continue;
+        }
+        if (name && !is_taken) {
+            free(block->name);
+            block->name = xstrdup(name);
+        }
         json_object_set(taken, block->name, json_true());
+        has_hosts |= block->hosts.count > 0;
+        i++;
     }
+    return has_hosts || FAIL(job->error, "%s", why.text);
+}
+
+bool export_name_blocks(const struct export_job *job, const struct topo_block_name *rule,
+                        struct blocks *blocks)
+{
+    regex_t compiled;
+    if (!compile(rule->regexp, &compiled, job->error))
+        return false;
+    bool ok = rename_blocks(job, &compiled, rule->format, blocks);
     regfree(&compiled);
     return ok;
 }

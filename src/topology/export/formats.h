@@ -18,8 +18,11 @@ struct export_job {
 
     /* Set by export_name_hosts. */
     struct hostlist names; /* for each host of the source, in its order */
-    json_t *originals;     /* by such a name, the source's where that differs */
-    json_t *domains;       /* by such a name */
+    json_t *aliases;
+    json_t *originals; /* by such a name, the source's where that differs */
+    json_t *domains;   /* by such a name */
+
+    json_t *places; /* unless NULL, gets each host's place in each topology, as Slurm writes it */
 };
 
 /* hosts.c */
@@ -52,6 +55,7 @@ struct blocks {
         char *name;
         char *source; /* the leaf group or the domain; NULL for padding */
         struct hostlist hosts;
+        bool is_rest; /* as its slot */
     } * items;
     size_t count, capacity;
     struct topo_block_sizes sizes;
@@ -59,14 +63,15 @@ struct blocks {
 
 #define AUTO_BLOCKS CLEANUP(blocks_free)
 
-/* Gives no block at all if no host of the hierarchy is in a domain, though others are. */
+/* Every host of the hierarchy is in one, unless its block cannot be named. */
 bool export_blocks(const struct export_job *job, const struct topo_hierarchy *hierarchy,
                    const struct topo_partition *partition, struct blocks *blocks);
+void block_free(struct block *block);
 void blocks_free(struct blocks *blocks);
 
-/* block_names.c. Renames the blocks that have hosts. */
-bool export_name_blocks(const struct topo_block_name *rule, struct blocks *blocks,
-                        struct error *error);
+/* block_names.c. Renames the blocks that have hosts, and drops those that the rule cannot name. */
+bool export_name_blocks(const struct export_job *job, const struct topo_block_name *rule,
+                        struct blocks *blocks);
 
 bool export_slurm_tree(const struct export_job *job);
 bool export_slurm_block(const struct export_job *job);

@@ -10,17 +10,29 @@ void export_note_hosts(const struct export_job *job, struct hostlist *hosts, con
                   buf_text(&list), list.size > 600 ? "..." : "");
 }
 
-static int compare_alias(const void *host, const void *alias)
+/* Each alias leads from its host and, failing that, from either name without a domain. */
+static json_t *index_aliases(const struct topo_export_options *options)
 {
-    return hostlist_compare(host, ((const struct topo_alias *)alias)->host);
+    json_t *index = json_object();
+    for (int round = 0; round < 3; round++)
+        LIST_EACH(alias, &options->aliases) {
+            AUTO_FREE char *key = round == 2 ? xasprintf("=%s", alias->host)
+                                             : host_key(round ? alias->host : alias->name);
+            json_object_set_new(index, key, json_string(alias->name));
+        }
+    return index;
 }
 
-static char *exported_name(const struct topo_export_options *options, const char *host)
+static char *exported_name(const struct export_job *job, const char *host)
 {
-    const struct topo_alias *alias = LIST_SEARCH(&options->aliases, host, compare_alias);
-    if (alias)
-        return xstrdup(alias->name);
-    return xmemdup(host, strcspn(host, options->short_names ? "." : ""));
+    if (json_object_size(job->aliases)) {
+        AUTO_FREE char *exact = xasprintf("=%s", host), *key = host_key(host);
+        const json_t *name =
+            json_object_get(job->aliases, exact) ?: json_object_get(job->aliases, key);
+        if (name)
+            return xstrdup(json_string_value(name));
+    }
+    return xmemdup(host, strcspn(host, job->options->short_names ? "." : ""));
 }
 
 /* A report may name a host with its DNS domain where the fabric does not. This has those by their
@@ -56,12 +68,13 @@ void export_name_hosts(struct export_job *job)
     const struct topo_export_options *options = job->options;
     json_auto_t *by_short_name = reports_by_short_name(job);
     size_t count = job->placement ? job->placement->hosts.count : job->topology->hosts.count;
+    job->aliases = index_aliases(options);
     job->originals = json_object();
     job->domains = json_object();
     for (size_t i = 0; i < count; i++) {
         const char *host =
             job->placement ? job->placement->hosts.items[i] : job->topology->hosts.items[i].name;
-        const char *name = *LIST_ADD(&job->names) = exported_name(options, host);
+        const char *name = *LIST_ADD(&job->names) = exported_name(job, host);
         json_t *domain = json_object_get(options->domains, name)
                              ?: json_object_get(options->domains, host)
                                     ?: reported_domain(job, by_short_name, host);
@@ -75,6 +88,7 @@ void export_name_hosts(struct export_job *job)
 void export_job_free(struct export_job *job)
 {
     hostlist_free(&job->names);
+    json_decref(job->aliases);
     json_decref(job->originals);
     json_decref(job->domains);
 }
@@ -91,7 +105,7 @@ static bool admits(const struct hostlist *filter, const char *name)
 
 bool export_admits(const struct export_job *job, const struct hostlist *only, const char *host)
 {
-    AUTO_FREE char *name = exported_name(job->options, host);
+    AUTO_FREE char *name = exported_name(job, host);
     return admits(&job->options->hosts, name) && admits(only, name);
 }
 

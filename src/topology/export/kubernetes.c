@@ -186,6 +186,39 @@ bool export_nfd(const struct export_job *job)
     return true;
 }
 
+static void write_nodes(const struct export_job *job, json_t *places)
+{
+    AUTO_HOSTLIST struct hostlist refused = {0};
+    const char *host;
+    const json_t *place;
+    json_object_foreach(places, host, place) {
+        AUTO_FREE char *name =
+            node_name(json_string_value(json_object_get(job->originals, host)) ?: host,
+                      HOSTLIST_LONGEST_NAME, &refused);
+        if (name)
+            buf_printf(
+                job->out,
+                "---\napiVersion: v1\nkind: Node\nmetadata:\n  name: \"%s\"\n  annotations:\n"
+                "    " SLINKY_PLACE ": \"%s\"\n",
+                name, json_string_value(place));
+    }
+    export_note_hosts(job, &refused, "left out, as Kubernetes allows no such node name");
+}
+
+static bool write_configmap(const struct export_job *job, const char *name, const char *key,
+                            char *file)
+{
+    if (strlen(file) > LARGEST_CONFIGMAP)
+        topo_note(job->notes, "the ConfigMap passes Kubernetes' limit of 1 MiB");
+    buf_printf(job->out, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: \"%s\"\n", name);
+    if (!write_namespace(job, "slurm", job->out))
+        return false;
+    buf_printf(job->out, MANAGED_BY "data:\n  \"%s\": |\n", key);
+    for (char *rest = file, *line; (line = text_next_line(&rest));)
+        buf_printf(job->out, "    %s\n", line);
+    return true;
+}
+
 bool export_slinky(const struct export_job *job)
 {
     const struct topo_export_options *options = job->options;
@@ -201,18 +234,15 @@ bool export_slinky(const struct export_job *job)
 
     AUTO_BUF struct buf file = {0};
     struct export_job inner = *job;
+    json_auto_t *places = options->dynamic_nodes ? json_object() : NULL;
     inner.out = &file;
+    inner.places = places;
     if (!(yaml                            ? export_slurm_yaml(&inner)
           : options->plugin == TOPO_BLOCK ? export_slurm_block(&inner)
                                           : export_slurm_tree(&inner)))
         return false;
-    if (file.size > LARGEST_CONFIGMAP)
-        topo_note(job->notes, "the ConfigMap passes Kubernetes' limit of 1 MiB");
-    buf_printf(job->out, "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: \"%s\"\n", name);
-    if (!write_namespace(job, "slurm", job->out))
+    if (!options->no_configmap && !write_configmap(job, name, key, file.data))
         return false;
-    buf_printf(job->out, MANAGED_BY "data:\n  \"%s\": |\n", key);
-    for (char *rest = file.data, *line; (line = text_next_line(&rest));)
-        buf_printf(job->out, "    %s\n", line);
+    write_nodes(job, places);
     return true;
 }

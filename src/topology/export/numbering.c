@@ -55,7 +55,6 @@ struct slots export_list_units(const struct export_job *job, const struct topo_h
 {
     struct slots units = {0};
     json_auto_t *numbers = json_object();
-    AUTO_HOSTLIST struct hostlist outside = {0};
     LIST_EACH(leaf, &hierarchy->leaves)
         LIST_EACH(host, &(*leaf)->hosts) {
             const char *name = by_domain ? export_domain(job, *host) : (*leaf)->name;
@@ -63,10 +62,9 @@ struct slots export_list_units(const struct export_job *job, const struct topo_h
                 slots_add(&units, name);
                 json_object_set_new(numbers, name, json_integer((json_int_t)units.count));
             }
-            hostlist_add(name ? &units.items[json_get_int(numbers, name) - 1].members : &outside,
-                         *host);
+            if (name)
+                hostlist_add(&units.items[json_get_int(numbers, name) - 1].members, *host);
         }
-    export_note_hosts(job, &outside, "in no domain, and so in no block");
     return units;
 }
 

@@ -10,7 +10,8 @@
 struct slot {
     char *name;
     struct hostlist members;
-    bool vacant; /* nothing had it at the last update */
+    bool vacant;  /* nothing had it at the last update */
+    bool is_rest; /* the hosts of a leaf group that have no domain, while others have */
 };
 
 struct slots {

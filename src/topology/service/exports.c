@@ -15,12 +15,13 @@ struct exports {
     struct runner runner;
     int64_t tag, reported_tag; /* of the inputs that the files have, or will at `due_at` */
     int64_t due_at;
-    struct hostlist failures;
+    struct hostlist failures, held; /* the second are among the first */
 };
 
 struct delivery {
     const struct topology_export_config *file;
-    bool ok, changed;
+    bool ok;
+    enum slurm_outcome outcome;
     struct topo_notes notes;
     struct error error;
 };
@@ -46,10 +47,11 @@ bool export_options_complete(const struct inputs *in, bool live,
                              struct topo_export_options *options, struct error *error)
 {
     const char *path = in->config->topology.domains_file;
-    options->reported = json_incref(blob_value(copies_find(&in->copies, DOMAINS_REPLICA)));
+    if (!options->no_domains)
+        options->reported = json_incref(blob_value(copies_find(&in->copies, DOMAINS_REPLICA)));
     options->numbering =
         live ? NULL : json_deep_copy(blob_value(copies_find(&in->copies, NUMBERING_REPLICA)));
-    return !path || (options->domains = topo_domains_load(path, error));
+    return !path || options->no_domains || (options->domains = topo_domains_load(path, error));
 }
 
 bool export_inventory(const struct inputs *in, bool live, const char *format,
@@ -61,6 +63,14 @@ bool export_inventory(const struct inputs *in, bool live, const char *format,
                        options, out, notes, error);
 }
 
+struct slurm_delivery export_delivery(const struct inputs *in, const char *path, bool reconfigure,
+                                      bool may_drop)
+{
+    return (struct slurm_delivery){path, reconfigure ? in->config->topology.scontrol : NULL,
+                                   in->config->state_dir, may_drop,
+                                   inventory_of(in->inventory)->head.accepted_ms};
+}
+
 static void write_files(void *context)
 {
     struct writing *job = context;
@@ -70,14 +80,14 @@ static void write_files(void *context)
             continue;
         struct delivery *delivery = LIST_ADD(&job->deliveries);
         struct topo_export_words words = topology_export_words(delivery->file = file);
-        struct slurm_delivery where = {
-            file->path, file->reconfigure ? config->topology.scontrol : NULL, config->state_dir};
+        struct slurm_delivery where =
+            export_delivery(&job->run.in, file->path, file->reconfigure, file->live);
         AUTO_EXPORT_OPTIONS struct topo_export_options options = {0};
         AUTO_BUF struct buf text = {0};
         delivery->ok = topo_export_options_read(&words, &options, &delivery->error) &&
                        export_inventory(&job->run.in, file->live, file->format, &options, &text,
                                         &delivery->notes, &delivery->error) &&
-                       slurm_deliver(&where, &text, &delivery->changed, &delivery->error);
+                       slurm_deliver(&where, &text, &delivery->outcome, &delivery->error);
     }
 }
 
@@ -85,7 +95,7 @@ static void report(struct exports *exports, const struct delivery *delivery,
                    const struct hostlist *earlier_failures)
 {
     struct journal *journal = exports->node->journal;
-    if (delivery->changed)
+    if (delivery->outcome == SLURM_WRITTEN)
         journal_add(journal, LOG_INFO, "export",
                     json_pack("{so}", "notes", topo_notes_json(&delivery->notes)), "wrote %s%s%s%s",
                     delivery->file->path,
@@ -94,9 +104,13 @@ static void report(struct exports *exports, const struct delivery *delivery,
                     delivery->notes.count ? delivery->notes.items[0] : "");
     if (delivery->ok)
         return;
+    bool is_held = delivery->outcome == SLURM_HELD;
     AUTO_FREE char *text =
-        xasprintf("export of %s: %s", delivery->file->path, delivery->error.text);
+        is_held ? xstrdup(delivery->error.text)
+                : xasprintf("export of %s: %s", delivery->file->path, delivery->error.text);
     hostlist_add(&exports->failures, text);
+    if (is_held)
+        hostlist_add(&exports->held, text);
     if (!hostlist_contains(earlier_failures, text))
         journal_add(journal, LOG_WARNING, "export", NULL, "%s", text);
 }
@@ -107,11 +121,13 @@ static void files_written(void *context)
     struct exports *exports = job->run.owner;
     AUTO_HOSTLIST struct hostlist earlier = exports->failures;
     exports->failures = (struct hostlist){0};
+    hostlist_free(&exports->held);
     LIST_EACH(delivery, &job->deliveries) {
         report(exports, delivery, &earlier);
         topo_notes_free(&delivery->notes);
     }
     hostlist_sort(&exports->failures);
+    hostlist_sort(&exports->held);
     if (!exports->due_at)
         exports->due_at =
             clock_ms() + (exports->failures.count
@@ -158,10 +174,15 @@ static void add_status(void *state, json_t *status)
 {
     const struct exports *exports = state;
     LIST_EACH(failure, &exports->failures)
-        status_problem(status, SEVERITY_NOTICE,
-                       "remove the cause; it is tried again every 15 s. Under systemd, the file's "
-                       "directory must be in the unit's ReadWritePaths=",
-                       "%s", *failure);
+        if (hostlist_contains(&exports->held, *failure))
+            status_problem(status, SEVERITY_WARNING,
+                           "if that is right, run: smwarden topology accept", "%s", *failure);
+        else
+            status_problem(
+                status, SEVERITY_NOTICE,
+                "remove the cause; it is tried again every 15 s. Under systemd, the file's "
+                "directory must be in the unit's ReadWritePaths=",
+                "%s", *failure);
 }
 
 static void add_metrics(void *state, struct metrics *metrics)
@@ -188,6 +209,8 @@ static void write_exports(struct request *request, const struct run *run, json_t
              export_inventory(&run->in, false, *format, &options, &text, &notes, &error);
         json_object_set_new(texts, *format, json_string(buf_text(&text)));
     }
+    json_object_set_new(texts, "accepted_ms",
+                        json_integer(inventory_of(run->in.inventory)->head.accepted_ms));
     if (ok)
         reply_json(request, json_incref(texts));
     else

@@ -4,6 +4,7 @@
 #include "smwarden/supervisor/inventory.h"
 #include "smwarden/supervisor/request.h"
 #include "smwarden/topology/export.h"
+#include "smwarden/topology/slurm.h"
 
 #define DOMAINS_REPLICA "domains"
 #define NUMBERING_REPLICA "numbering"
@@ -19,6 +20,8 @@ const struct topo_changes *topology_faults(const struct node *node);
 struct runner *exports_runner(const struct node *node);
 /* Whether the inventory is fit to export, and no newer domains or numbering are on their way. */
 bool exports_may_run(const struct node *node);
+struct slurm_delivery export_delivery(const struct inputs *in, const char *path, bool reconfigure,
+                                      bool may_drop);
 /* Gives the options their domains and, unless `live`, their numbering. Blocks. */
 bool export_options_complete(const struct inputs *in, bool live,
                              struct topo_export_options *options, struct error *error);

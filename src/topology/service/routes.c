@@ -69,6 +69,8 @@ static void reply_summary(const char *failure, void *context)
     }
     json_auto_t *head = describe_age(node);
     struct buf text = {0};
+    json_object_set_new(head, "accepted_ms",
+                        json_integer(inventory_of(node->inventory)->head.accepted_ms));
     json_object_set_new(head, "faults",
                         topo_changes_json(topology_faults(node), MOST_FAULTS_LISTED));
     json_write(&text, head);

@@ -18,6 +18,7 @@ struct result {
     struct short_text uid;
     unsigned status;
     struct buf text;
+    struct short_text identity;
 };
 
 struct topograph {
@@ -32,7 +33,7 @@ struct generation {
     struct run run;
     struct request *asker; /* until the request has been checked */
     struct buf text, output;
-    struct short_text uid; /* empty if the text is no JSON object */
+    struct short_text uid, identity; /* empty if the text is no JSON object */
     bool writes, is_sound, is_permitted;
     struct error error;
     struct result *result;
@@ -69,13 +70,13 @@ static void generate(void *context)
     CLEANUP(topograph_request_free) struct topograph_request request = {0};
     json_auto_t *body = request_parse(&job->text, &job->error);
     topograph_read(body, &request, &job->error);
-    struct slurm_delivery where = {
-        request.path, request.reconfigure ? config->topology.scontrol : NULL, config->state_dir};
+    struct slurm_delivery where = export_delivery(&job->run.in, request.path, request.reconfigure,
+                                                  request.live || request.options.hosts.count);
     AUTO_NOTES struct topo_notes notes = {0};
     job->is_sound = add_partitions(config, &request, &job->error) &&
                     export_inventory(&job->run.in, request.live, request.format, &request.options,
                                      &job->output, &notes, &job->error) &&
-                    slurm_deliver(&where, &job->output, &(bool){false}, &job->error);
+                    slurm_deliver(&where, &job->output, &(enum slurm_outcome){0}, &job->error);
     if (notes.count > 0)
         log_info("request %s: %s; the first: %s", job->uid.text,
                  text_count(notes.count, "note").text, notes.items[0]);
@@ -88,7 +89,7 @@ static void generate(void *context)
 static void generated(void *context)
 {
     struct generation *job = context;
-    *job->result = (struct result){job->uid, job->is_sound ? 200 : 500, job->output};
+    *job->result = (struct result){job->uid, job->is_sound ? 200 : 500, job->output, job->identity};
     buf_free(&job->text);
 }
 
@@ -123,7 +124,9 @@ static void check(void *context)
     json_auto_t *body = request_parse(job->asker->data, &job->error);
     if (!body)
         return;
+    json_auto_t *identity = topograph_identity(body);
     job->uid = uid_of(body);
+    job->identity = uid_of(identity);
     job->writes = topograph_writes(body);
     job->is_sound = topograph_read(body, &request, &job->error);
     job->is_permitted =
@@ -153,8 +156,8 @@ static void start_checked(void *context)
     } else if (!make_room(topograph)) {
         refuse(job->asker, 429, "%d requests are still pending", MOST_RESULTS);
     } else {
-        job->result = *LIST_ADD(&topograph->results) =
-            xmemdup(&(struct result){job->uid, PENDING}, sizeof *job->result);
+        job->result = *LIST_ADD(&topograph->results) = xmemdup(
+            &(struct result){job->uid, PENDING, .identity = job->identity}, sizeof *job->result);
         buf_add(&job->text, buf_text(job->asker->data), job->asker->data->size);
         reply(job->asker, PENDING, TEXT, job->uid.text, strlen(job->uid.text));
         inventory_await(topograph->node, INVENTORY_CURRENT, generate_when_current,
@@ -167,7 +170,7 @@ static void reply_result(const struct topograph *topograph, struct request *requ
 {
     const struct result *newest = NULL;
     LIST_EACH(result, &topograph->results)
-        if (text_equal((*result)->uid.text, uid))
+        if (text_equal((*result)->uid.text, uid) || text_equal((*result)->identity.text, uid))
             newest = *result;
     if (newest)
         reply(request, newest->status, TEXT, buf_text(&newest->text), newest->text.size);
@@ -188,7 +191,7 @@ static void look_up_checked(void *context)
 {
     const struct generation *job = context;
     if (*job->uid.text)
-        reply_result(job->run.owner, job->asker, job->uid.text);
+        reply_result(job->run.owner, job->asker, job->identity.text);
     else
         refuse(job->asker, 400, "%s", job->error.text);
 }

@@ -63,7 +63,7 @@ class Bundle(FabricTest):
                 json.loads(text)
         self.refuses(sm2, "bundle", "case.tar.gz", because="exists")
         remote = fabric.scratch.run(["smwarden", "--url", sm2.url, "bundle"]).stdout
-        self.assertRegex(remote, r"wrote smwarden-\d+T\d+Z.tar.gz: 7 files.*lacks.*jobs.json")
+        self.assertRegex(remote, r"wrote smwarden-\d+T\d+Z.tar.gz: 8 files.*lacks.*jobs.json")
         self.assertIn(": 9 files", fabric.scratch.run(
             ["smwarden", "--url", sm2.url, "--public-key", f"{fabric.key_file}.pub", "bundle",
              "read.tar.gz"], {"SMWARDEN_TOKEN": sm2.token("read")}).stdout)
@@ -73,7 +73,8 @@ class Bundle(FabricTest):
         sm1.opensm_log.write_text("first\n" + "a line of the log\n" * 1000000 + "last\n")
         files = self.unpack(sm1, "down.tar.gz")
         missing = json.loads(files["manifest.json"])["missing"]
-        self.assertEqual(set(missing), {"status.json", "peers/sm2/status.json", "site"})
+        self.assertEqual(set(missing), {"status.json", "peers/sm2/status.json", "site",
+                                        "forwarding-tables.txt"})
         self.assertIn("write TRUE in capitals", missing["site"])
         self.assertIn("sm_key (hidden)\nqos true", files["site/opensm.conf"])
         log = files["opensm.log"]

@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver, kube-scheduler and the Job controller. There is no kubelet."""
+"""etcd, kube-apiserver, kube-scheduler and two of the controllers. There is no kubelet."""
 
 import http.client
 import json
@@ -95,7 +95,8 @@ class Cluster:
             common = {"kubeconfig": "kubeconfig", "leader_elect": "false", "secure_port": "0",
                       "kube_api_qps": "200"}
             self._servers += [self._spawn("kube-scheduler", **common),
-                              self._spawn("kube-controller-manager", controllers="job", **common)]
+                              self._spawn("kube-controller-manager", controllers="job,statefulset",
+                                          **common)]
 
     def stop(self) -> None:
         for server in self._servers:
@@ -149,6 +150,8 @@ class Cluster:
         group, version = api.split("/")
         plural = f"{kind.lower()}s"
         schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        if self.call("GET", f"/apis/{api}/{plural}")[0] == 200:
+            return
         self.do("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
             "metadata": {"name": f"{plural}.{group}",
                          "annotations": {"api-approved.kubernetes.io": "unapproved"}},

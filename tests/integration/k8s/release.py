@@ -55,14 +55,16 @@ class Program:
         return [f"{self.directory}{word}" if word.startswith("/") else word
                 for word in container["args"]]
 
-    def start(self) -> None:
+    def start(self, probe: str = "readyz") -> None:
         self.process = self._cluster.scratch.spawn(
             [BUILD / "bin/smwarden-kube", *self.mount(), *self._extra, "--listen", self._address,
              "--account-dir", self.directory / "account"], self.log,
             {"KUBERNETES_SERVICE_HOST": "127.0.0.1",
              "KUBERNETES_SERVICE_PORT": str(self._cluster.port)})
-        wait_until(lambda: request("GET", f"http://{self._address}/readyz")[0] == 200,
-                   f"{self._name} is ready")
+        wait_until(lambda: self.passes(probe), f"{self._name} passes /{probe}")
+
+    def passes(self, probe: str) -> bool:
+        return request("GET", f"http://{self._address}/{probe}")[0] == 200
 
     def kill(self) -> None:
         if self.process:
@@ -112,6 +114,12 @@ class Release:
     def admit(self, pod: dict[str, Any], namespace: str = "default") -> dict[str, Any]:
         """The Pod as it would be stored."""
         return self._cluster.do("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+
+    def trusted(self) -> str:
+        """The certificates that the API server takes from the webhook."""
+        configuration, = self._cluster.items(
+            "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations").values()
+        return base64.b64decode(configuration["webhooks"][0]["clientConfig"]["caBundle"]).decode()
 
     def start_webhook(self) -> None:
         self.webhook.start()

@@ -50,6 +50,23 @@ def make_certificate(scratch: Scratch) -> tuple[Path, Path]:
     return scratch.path / "tls.crt", scratch.path / "tls.key"
 
 
+def serve(test: unittest.TestCase, server: http.server.ThreadingHTTPServer) -> None:
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    test.addCleanup(server.server_close)
+    test.addCleanup(server.shutdown)
+
+
+def serve_https(test: unittest.TestCase, handler: type[http.server.BaseHTTPRequestHandler],
+                certificate: Path, key: Path) -> str:
+    """Returns its URL."""
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server.socket = tls.wrap_socket(server.socket, server_side=True)
+    serve(test, server)
+    return f"https://127.0.0.1:{server.server_port}"
+
+
 class Agent:
     def __init__(self, scratch: Scratch, address: str = "", program: Path = AGENT) -> None:
         self.scratch, self.program = scratch, program
@@ -120,9 +137,7 @@ class MockLeader(http.server.ThreadingHTTPServer):
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        test.addCleanup(self.server_close)
-        test.addCleanup(self.shutdown)
+                serve(test, self)
 
 
 class HostTest(unittest.TestCase):

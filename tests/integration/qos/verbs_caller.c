@@ -1,6 +1,7 @@
 /* Calls the real libibverbs on a made-up device, asking for SL 5 and traffic class 32, and prints
  * what reaches the provider. With -DLINKED it is linked to the library; otherwise it loads it and
- * looks the functions up by version, as NCCL does. */
+ * looks the functions up by version, as NCCL does. An argument is the device's directory in sysfs.
+ */
 #include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ static void provide(void *table[256], void *function)
         table[slot] = function;
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
 #ifdef LINKED
     modify_qp_fn *modify_qp = ibv_modify_qp;
@@ -43,10 +44,15 @@ int main(void)
         return 1;
 #endif
     void *table[256];
-    struct verbs_context context = {.priv = (void *)table};
+    struct ibv_device device = {0};
+    snprintf(device.ibdev_path, sizeof device.ibdev_path, "%s", count > 1 ? arguments[1] : "");
+    struct verbs_context context = {.priv = (void *)table, .context.device = &device};
     struct ibv_qp qp = {.context = &context.context};
     struct ibv_pd pd = {.context = &context.context};
-    struct ibv_ah_attr path = {.sl = 5, .is_global = 1, .grh.traffic_class = 32};
+    struct ibv_ah_attr path = {.sl = (uint8_t)strtol(getenv("CALLERS_SL") ?: "5", NULL, 10),
+                               .port_num = 1,
+                               .is_global = 1,
+                               .grh.traffic_class = 32};
     struct ibv_qp_attr attr = {.ah_attr = path, .alt_ah_attr = path, .path_mtu = IBV_MTU_4096};
     setenv("SMWARDEN_SL", "7", 1); /* too late */
     provide(table, provider_modify_qp);
@@ -54,5 +60,5 @@ int main(void)
     modify_qp(&qp, &attr, IBV_QP_ALT_PATH);
     provide(table, provider_create_ah);
     create_ah(&pd, &path);
-    return attr.ah_attr.sl != 5 || path.sl != 5;
+    return attr.ah_attr.grh.traffic_class != 32 || path.grh.traffic_class != 32;
 }

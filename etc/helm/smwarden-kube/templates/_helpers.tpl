@@ -41,11 +41,12 @@ rules:
 {{- end }}
 
 {{- define "smwarden.readJobSizes" }}
-  - {apiGroups: [batch, batch.volcano.sh], resources: [jobs], verbs: [get]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [get]}
-  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
-  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get]}
-  - {apiGroups: [scheduling.volcano.sh, scheduling.run.ai], resources: [podgroups], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get]}
+{{- range concat (.Files.Get "kinds.yaml" | fromYamlArray) .Values.jobs.kinds }}
+{{- if .resource }}
+  - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: [get]}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{/* A Deployment's template: (dict "top" $ "component" NAME "args" LIST "token" BOOL
@@ -55,6 +56,7 @@ rules:
 {{- $args := concat .args (list "--name" $values.name "--interval" $values.interval) }}
 {{- range $values.members }}{{ $args = concat $args (list "--member" .) }}{{ end }}
 {{- range $values.jobs.gpuResources }}{{ $args = concat $args (list "--gpu-resource" .) }}{{ end }}
+{{- with $values.jobs.kinds }}{{ $args = concat $args (list "--kinds" (toJson .)) }}{{ end }}
 {{- $volumes := list }}
 {{- with .secret }}
 {{- $volumes = append $volumes (dict "name" "secret" "secret" (dict "secretName" .)) }}

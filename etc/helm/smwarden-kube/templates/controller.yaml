@@ -13,7 +13,9 @@
 {{- with .slinky }}{{ $args = concat $args (list "--slinky" (toJson .)) }}{{ end }}
 {{- end }}
 {{- $readsNodes := not (empty $args) }}
-{{- if .Values.jobs.enabled }}{{ $args = append $args "--jobs" }}{{ end }}
+{{- if .Values.jobs.enabled }}
+{{- $args = concat $args (list "--jobs" "--undersized-after" .Values.jobs.undersizedAfter) }}
+{{- end }}
 
 {{- if $args }}
 {{- with .Values.managedNodes }}{{ $args = concat $args (list "--node-selector" .) }}{{ end }}
@@ -38,7 +40,7 @@ spec:
 {{- if $readsNodes }}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 {{- end }}
-{{- if or .Values.labels.enabled .Values.taint.effect }}
+{{- if or .Values.labels.enabled .Values.taint.effect .Values.slinky.useDynamicNodes }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch]}
 {{- end }}
 {{- if .Values.jobs.enabled }}

@@ -1,30 +1,17 @@
 {{- with .Values.webhook }}{{ if .enabled }}
 {{- $self := list $ "webhook" }}
 {{- $name := printf "%s-webhook" $.Release.Name }}
-{{- $args := list "--webhook" ":9473" "--tls-dir" "/etc/smwarden/secret" }}
+{{- $args := list "--webhook" ":9473" }}
+{{- $configuration := include "smwarden.globalName" $self }}
 {{- if ne .preload "none" }}{{ $args = concat $args (list "--preload-image" $.Values.image) }}{{ end }}
 {{- if eq .preload "all" }}{{ $args = append $args "--preload-all" }}{{ end }}
-{{- $caBundle := b64enc .caBundle }}
-
-{{- if not .tlsSecret }}
+{{- if .tlsSecret }}
+{{- $args = concat $args (list "--tls-dir" "/etc/smwarden/secret") }}
+{{- else }}
 {{- $host := printf "%s.%s.svc" $name $.Release.Namespace }}
 {{- with .url }}{{ $host = (urlParse .).hostname }}{{ end }}
-{{- /* An upgrade keeps the certificate, or Pods would pass unseen until the kubelet had the new one. */}}
-{{- $data := (lookup "v1" "Secret" $.Release.Namespace $name).data | default dict }}
-{{- if ne (get $data "host") (b64enc $host) }}
-{{- $ca := genCA "smwarden-kube" 3650 }}
-{{- $isAddress := regexMatch "^[0-9.]+$|:" $host }}
-{{- $pair := genSignedCert "smwarden-kube-webhook" (ternary (list $host) list $isAddress) (ternary list (list $host) $isAddress) 3650 $ca }}
-{{- $data = dict "host" (b64enc $host) "ca.crt" (b64enc $ca.Cert) "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) }}
+{{- $args = concat $args (list "--webhook-config" $configuration "--webhook-host" $host) }}
 {{- end }}
-{{- $caBundle = get $data "ca.crt" }}
-apiVersion: v1
-kind: Secret
-metadata: {{- include "smwarden.metadata" $self | nindent 2 }}
-type: kubernetes.io/tls
-data: {{ toJson $data }}
-{{- end }}
----
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "smwarden.metadata" $self | nindent 2 }}
@@ -36,7 +23,7 @@ spec:
   replicas: {{ .replicas }}
   selector:
     matchLabels: {{- include "smwarden.selector" $self | nindent 6 }}
-  template: {{- include "smwarden.pod" (dict "top" $ "component" "webhook" "args" $args "token" true "secret" (.tlsSecret | default $name)) | nindent 4 }}
+  template: {{- include "smwarden.pod" (dict "top" $ "component" "webhook" "args" $args "token" true "secret" .tlsSecret) | nindent 4 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -57,7 +44,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: {{ include "smwarden.globalName" $self }}
+  name: {{ $configuration }}
   annotations: {{ toJson .annotations }}
 webhooks:
   - name: class.pods.smwarden
@@ -76,8 +63,8 @@ webhooks:
           operator: NotIn
           values: {{ append .excludedNamespaces $.Release.Namespace | toJson }}
     clientConfig:
-      {{- with $caBundle }}
-      caBundle: {{ . }}
+      {{- if and .tlsSecret .caBundle }}
+      caBundle: {{ b64enc .caBundle }}
       {{- end }}
       {{- if .url }}
       url: {{ quote .url }}
@@ -85,5 +72,11 @@ webhooks:
       service: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, path: /mutate}
       {{- end }}
 {{- include "smwarden.role" (list $ "webhook" "webhook" "") }}
-{{- include "smwarden.readJobSizes" . }}
+{{- include "smwarden.readJobSizes" $ }}
+{{- if not .tlsSecret }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $configuration }}]
+    verbs: [list, watch, patch]
+{{- end }}
 {{- end }}{{ end }}
