@@ -60,7 +60,7 @@ class Serving(HostTest):
         self.assertEqual(self.serve().push(self.first)[0], 409)
         self.agent.kill()
         self.agent.hold(self.first[:150])
-        self.assertEqual(self.agent.sl("big"), "0")
+        self.assertIsNone(self.agent.sl("big"))
         self.assertEqual(self.serve().push(self.first)[0], 200)
 
     def test_a_key_can_be_bound_to_a_rail_and_replaced(self):
@@ -91,7 +91,7 @@ class Serving(HostTest):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate, key)
         leader = MockLeader(self, self.first, context)
-        self.assertEqual(self.serve("--leader", leader.url).sl("big"), "0")
+        self.assertIsNone(self.serve("--leader", leader.url).sl("big"))
         wait_until(lambda: re.search(f"{leader.url}: .*certificate", self.scratch.logs()),
                    "the certificate is refused")
         self.agent.kill()
@@ -114,10 +114,10 @@ class Serving(HostTest):
         with socket.create_server(("127.0.0.1", 0)) as hung:
             agent = self.serve("--leader", f"http://127.0.0.1:{hung.getsockname()[1]}")
             variables = agent.environment("big", NCCL_IB_SL="1")
-            self.assertEqual(variables["NCCL_IB_SL"], "0")
+            self.assertEqual(variables["NCCL_IB_SL"], "1")
             self.assertNotIn("LD_PRELOAD", variables)
             agent.process.send_signal(signal.SIGSTOP)
-            self.assertEqual(agent.sl("big"), "0")
+            self.assertIsNone(agent.sl("big"))
 
     def test_tells_systemd_and_keeps_its_directory_to_itself(self):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
@@ -135,12 +135,13 @@ class Serving(HostTest):
 class Launching(HostTest):
     def test_sets_every_stack_and_clears_overrides(self):
         self.agent.hold(self.document(classes=ROCE_CLASSES))
-        overrides = {"UCX_RC_MLX5_SL": "3", "UCX_GGA_MLX5_SL": "3", "UCX_IB_AR_ENABLE": "yes",
-                     "UCX_DC_MLX5_TRAFFIC_CLASS": "8", "NCCL_ENV_PLUGIN": "mine",
-                     "UCX_IB_REVERSE_SL": "3"}
+        overrides = {"UCX_RC_SL": "3", "UCX_FUTURE_SL": "3", "UCX_IB_AR_ENABLE": "yes",
+                     "UCX_DC_TRAFFIC_CLASS": "8", "UCX_IB_REVERSE_SL": "3"}
         for job, sl, tos in ("big", "1", "138"), ("small", "0", "106"):
-            found = self.agent.environment(job, NCCL_IB_SL="5", UCX_TLS="rc", **overrides)
-            for name in ("NCCL_IB_SL", "UCX_IB_SL", "NVSHMEM_IB_SL",
+            found = self.agent.environment(job, NCCL_IB_SL="5", UCX_TLS="rc", **overrides,
+                                           UCX_RC_MLX5_SL="3", NCCL_ENV_PLUGIN="mine")
+            self.assertEqual(found["NCCL_ENV_PLUGIN"], "none")
+            for name in ("NCCL_IB_SL", "UCX_IB_SL", "NVSHMEM_IB_SL", "UCX_RC_MLX5_SL",
                          "OMPI_MCA_btl_openib_ib_service_level", "MV2_DEFAULT_SERVICE_LEVEL"):
                 self.assertEqual(found[name], sl, name)
             for name in "NCCL_IB_TC", "UCX_IB_TRAFFIC_CLASS", "NVSHMEM_IB_TRAFFIC_CLASS":

@@ -384,7 +384,7 @@ class Kubernetes(KubeTest):
         self.assertEqual([self.sl(greedy, "serve"), self.sl(greedy)], ["1", "0"])
         self.webhook.kill()
         self.assertEqual(self.sl(greedy, "serve"), "7")
-                self.webhook.start("healthz")
+        self.webhook.start("healthz")
         wait_until(lambda: self.sl(greedy, "serve") == "7"
                    and self.webhook.metric("admissions_guessed_total"), "it sees and leaves a Pod")
         self.assertFalse(self.webhook.passes("readyz"))
@@ -432,7 +432,7 @@ class Kubernetes(KubeTest):
         self.await_equal(lambda: ssl.get_server_certificate(
             ("127.0.0.1", self.release.webhook_port)), renewed[0])
 
-def test_no_job_is_lost_or_doubled_by_restarts(self):
+    def test_no_job_is_lost_or_doubled_by_restarts(self):
         sm1, sm2 = self.begin()
         sm1.cli("job", "add", "slurm-1", "--gpus", "8", "--hosts", "127.0.0.1")
         self.controller.start()
@@ -482,7 +482,7 @@ def test_no_job_is_lost_or_doubled_by_restarts(self):
         made = self.cluster.helm("template", "a", CHART, "-n", "b", "--set",
                                  f"{given},jobs.enabled=false").stdout
         self.assertNotIn("resources: [pods], verbs", made)
-                self.assertIn('"--webhook-host","a-webhook.b.svc"', made)
+        self.assertIn('"--webhook-host","a-webhook.b.svc"', made)
         self.assertEqual(self.cluster.helm("template", "a", CHART, "-n", "b", "--set",
                                            f"{given},jobs.enabled=false").stdout, made)
 

@@ -90,7 +90,7 @@ def compute_engine(path, query, headers):
                                                 "Bearer made-up")
     hosts, token = page(query.get("pageToken"))
     return {"nextPageToken": token, "items": {"zones/z": {"instances": [
-        {"id": host["id"], "name": host["name"], "resourceStatus": {
+        {"id": host["id"], "name": host["name"], "selfLink": host["name"], "resourceStatus": {
             "physicalHostTopology": dict(zip(("subblock", "block", "cluster"), host["up"]))}}
         for host in hosts]}}}
 

@@ -8,7 +8,7 @@ from qos import Agent, private_network
 from qos.slurm import HOOKS, SPANK, Slurm
 from rig import FabricTest, request, wait_until
 
-SHOW = 'export NCCL_IB_SL=1; printenv NCCL_IB_SL; echo "$UCX_IB_SL$UCX_RC_MLX5_SL"'
+SHOW = 'export NCCL_IB_SL=1; printenv NCCL_IB_SL; echo $UCX_IB_SL $UCX_RC_MLX5_SL'
 
 
 class SlurmJobs(FabricTest):
@@ -46,7 +46,7 @@ class SlurmJobs(FabricTest):
     def jobs(self):
         return {job["id"]: job["gpus"] for job in json.loads(self.sm1.get("/v1/jobs"))["jobs"]}
 
-        def test_the_prolog_asks_squeue_only_where_the_size_decides_the_class(self):
+    def test_the_prolog_asks_squeue_only_where_the_size_decides_the_class(self):
         self.start_slurm()
         self.assertEqual(self.sls("--nodes=1 --gres=gpu:2"), {"0"})
         self.assertEqual(self.sls("--partition=serve --nodes=2"), {"1"})
@@ -79,7 +79,7 @@ class SlurmJobs(FabricTest):
         other(1, 2)
         self.assertEqual(self.sls("--nodes=1 --gres=gpu:1"), {"0"})
         ours = self.sbatch("--nodes=2", "--gres=gpu:2")
-        wait_until(lambda: self.jobs() == {"1": 8, "2": 8, f"test.{ours}": 4}, "all three are known")
+        wait_until(lambda: self.jobs() == {"1": 8, "2": 8, f"test.{ours}": 4}, "all are known")
         self.slurm.run(self.slurm.hooks / "sync")
         self.assertEqual(self.jobs(), {"1": 8, "2": 8, "test.2": 4})
         other()
@@ -96,7 +96,7 @@ class SlurmJobs(FabricTest):
                                 self.sm1.token("jobs", "slurm"))
             self.assertEqual(json.loads(answer)["running"], count, answer)
 
-def test_the_task_prolog_and_a_hooks_conf_without_gpus_per_node(self):
+    def test_the_task_prolog_and_a_hooks_conf_without_gpus_per_node(self):
         self.slurm = Slurm(self.fabric.scratch,
                            f"{self.rails}\nSTATE_DIR={self.agent.state}\nunset GPUS_PER_NODE",
                            *HOOKS)

@@ -46,16 +46,17 @@ class SoftRoce(HostTest):
         state = self.agent.hold(self.document(classes=ROCE_CLASSES)).state
         boot(self.scratch, "guest", MODULES, GUEST + f"""
             port=18500
-                        measure unchecked {AGENT} run big --state-dir {state} --
+            measure unchecked {AGENT} run big --state-dir {state} --
             {AGENT} roce apply --tool none --state-dir {state} >apply.log
             measure big {AGENT} run big --state-dir {state} --
             {AGENT} roce check --tool dcb --device rxe_left --state-dir {state} >check.log
-ip link add both type bond
+            ip link add both type bond
             ip link add one type veth peer name two
             for end in one two; do ip link set $end master both; done
             ip link set both up
             rdma link add rxe_both type rxe netdev both
-            {AGENT} roce check --tool dcb --device rxe_both --state-dir {state} >bond.log""").wait(300)
+            {AGENT} roce check --tool dcb --device rxe_both --state-dir {state} >bond.log
+            """).wait(300)
 
         self.assertEqual(dscps(self.scratch, "unchecked"), [8] * 4)
         self.assertEqual(dscps(self.scratch, "big"), [34] * 4)

@@ -80,7 +80,8 @@ static void on_change(void *context)
     LIST_EACH(rail, &store->rails)
         tag = *tag ? tag : rail->roce_tag.text;
     AUTO_FREE char *proof = xasprintf("%s/" AGENT_ROCE_PASSED, store->dir);
-    if (!text_equal(tag, checker->tag.text) || (*tag && !file_exists(proof)))
+    if (!text_equal(tag, checker->tag.text) || *checker->fault.text ||
+        (*tag && !file_exists(proof)))
         timer_start_by(checker->timer, MAX(checker->checked_at + LEAST_PAUSE_MS - clock_ms(), 0));
 }
 

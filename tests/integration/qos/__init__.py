@@ -137,7 +137,7 @@ class MockLeader(http.server.ThreadingHTTPServer):
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-                serve(test, self)
+        serve(test, self)
 
 
 class HostTest(unittest.TestCase):
