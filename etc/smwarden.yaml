@@ -20,6 +20,7 @@ members:
 #state_dir: /var/lib/smwarden/{cluster}   # also OpenSM's cache
 #run_dir: /run/smwarden/{cluster}         # control.sock, opensm.pid, the effective opensm.conf
 
+#fabric: infiniband    # roce has no ports and no OpenSM, and only recolors jobs
 #mode: manage          # observe changes nothing; pacemaker lets Pacemaker choose the master
 #master_priority: 15   # a master is raised to this once it has won, and so keeps the role
 #hold_timeout: 60s     # how long to hold back when another master cannot be ruled out; or never

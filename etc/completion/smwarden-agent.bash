@@ -6,9 +6,9 @@ _smwarden_agent() {
     case $COMP_CWORD:${COMP_WORDS[COMP_CWORD - 1]}:$cur in
     *:*:-*) words=$("${COMP_WORDS[0]}" --help 2>&1 | grep -o -- '--[a-z][a-z-]*') ;;
     1:*) words='serve env run status roce' ;;
-    2:roce:*) words='check apply switch' ;;
+    2:roce:*) words='check apply restore switch' ;;
     *:--format:*) words='shell slurm plain' ;;
-    *:--tool:*) words='dcb mlnx_qos' ;;
+    *:--tool:*) words='dcb mlnx_qos none' ;;
     esac
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$cur" | sort -u)
 }

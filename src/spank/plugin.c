@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <libgen.h>
 #include <limits.h>
+#include <slurm/slurm.h>
 #include <slurm/spank.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,6 +20,9 @@
 #include <unistd.h>
 
 SPANK_PLUGIN(smwarden, 1)
+
+/* slurmstepd's own. A step's SLURM_CLUSTER_NAME is its user's to set or to leave out. */
+extern slurm_conf_t slurm_conf __attribute__((weak));
 
 enum {
     AGENT_TIMEOUT_MS = 3000
@@ -127,9 +131,9 @@ static bool read_answer(char *output)
     return true;
 }
 
-static void ask_agent(spank_t spank, const struct settings *settings, uint32_t job)
+static void ask_agent(const struct settings *settings, uint32_t job)
 {
-    char path[PATH_MAX], id[16], cluster[128], output[OUTPUT_LIMIT];
+    char path[PATH_MAX], id[16], output[OUTPUT_LIMIT];
     snprintf(id, sizeof id, "%u", job);
     const char *argv[12] = {settings->agent ?: installed_agent(path), "env", id, "--format=plain"};
     const char **next = argv + 4;
@@ -141,9 +145,9 @@ static void ask_agent(spank_t spank, const struct settings *settings, uint32_t j
         *next++ = "--library";
         *next++ = settings->library;
     }
-    if (spank_getenv(spank, "SLURM_CLUSTER_NAME", cluster, sizeof cluster) == ESPANK_SUCCESS) {
+    if (&slurm_conf && slurm_conf.cluster_name) {
         *next++ = "--scheduler";
-        *next++ = cluster;
+        *next++ = slurm_conf.cluster_name;
     }
     const char *trouble = run_program(argv, (const char *[]){NULL}, AGENT_TIMEOUT_MS, output);
     if (trouble || !read_answer(output))
@@ -158,7 +162,7 @@ int slurm_spank_user_init(spank_t spank, int count, char **arguments)
     if (spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS)
         return 0;
     struct settings settings = read_settings(count, arguments);
-    ask_agent(spank, &settings, job);
+    ask_agent(&settings, job);
     bool offered = *answer.library && !settings.no_preload;
     const char *later = offered ? later_task_plugin() : NULL;
     if (later)

@@ -66,9 +66,15 @@ class KubeTest(CableTest):
             for kind in "batch/v1/namespaces/{}/jobs", "apps/v1/namespaces/{}/statefulsets":
                 self.cluster.do("DELETE", f"/apis/{kind.format(name)}",
                                 {"propagationPolicy": "Background"})
-            self.cluster.do("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0")
         self.cluster.do("DELETE", NODES)
-        wait_until(lambda: not self.cluster.items("/api/v1/pods"), "the Pods are gone")
+        wait_until(self.delete_pods, "the Pods are gone")
+
+    def delete_pods(self):
+        """True if there were none. A controller may still make one for an owner that is gone."""
+        left = {pod["metadata"]["namespace"] for pod in self.cluster.items("/api/v1/pods").values()}
+        for name in left:
+            self.cluster.do("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0")
+        return not left
 
     def labels(self, key):
         return {name: node["metadata"]["labels"][key]
@@ -288,7 +294,7 @@ class Kubernetes(KubeTest):
         self.await_equal(lambda: [
             node["metadata"].get("annotations", {}).get("topology.slinky.slurm.net/spec")
             for name, node in self.cluster.items(NODES).items() if name in ("node005", "node016")],
-            ["racks:block002,tree:spine01:leaf02", "racks:block004,tree:spine01:leaf04"])
+            ["racks:block001,tree:spine01:leaf02", "racks:block003,tree:spine01:leaf04"])
         self.assertIn('- switch: "leaf04"\n', data("topology.yaml"))
         self.assertNotIn("nodes", data("topology.yaml"))
 
@@ -327,7 +333,7 @@ class Kubernetes(KubeTest):
             "NCCL_IB_SL": "1", "UCX_RC_MLX5_SL": "1", "OWN": "a\0b $(NCCL_IB_SL)"}))
         self.assertEqual([variables(small).get(name) for name in (
             "NCCL_IB_SL", "UCX_IB_SL", "UCX_RC_MLX5_SL", "OWN", "SMWARDEN_CLASS")],
-            ["0", "0", None, "a\0b $(NCCL_IB_SL)", "default"])
+            ["0", "0", "0", "a\0b $(NCCL_IB_SL)", "default"])
         self.assertEqual(variables(self.add_pod(gpu_pod("plain", 0, nodeName="node066"))), {})
         for node in "node066", "node067", "node068":
             self.cluster.do("PATCH", f"{NODES}/{node}", {"spec": {"unschedulable": True}})

@@ -192,8 +192,9 @@ class Jobs(KubeTest):
                         {"metadata": {"annotations": {"pod-group-name": "late"}}})
         self.assertEqual(self.held(), {"unseen": ["7", "7"], "short": ["1", "1"],
                                        "strange": ["7", "7"], "late": ["0"]})
-        self.await_equal(lambda: [sm1.metrics().get(f'smwarden_qos_faulty_jobs{{fault="{fault}"}}')
-                                  for fault in ("miscolored", "undersized", "unsized")], [3, 1, 1])
+        self.await_equal(lambda: {name.split('"')[-2]: value for name, value
+                                  in sm1.metrics().items() if "qos_faulty_jobs" in name},
+                         {"miscolored": 3, "undersized": 1, "unsized": 1})
         said = sm1.cli("job", "list").stdout
         for line in [r"lab.unseen-\w+ +priority! +512 ", "should have SL1, but 2 Pods hold SL7",
                      r"late-\w+ should have SL1, but 1 Pod holds SL0",

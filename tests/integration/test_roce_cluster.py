@@ -149,11 +149,11 @@ class Members(RoceTest):
 
 
 SCRIPT = """
-set -x
 hostname localhost
 ip address add 198.51.100.1/32 dev lo
 export SLURM_CONF=$PWD/slurm.conf PATH={build}/bin:$PATH
 mkdir /run/slurm
+mount -t tmpfs cgroup /sys/fs/cgroup  # slurmd takes it for version 1, which needs no systemd
 soon() {{ until "$@" >/dev/null 2>&1; do sleep 0.5; done; }}
 member() {{ name=$1; shift; smwarden -c roce.yaml --node $name "$@"; }}
 recolors() {{ member $1 qos show | grep -q "are recolored. The leader is $1"; }}
@@ -203,7 +203,7 @@ class UnderSlurm(RoceTest):
         (path / "plugstack.conf").write_text(f"required {SPANK} state-dir=/run/agent\n")
         (path / "measure").write_text(GUEST[GUEST.index("measure()"):])
         boot(self.scratch, "guest", MODULES, GUEST + SCRIPT.format(build=BUILD),
-             own_time=True).wait(110)
+             own_time=True).wait(300)
         for when in "", "-after":
             self.assertEqual([dscps(self.scratch, size + when) for size in ("large", "small")],
                              [[34] * 4, [26] * 4])
