@@ -108,7 +108,7 @@ def run_client(*words: str, **options: Optional[str]) -> Any:
 
 
 def read_names(path: str) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     try:
         lines = Path(path).read_text("utf-8-sig").splitlines()
     except UnicodeError:

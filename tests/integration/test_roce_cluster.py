@@ -153,7 +153,6 @@ hostname localhost
 ip address add 198.51.100.1/32 dev lo
 export SLURM_CONF=$PWD/slurm.conf PATH={build}/bin:$PATH
 mkdir /run/slurm
-mount -t tmpfs cgroup /sys/fs/cgroup  # slurmd takes it for version 1, which needs no systemd
 soon() {{ until "$@" >/dev/null 2>&1; do sleep 0.5; done; }}
 member() {{ name=$1; shift; smwarden -c roce.yaml --node $name "$@"; }}
 recolors() {{ member $1 qos show | grep -q "are recolored. The leader is $1"; }}
@@ -200,10 +199,11 @@ class UnderSlurm(RoceTest):
             host="localhost", path="/run/slurm",
             hooks=f"PrologSlurmctld={path}/hooks/prolog-slurmctld\nMessageTimeout=60"))
         (path / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+        (path / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # which needs no systemd
         (path / "plugstack.conf").write_text(f"required {SPANK} state-dir=/run/agent\n")
         (path / "measure").write_text(GUEST[GUEST.index("measure()"):])
         boot(self.scratch, "guest", MODULES, GUEST + SCRIPT.format(build=BUILD),
-             own_time=True).wait(300)
+             own_time=True).wait(500)
         for when in "", "-after":
             self.assertEqual([dscps(self.scratch, size + when) for size in ("large", "small")],
                              [[34] * 4, [26] * 4])
