@@ -114,10 +114,10 @@ def read_names(path: str) -> dict[str, str]:
     except UnicodeError:
         raise Failure(f"{path} is not UTF-8 text") from None
     for number, line in enumerate(lines, 1):
-        words = line.partition("#")[0].replace(",", " ").split()
-        if words and (len(words) != 2 or not all(map(is_name, words)) or words[0] in names):
+        words = re.findall(r'[^\s,;"]+', line.partition("#")[0])
+        if words and (len(words) != 2 or not all(map(is_name, words)) or words[0].lower() in names):
             raise Failure(f"{path}:{number}: expected an instance's ID, once, and its host's name")
-        names.update([(words[0], words[1])] if words else [])
+        names.update([(words[0].lower(), words[1])] if words else [])
     return names
 
 
@@ -133,7 +133,7 @@ def choose(hosts: Iterable[Host], names: Optional[Mapping[str, str]]) -> list[Ho
     """Those that have a usable name, by name."""
     chosen: dict[str, Host] = {}
     for host in hosts:
-        name = host.name if names is None else names.get(host.id)
+        name = host.name if names is None else names.get(str(host.id).lower())
         if name and is_name(name) and chosen.get(name, host).id != host.id:
             raise Failure(f"{chosen[name].id} and {host.id} are both named {name}; "
                           "give names=FILE")
@@ -141,6 +141,9 @@ def choose(hosts: Iterable[Host], names: Optional[Mapping[str, str]]) -> list[Ho
             chosen[name] = host._replace(name=name)
         elif names is None:
             warn(f"{host.id} is left out, as it has no name that a host can have")
+    if missing := sorted(set((names or {}).values()) - chosen.keys()):
+        warn(f"the answer has no instance with the ID that names=FILE gives for {len(missing)} "
+             f"of its hosts: {' '.join(missing[:10])}")
     return [chosen[name] for name in sorted(chosen)]
 
 

@@ -259,3 +259,9 @@ class Providers(SlurmTest):
                              for host, top in zip(HOSTS, "xy")]}, (429, {"Retry-After": "0"})]
         self.assertEqual(self.provide("lambda", *self.of_lambda(lambda *_: answers.pop())).stdout,
                          "hosts=gpu0 tiers=a_b,x\nhosts=gpu1 tiers=y.a_b.0,y\n")
+
+    def test_names_as_a_spreadsheet_saves_them_and_one_that_the_answer_lacks(self):
+        self.write("names", f'\ufeff"{HOSTS[0]["id"].upper()}";"first"\r\ngone,second\r\n')
+        result = self.provide("lambda", *self.of_lambda(lambda_cloud))
+        self.assertRegex(result.stdout, r"\Ahosts=first .*\n\Z")
+        self.assertIn("1 of its hosts: second", result.stderr)
