@@ -176,11 +176,13 @@ static void choose_color(const struct agent_state *state, struct job_verdict *ve
         verdict->color.sl = lanes->sl;
         verdict->color.sl_mask = state->rails[0].sl_mask;
     }
-    verdict->recolor = lanes || roce;
+    bool lacks_ethernet = state->has_infiniband && !state->has_ethernet;
+    verdict->recolor = lanes || (roce && !lacks_ethernet);
     if (!verdict->recolor)
-        verdict->reason = classes
-                              ? "this host has not passed `smwarden-agent roce check`"
-                              : "this host has only Ethernet ports, and the classes have no dscp";
+        verdict->reason =
+            lacks_ethernet ? "this host has only InfiniBand ports, and the cluster has fabric: roce"
+            : classes      ? "this host has not passed `smwarden-agent roce check`"
+                           : "this host has only Ethernet ports, and the classes have no dscp";
 }
 
 struct job_verdict agent_state_verdict(const struct agent_state *state, const char *job,

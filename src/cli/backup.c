@@ -85,8 +85,8 @@ static int run(struct cli *cli)
         return cli_fail(cli, "%s holds no state to back up", config->state_dir);
     if (!archive_write(path, BACKUP_DIRECTORY, &archive, &error))
         return cli_fail(cli, "%s", error.text);
-    return cli_succeed(cli, "wrote %s. It holds the cluster key and OpenSM's keys; keep it secret",
-                       path);
+    return cli_succeed(cli, "wrote %s. It holds the cluster key%s; keep it secret", path,
+                       config->fabric == FABRIC_ROCE ? "" : " and OpenSM's keys");
 }
 
 COMMAND(backup_command) = {

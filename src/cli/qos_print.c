@@ -127,7 +127,8 @@ void qos_print_show(const json_t *show)
         return;
     print_classes(show);
     printf("\nJobs    %" PRId64 " known\n", json_get_int(show, "jobs"));
-    print_rivalry(json_object_get(show, "rivalry"));
+    if (!json_get_bool(show, "roce"))
+        print_rivalry(json_object_get(show, "rivalry"));
     print_measurement(json_object_get(show, "measured"));
     if (json_is_object(verification)) {
         printf("Tables  read %s ago: ",

@@ -103,7 +103,8 @@ static bool replace_files(const struct restoring *restoring, json_t *paths, bool
             !cli_replace_file(how, file->path, buf_text(data), file->mode, error))
             return false;
     }
-    return cli_replace_site(how, config, &restoring->staged.files->site, error) &&
+    const struct site_files *of_opensm = restoring->staged.files;
+    return (!of_opensm || cli_replace_site(how, config, &of_opensm->site, error)) &&
            (restoring->has_yaml ||
             cli_replace_file(how, config->path,
                              buf_text(archive_find(&restoring->backup, BACKUP_YAML)), 0644, error));

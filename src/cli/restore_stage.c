@@ -65,6 +65,8 @@ bool staged_open(struct staged *staged, const struct archive *backup, struct err
         return FAIL(error, "%s: %m", staged->directory);
     if (!state_unpack(backup, staged->directory, error) || !adopt_ledger(staged, error))
         return false;
+    if (staged->config->fabric == FABRIC_ROCE)
+        return true;
     struct version version;
     json_auto_t *stored = load_json(staged, CONFIG_FILE, &version)
                               ?: load_json(staged, SITE_LAST_GOOD_FILE, &version);
@@ -206,6 +208,10 @@ static void tell_orders(struct staged *staged)
 
 bool staged_meet_fabric(struct staged *staged, struct error *error)
 {
+    if (staged->config->fabric == FABRIC_ROCE) {
+        tell_orders(staged);
+        return true;
+    }
     uint64_t guid = staged->config->members.items[staged->config->self].port_guid;
     AUTO_KEY_FILES struct key_files keys =
         key_files_in(staged->directory, guid, &staged->files->options);

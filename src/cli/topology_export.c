@@ -12,7 +12,7 @@ struct export
     struct cli *cli;
     const char *format;
     struct topo_export_options options;
-    int64_t accepted_ms; /* as in struct slurm_delivery */
+    struct slurm_consent consent;
     struct buf out;
     struct topo_notes notes;
     struct error error;
@@ -119,9 +119,13 @@ static bool export_from_daemon(struct export *export)
     json_auto_t *summary = cli_flag(cli, "output") && !live
                                ? cli_request(cli, "GET", "/v1/fabric/summary", NULL, NULL)
                                : NULL;
-    export->accepted_ms = summary ? json_get_int(summary, "accepted_ms") : -1;
-    return export_topology(
-        export, cli_topology(cli, NULL, live ? CURRENT_URL : CABLED_URL, NULL, &export->error));
+    struct topology *topology =
+        cli_topology(cli, NULL, live ? CURRENT_URL : CABLED_URL, NULL, &export->error);
+    if (summary && topology)
+        export->consent = (struct slurm_consent){json_get_int(summary, "accepted_ms"),
+                                                 json_get_int(summary, "accepted_all_ms"),
+                                                 (int64_t)topology->hosts.count};
+    return export_topology(export, topology);
 }
 
 static int deliver(struct export *export, const char *path)
@@ -130,20 +134,20 @@ static int deliver(struct export *export, const char *path)
     struct cli *cli = export->cli;
     struct slurm_delivery where = {
         path, cli_flag(cli, "reconfigure") ? "scontrol" : NULL, dirname(copy),
-        cli_flag(cli, "allow-drop") || cli_flag(cli, "live"), export->accepted_ms};
+        cli_flag(cli, "allow-drop") || cli_flag(cli, "live"), export->consent};
     enum slurm_outcome outcome;
     if (slurm_deliver(&where, &export->out, &outcome, &export->error))
         return cli_succeed(cli, outcome == SLURM_WRITTEN ? "wrote %s" : "%s is current", path);
     if (outcome == SLURM_HELD)
         return cli_fail(cli, "%s. If that is right, %sgive --allow-drop", export->error.text,
-                        export->accepted_ms < 0 ? "" : "run `smwarden topology accept` or ");
+                        !export->consent.hosts ? "" : "run `smwarden topology accept` or ");
     return cli_fail(cli, "%s%s", outcome == SLURM_WRITTEN ? "the file is written, but " : "",
                     export->error.text);
 }
 
 static int run_export(struct cli *cli)
 {
-    CLEANUP(export_free) struct export export = {cli, .accepted_ms = -1};
+    CLEANUP(export_free) struct export export = {cli};
     const char *from = cli_flag(cli, "from"), *output = cli_flag(cli, "output");
     if (!read_flags(&export)) {
         cli_fail(cli, "%s", export.error.text);

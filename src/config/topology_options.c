@@ -22,7 +22,7 @@ static const struct option_spec export_options[] = {
     {"plugin", OPTION_TEXT, EXPORT(plugin),
      .help = "For slinky and slurm-yaml: tree (the default), block or flat."},
     {"block_sizes", OPTION_TEXT, EXPORT(block_sizes),
-     .help = "Slurm's BlockSizes, such as \"18,36\". By default the smallest block, doubled."},
+     .help = "Slurm's BlockSizes, such as \"18,36\". By default the usual block's size, doubled."},
     {"block_name_regexp", OPTION_TEXT, EXPORT(block_name_regexp),
      .help = "Name each block by what this finds in its hosts' names."},
     {"block_name_format", OPTION_TEXT, EXPORT(block_name_format),

@@ -90,7 +90,7 @@ static bool take(struct follower *follower, const struct buf *body, struct error
     if (!texts || !fabric_view_read(follower->view, json_get_text(texts, "hostfile"),
                                     json_get_text(texts, "nfd"), error))
         return false;
-    follower->view->accepted_ms = json_get_int(texts, "accepted_ms");
+    follower->view->accepted_all_ms = json_get_int(texts, "accepted_all_ms");
     free(follower->taken);
     follower->taken = xstrdup(buf_text(body));
     follower->changed(follower->context);

@@ -135,15 +135,24 @@ static json_t *list_sets(const json_t *object, const json_t *kind,
     return sets;
 }
 
+static bool is_end(const char *word)
+{
+    static const char *const ends[] = {"Complete", "Completed", "Succeeded", "Failed",
+                                       "Finished", "Aborted",   "Terminated"};
+    for (size_t i = 0; i < ARRAY_LEN(ends); i++)
+        if (text_equal(word, ends[i]))
+            return true;
+    return false;
+}
+
+/* Volcano has a phase in place of such conditions. */
 static bool has_ended(const json_t *object)
 {
-    static const char *const ends[] = {"Complete", "Completed", "Succeeded", "Failed", "Finished"};
     JSON_EACH(condition, object_at(object, "status.conditions"))
-        for (size_t i = 0; i < ARRAY_LEN(ends); i++)
-            if (text_equal(json_get_text(condition, "type"), ends[i]) &&
-                text_equal(json_get_text(condition, "status"), "True"))
-                return true;
-    return false;
+        if (is_end(json_get_text(condition, "type")) &&
+            text_equal(json_get_text(condition, "status"), "True"))
+            return true;
+    return is_end(object_text(object, "status.state.phase"));
 }
 
 static bool is_idle(const json_t *object, const json_t *kind)

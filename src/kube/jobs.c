@@ -65,9 +65,9 @@ static void add_pod(json_t *report, const json_t *claim, const struct workload *
     if (*held)
         add_to(object_ensure(report, "held", json_object()), held, 1);
     add_to(report, "placed_gpus", workload->own_gpus);
-    if (*workload->unsized.text)
-        json_object_set_new(report, "unsized",
-                            json_textf("%.*s", JOB_UNSIZED_LONGEST, workload->unsized.text));
+    const char *doubt = *workload->unsized.text ? workload->unsized.text : workload->unbacked;
+    if (doubt)
+        json_object_set_new(report, "unsized", json_textf("%.*s", JOB_UNSIZED_LONGEST, doubt));
     if (json_object_get(report, "gpus") && workload->gpus <= json_get_int(report, "gpus"))
         return;
     json_object_set_new(report, "gpus", json_integer(workload->gpus));

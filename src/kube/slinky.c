@@ -18,12 +18,10 @@ struct slinky {
     struct pass asking, writing;
     struct timer *timer;
     bool exporting;
-    json_t *asked;  /* the last request */
-    json_t *data;   /* what the ConfigMap should hold */
-    json_t *places; /* by host in lower case, what its Node should be annotated with */
-    /* The fabric's accepted_ms: when the ConfigMap was last current, which is negative at first;
-     * when the export in hand was asked for; and when the last was. */
-    int64_t accepted_ms, exported_at, asked_at;
+    json_t *asked;   /* the last request */
+    json_t *data;    /* what the ConfigMap should hold */
+    json_t *places;  /* by host in lower case, what its Node should be annotated with */
+    int64_t held_at; /* the fabric's accepted_all_ms when a rewrite was first held, or negative */
 };
 
 /* Parameters */
@@ -218,7 +216,6 @@ static void on_export(const struct buf *body, const char *failure, void *context
     }
     kube_working(kube, PART);
     take_objects(slinky, objects);
-    slinky->exported_at = slinky->asked_at;
     pass_request(&slinky->writing);
 }
 
@@ -238,7 +235,6 @@ static void ask_if_changed(void *context)
     json_decref(slinky->asked);
     slinky->asked = json_incref(request);
     slinky->exporting = request;
-    slinky->asked_at = slinky->placement->view.accepted_ms;
     if (request)
         members_export(slinky->placement->kube, request, on_export, slinky);
 }
@@ -284,11 +280,11 @@ static bool may_replace(struct slinky *slinky)
     json_object_foreach(mirror_items(slinky->pods), key, pod)
         if (after.count && hostlist_contains(&listed, json_get_text(pod, "name")))
             hostlist_add(&before, json_get_text(pod, "name"));
-    bool is_accepted =
-        slinky->accepted_ms >= 0 && slinky->accepted_ms != placement->view.accepted_ms;
-    bool may = slurm_keeps_hosts(&before, &after, &loss) || is_accepted;
-    if (slinky->accepted_ms < 0)
-        slinky->accepted_ms = placement->view.accepted_ms;
+    if (slurm_keeps_hosts(&before, &after, 0, &loss))
+        slinky->held_at = -1;
+    else if (slinky->held_at < 0)
+        slinky->held_at = placement->view.accepted_all_ms;
+    bool may = slinky->held_at != placement->view.accepted_all_ms;
     if (may)
         kube_working(placement->kube, "slinky-hosts");
     else
@@ -329,8 +325,6 @@ static void compare(void *context)
     bool same = true;
     json_object_foreach(slinky->data, key, file)
         same &= json_equal(file, json_object_get(present_data(slinky), key));
-    if (same)
-        slinky->accepted_ms = slinky->exported_at;
     if (same) {
         annotate_nodes(slinky);
         return;
@@ -365,7 +359,7 @@ void slinky_start(struct placement *placement)
 {
     struct slinky *slinky = xcalloc(1, sizeof *slinky);
     slinky->placement = placement;
-    slinky->accepted_ms = -1;
+    slinky->held_at = -1;
     slinky->timer = timer_new(placement->kube->loop, ask_again, slinky);
     placement_add(placement, &slinky->asking, "slinky-pods", ask_if_changed, slinky);
     placement_add(placement, &slinky->writing, "slinky", compare, slinky);

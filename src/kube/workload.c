@@ -96,12 +96,26 @@ static int64_t set_gpus(struct sizing *sizing, const json_t *shape, int64_t coun
     return MIN(gpus, JOB_GPU_LIMIT);
 }
 
+/* Another webhook may have given the Pod further claims. */
+static bool is_made_from(const json_t *template, const json_t *shape)
+{
+    const json_t *claims = json_object_get(shape, "claims");
+    JSON_EACH(wanted, json_object_get(template, "claims")) {
+        bool is_there = false;
+        JSON_EACH(claim, claims)
+            is_there |= json_equal(claim, wanted);
+        if (!is_there)
+            return false;
+    }
+    return json_get_int(template, "gpus") == json_get_int(shape, "gpus");
+}
+
 /* -1 if none of the object's templates is like the Pod. */
 static int64_t count_alike(const json_t *facts, const json_t *shape)
 {
     int64_t count = -1;
     JSON_EACH(set, json_object_get(facts, "sets"))
-        if (json_equal(json_object_get(set, "shape"), shape))
+        if (is_made_from(json_object_get(set, "shape"), shape))
             count = MAX(count, 0) + json_get_int(set, "count");
     return count;
 }
@@ -133,6 +147,10 @@ static const json_t *take_owner(struct sizing *sizing, const json_t *link)
     int64_t alike = count_alike(facts, json_object_get(sizing->claim, "shape"));
     if (json_is_false(facts) || (facts && is_sized && alike < 0)) {
         sizing->workload.is_doubted = true;
+        if (is_sized)
+            sizing->workload.unbacked = json_is_false(facts)
+                                            ? "its owner is not found"
+                                            : "its owner has no template like its Pod";
         return NULL;
     }
     if (*unknown)
@@ -166,6 +184,7 @@ static void take_group(struct sizing *sizing, const json_t *link)
     }
     int64_t members = has_size ? 0 : json_get_int(facts, "members");
     *sizing->workload.unsized.text = '\0';
+    sizing->workload.unbacked = NULL;
     int64_t gpus = sum_sets(sizing, facts) ?: json_get_int(facts, "total")
                        ?: set_gpus(sizing, json_object_get(sizing->claim, "shape"), members);
     sizing->declared = MAX(sizing->declared, gpus);

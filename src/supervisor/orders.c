@@ -1,13 +1,6 @@
 /* Gives operators' orders to the core, and ends their tasks once the result is on disk. */
 #include "wiring.h"
 
-#include <signal.h>
-#include <unistd.h>
-
-enum {
-    LAST_ANSWER_MS = 300
-};
-
 struct pending {
     struct order order;
     struct task *task;
@@ -16,7 +9,6 @@ struct pending {
 struct orders {
     struct supervisor *supervisor;
     LIST(struct pending *) pending;
-    int64_t exit_at;
 };
 
 static void give(struct supervisor *supervisor, struct request *request, struct order order)
@@ -104,10 +96,23 @@ static void post_takeover(void *supervisor, struct request *request)
                "a takeover skips the checks for a second master, so it needs --force");
 }
 
-static void post_stop(void *supervisor, struct request *request)
+static void post_demote(void *supervisor, struct request *request)
 {
-    give(supervisor, request,
-         order_of(request, text_equal(request->path, "/v1/stop") ? ORDER_STOP : ORDER_DEMOTE));
+    give(supervisor, request, order_of(request, ORDER_DEMOTE));
+}
+
+/* Without an OpenSM there is nothing to hand over or to end. */
+void orders_post_stop(void *state, struct request *request)
+{
+    struct supervisor *supervisor = state;
+    if (supervisor->member) {
+        give(supervisor, request, order_of(request, ORDER_STOP));
+        return;
+    }
+    struct task *task = task_new(supervisor->node.tasks);
+    task_finish(task, true, NULL, "smwardend stops");
+    supervisor_exit_soon(supervisor);
+    reply_task(task, NULL, request);
 }
 
 /* The target is a member's name, or any port GUID. */
@@ -139,7 +144,7 @@ static bool has_ended(struct orders *orders, const struct pending *pending)
     task_finish_stored(pending->task, order->state == ORDER_DONE, order->text,
                        storage_failure(storage));
     if (order->kind == ORDER_STOP && order->state == ORDER_DONE)
-        orders->exit_at = clock_ms() + LAST_ANSWER_MS;
+        supervisor_exit_soon(orders->supervisor);
     return true;
 }
 
@@ -156,8 +161,6 @@ static void on_event(void *state, enum node_event event)
             orders->pending.items[kept++] = *pending;
     }
     orders->pending.count = kept;
-    if (orders->exit_at && clock_ms() >= orders->exit_at)
-        kill(getpid(), SIGTERM);
 }
 
 /* Its state is the supervisor. */
@@ -183,9 +186,7 @@ ROUTES(&ordering_service,
        {"POST", "/v1/pause", ACCESS_ADMIN, post_pause, "Stop or resume automatic action: {on}."},
        {"POST", "/v1/takeover", ACCESS_ADMIN, post_takeover,
         "Make this member master of a subnet that has none: {force}."},
-       {"POST", "/v1/demote", ACCESS_ADMIN, post_stop, "In pacemaker mode, give up the role."},
-       {"POST", "/v1/stop", ACCESS_ADMIN, post_stop,
-        "Hand over if possible, end OpenSM, and exit."},
+       {"POST", "/v1/demote", ACCESS_ADMIN, post_demote, "In pacemaker mode, give up the role."},
        {"POST", "/v1/fence", ACCESS_ADMIN, post_fence,
         "Fence a member or stranger: {target, force}."},
        {"POST", "/v1/unfence", ACCESS_ADMIN, post_fence, "Lift a fence: {target, force}."});

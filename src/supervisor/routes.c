@@ -79,4 +79,6 @@ ROUTES(&supervisor_service,
         "200 on the leader and 503 elsewhere, for load balancers."},
        {"GET", "/v1/tasks/", ACCESS_ADMIN, get_task,
         "The progress of an order, by the number in its answer."},
+       {"POST", "/v1/stop", ACCESS_ADMIN, orders_post_stop,
+        "Hand over if possible, end OpenSM, and exit."},
        {"POST", "/v1/reload", ACCESS_ADMIN, post_reload, "Reread smwarden.yaml and the keys."});

@@ -1,7 +1,11 @@
 /* Starts the parts in order, steps them, and speaks for them to the other members. */
 #include "wiring.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 enum {
+    LAST_ANSWER_MS = 300,
     STOP_WAIT_MS = 3000
 };
 
@@ -63,6 +67,11 @@ static void announce_step(struct supervisor *supervisor)
     node_announce(node, NODE_SECOND);
 }
 
+void supervisor_exit_soon(struct supervisor *supervisor)
+{
+    supervisor->exit_at = clock_ms() + LAST_ANSWER_MS;
+}
+
 static void step(void *context)
 {
     struct supervisor *supervisor = context;
@@ -73,6 +82,8 @@ static void step(void *context)
     storage_tend(supervisor->storage);
     announce_step(supervisor);
     replicas_tick(node->replicas);
+    if (supervisor->exit_at && clock_ms() >= supervisor->exit_at)
+        kill(getpid(), SIGTERM);
     if (node->news->is_urgent ||
         reports_differ(&supervisor->heartbeat.report, supervisor->report) ||
         clock_ms() - supervisor->told_at >= CORE_TICK_MS)

@@ -47,7 +47,7 @@ struct supervisor {
 
     struct heartbeat heartbeat; /* our latest */
     const struct heartbeat *latest_of[MAX_MEMBERS];
-    int64_t second_at, told_at;
+    int64_t second_at, told_at, exit_at;
     uint64_t led_in; /* the term in which we lead, or zero */
     bool too_large;
 
@@ -67,6 +67,8 @@ extern const struct service supervisor_service;
 struct core_config supervisor_core_config(const struct config *config);
 const struct core *supervisor_core(const struct supervisor *supervisor);
 void supervisor_tell(void *supervisor);
+/* Leaves time for the last answer. */
+void supervisor_exit_soon(struct supervisor *supervisor);
 
 /* migrate.c. Blocks. */
 bool migrate_state(const struct config *config, struct ledger *ledger, struct error *error);
@@ -83,5 +85,6 @@ struct task *fences_order_stranger(struct fences *fences, uint64_t guid, struct 
 
 /* orders.c and hooks.c */
 struct orders *orders_start(struct supervisor *supervisor);
+void orders_post_stop(void *supervisor, struct request *request);
 /* `member` is NULL with fabric: roce. */
 void hooks_start(struct node *node, const struct member *member);

@@ -2,7 +2,6 @@
 
 #include "smwarden/topology/domains.h"
 
-#define NO_PLACE "no-topology"
 #define SPACE " \t"
 
 enum key {
@@ -93,7 +92,7 @@ static bool descend(struct reading *r, const char *name, int tier, size_t *index
 
 static bool read_tiers(struct reading *r, char *text, size_t *leaf)
 {
-    const char *names[TOPO_MOST_TIERS] = {NO_PLACE};
+    const char *names[TOPO_MOST_TIERS] = {TOPO_NO_PLACE};
     int count = !text || !*text;
     for (char *rest = count ? NULL : text; rest; count++) {
         if (count == TOPO_MOST_TIERS)

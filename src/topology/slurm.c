@@ -2,6 +2,7 @@
 
 #include "smwarden/base/child.h"
 #include "smwarden/base/file.h"
+#include "smwarden/base/json.h"
 #include "smwarden/topology/read.h"
 
 #include <sys/stat.h>
@@ -12,6 +13,9 @@
 #define SCONTROL_OUTPUT_LIMIT (4 << 20)
 #define FEWEST_MANY 3
 #define MANY_ONE_IN 10
+#define NOT_HELD (-1)
+#define LARGEST_MEMORY 1024
+#define MEMORY_FORM "{sI sI sI}"
 #define MARKER_TEXT "smwarden reconfigure-owed 1\n"
 
 /* Returns what it printed, which the caller frees. */
@@ -35,22 +39,34 @@ static bool reconfigure(const char *scontrol, struct error *error)
     return output;
 }
 
+/* Where the line's hosts begin, in Slurm's files, NFD's objects, a graph or a placement. */
+static char *find_hosts(char *line)
+{
+    static const char *const marks[] = {"Nodes=", " nodes:", "/node-name:", "hosts="};
+    if (text_after(line, "{\"id\":") && strstr(line, "\"network_layers\""))
+        return strchr(line, ':') + 1;
+    for (size_t i = 0; i < ARRAY_LEN(marks); i++)
+        if (strcasestr(line, marks[i]))
+            return strcasestr(line, marks[i]) + strlen(marks[i]);
+    return NULL;
+}
+
 void slurm_list_hosts(const char *text, struct hostlist *hosts)
 {
     AUTO_FREE char *copy = xstrdup(text);
     for (char *rest = copy, *line; (line = text_next_line(&rest));) {
         line[strcspn(line, "#")] = '\0';
-        char *list = strcasestr(line, "Nodes=") ?: strstr(line, " nodes:");
+        char *list = find_hosts(line);
         if (!list)
             continue;
-        list += strcspn(list, "=:") + 1;
         list += strspn(list, " \"'");
         list[strcspn(list, " \t\"'")] = '\0';
         hostlist_expand(list, 8 * (size_t)TOPO_MOST_NODES, hosts, NULL);
     }
 }
 
-bool slurm_keeps_hosts(struct hostlist *before, struct hostlist *after, struct error *error)
+bool slurm_keeps_hosts(struct hostlist *before, struct hostlist *after, size_t excused,
+                       struct error *error)
 {
     AUTO_HOSTLIST struct hostlist gone = {0};
     AUTO_BUF struct buf names = {0};
@@ -63,7 +79,8 @@ bool slurm_keeps_hosts(struct hostlist *before, struct hostlist *after, struct e
             hostlist_add(&gone, *host);
     size_t lost = gone.count ?: MIN(fewer, before->count);
     hostlist_compress(&gone, &names);
-    return lost < FEWEST_MANY || lost * MANY_ONE_IN <= before->count ||
+    size_t unexcused = lost - MIN(lost, excused);
+    return unexcused < FEWEST_MANY || unexcused * MANY_ONE_IN <= before->count ||
            FAIL(error, "it would lose %zu of its %zu hosts%s%.100s", lost, before->count,
                 gone.count ? ", " : "", buf_text(&names));
 }
@@ -75,30 +92,51 @@ static char *marker_of(const struct slurm_delivery *delivery, const char *kind)
                      crc32(0, (const Bytef *)delivery->path, (uInt)strlen(delivery->path)));
 }
 
-/* Whether an operator has accepted the topology since the last call that `remembers`. */
-static bool is_newly_accepted(const struct slurm_delivery *delivery, bool remembers)
+/* The fabric when the file was last current, and its accepted_all_ms when that was first held. */
+struct memory {
+    json_int_t accepted_ms, hosts, held_at;
+};
+
+static struct memory recall(const struct slurm_delivery *delivery)
 {
     AUTO_FREE char *path = marker_of(delivery, ".accepted");
-    AUTO_FREE char *now = xasprintf("smwarden accepted 1 %" PRId64 "\n", delivery->accepted_ms);
-    AUTO_BUF struct buf last = {0};
-    if (delivery->accepted_ms < 0)
-        return false;
-    bool is_known = file_read(path, strlen(now) + 32, &last, NULL);
-    bool differs = !text_equal(buf_text(&last), now);
-    if (differs && (remembers || !is_known))
-        file_write(path, now, strlen(now), 0644, NULL);
-    return is_known && differs;
+    AUTO_BUF struct buf text = {0};
+    struct memory memory = {.held_at = NOT_HELD};
+    json_auto_t *stored =
+        file_read(path, LARGEST_MEMORY, &text, NULL) ? json_read(text.data, text.size, NULL) : NULL;
+    json_unpack(stored, MEMORY_FORM, "accepted_ms", &memory.accepted_ms, "hosts", &memory.hosts,
+                "held_at", &memory.held_at);
+    return memory;
+}
+
+static void remember(const struct slurm_delivery *delivery, struct memory memory)
+{
+    struct memory last = recall(delivery);
+    if (!delivery->consent.hosts || memcmp(&last, &memory, sizeof last) == 0)
+        return;
+    AUTO_FREE char *path = marker_of(delivery, ".accepted");
+    AUTO_BUF struct buf text = {0};
+    json_auto_t *stored = json_pack(MEMORY_FORM, "accepted_ms", memory.accepted_ms, "hosts",
+                                    memory.hosts, "held_at", memory.held_at);
+    json_write(&text, stored);
+    file_write(path, text.data, text.size, 0644, NULL);
 }
 
 static bool may_replace(const struct slurm_delivery *delivery, const char *old, const char *new,
                         struct error *error)
 {
     AUTO_HOSTLIST struct hostlist before = {0}, after = {0};
+    const struct slurm_consent *now = &delivery->consent;
+    struct memory then = now->hosts ? recall(delivery) : (struct memory){.held_at = NOT_HELD};
+    int64_t gone = now->accepted_ms == then.accepted_ms ? 0 : MAX(then.hosts - now->hosts, 0);
     slurm_list_hosts(old, &before);
     slurm_list_hosts(new, &after);
-    return delivery->may_drop || slurm_keeps_hosts(&before, &after, error) ||
-           is_newly_accepted(delivery, false) ||
-           FAIL(error, "%s stays as it is: %s", delivery->path, error->text);
+    if (delivery->may_drop || slurm_keeps_hosts(&before, &after, (size_t)gone, error) ||
+        (then.held_at != NOT_HELD && then.held_at != now->accepted_all_ms))
+        return true;
+    then.held_at = now->accepted_all_ms;
+    remember(delivery, then);
+    return FAIL(error, "%s stays as it is: %s", delivery->path, error->text);
 }
 
 /* Keeps a symbolic link, as to a shared directory, and the file's mode. */
@@ -135,7 +173,8 @@ bool slurm_deliver(const struct slurm_delivery *delivery, const struct buf *text
             return false;
         *outcome = SLURM_WRITTEN;
     }
-    is_newly_accepted(delivery, true);
+    remember(delivery,
+             (struct memory){delivery->consent.accepted_ms, delivery->consent.hosts, NOT_HELD});
     if (!delivery->scontrol || !(*outcome == SLURM_WRITTEN || file_exists(marker)))
         return true;
     if (!reconfigure(delivery->scontrol, error))

@@ -159,8 +159,13 @@ class Jobs(KubeTest):
         gone["ownerReferences"][0]["uid"] = "another"
         self.make("waiting", f"{KUEUE}v1beta1", "Workload",
                   {"podSets": [{"name": "main", "count": 512, "template": placed(1)}]})
+        ended = self.make("ended", "batch.volcano.sh/v1alpha1", "Job",
+                          {"tasks": [{"replicas": 512, "template": placed(1)}]})
+        self.cluster.do("PATCH", "/apis/batch.volcano.sh/v1alpha1/namespaces/lab/jobs/ended",
+                        {"status": {"state": {"phase": "Completed"}}})
         for metadata in [
-                running, idle, gone, {"annotations": {f"{KUEUE}workload": "waiting"}},
+                running, idle, gone, owned_by(ended),
+                {"annotations": {f"{KUEUE}workload": "waiting"}},
                 {"labels": {f"{KUEUE}pod-group-name": "g"},
                  "annotations": {f"{KUEUE}pod-group-total-count": "512"}},
                 {"labels": {f"{LWS}name": "made-up", f"{LWS}group-index": "0"},
@@ -185,20 +190,23 @@ class Jobs(KubeTest):
         self.add_pods("short", 2, placed(), **owner)
         owner = owned_by(self.make("strange", "example.org/v1", "Gang", {}))
         self.add_pods("strange", 2, placed(), **owner)
+        owner = owned_by(self.make("unlike", "kubeflow.org/v1", "PyTorchJob", {}))
+        self.add_pods("unlike", 1, placed(), **owner)
         # KAI makes its group after the Pod.
         self.add_pods("late", 1, placed(schedulerName="kai-scheduler"))
         self.make("late", "scheduling.run.ai/v2alpha2", "PodGroup", {"queue": "urgent"})
         self.cluster.do("PATCH", "/api/v1/namespaces/lab/pods/late-0",
                         {"metadata": {"annotations": {"pod-group-name": "late"}}})
         self.assertEqual(self.held(), {"unseen": ["7", "7"], "short": ["1", "1"],
-                                       "strange": ["7", "7"], "late": ["0"]})
+                                       "strange": ["7", "7"], "unlike": ["0"], "late": ["0"]})
         self.await_equal(lambda: {name.split('"')[-2]: value for name, value
                                   in sm1.metrics().items() if "qos_faulty_jobs" in name},
-                         {"miscolored": 3, "undersized": 1, "unsized": 1})
+                         {"miscolored": 3, "undersized": 1, "unsized": 2})
         said = sm1.cli("job", "list").stdout
         for line in [r"lab.unseen-\w+ +priority! +512 ", "should have SL1, but 2 Pods hold SL7",
                      r"late-\w+ should have SL1, but 1 Pod holds SL0",
                      r"short-\w+ declares 512 GPUs, but stays at 16",
+                     r"unlike-0-\w+ may be larger: its owner has no template like its Pod",
                      r"strange-\w+ may be larger: its kind, Gang, is not in jobs.kinds"]:
             self.assertRegex(said, line)
         heading, *rows = said.splitlines()[:5]

@@ -94,6 +94,10 @@ class Members(RoceTest):
         self.assertEqual([self.color(first, "gpu1", job) for job in ("big", "small")],
                          [("4", "138"), ("3", "106")])
 
+        self.write("gpu1/class/infiniband/mlx5_0/ports/1/link_layer", "InfiniBand\n")
+        self.assertEqual(self.color(first, "gpu1", "big"), ("2", None))
+        self.write("gpu1/class/infiniband/mlx5_0/ports/1/link_layer", "Ethernet\n")
+
         self.daemons["sm1"].kill()
         self.await_said("sm2", "job add later --gpus=8 --hosts=gpu2", r"priority \(SL4\)\.\n")
         self.assertEqual(self.color(second, "gpu2", "later"), ("4", "138"))
@@ -122,6 +126,8 @@ class Members(RoceTest):
         for port in self.ports:
             url = f"http://127.0.0.1:{port}"
             for route in json.loads(request("GET", f"{url}/v1/routes")[1])["routes"]:
+                if route["path"] == "/v1/stop":
+                    continue
                 status, _ = request(route["method"], url + route["path"],
                                     None if route["method"] == "GET" else "{}", token)
                 self.assertNotIn(status, (0, 500), route)
@@ -132,9 +138,25 @@ class Members(RoceTest):
                             ("backup backup.tar.gz", "(?i)wrote")]:
             self.assertRegex(self.cli("sm1", *words.split()), said)
         self.assertIn("smwarden_leader", request("GET", f"{url}/metrics")[1])
-        for daemon in self.daemons.values():
-            daemon.terminate()
+
+    def test_members_are_stopped_and_restored_from_a_backup(self):
+        self.await_said("sm1", "job add kept --gpus=8 --hosts=gpu1", r"^(?!.*UNREPLICATED)Job kept")
+        self.cli("sm1", "backup", "backup.tar.gz")
+        for name, daemon in self.daemons.items():
+            self.assertIn("stops", self.cli(name, "stop"))
             self.assertEqual(daemon.wait(), 0)
+            shutil.rmtree(self.scratch.path / name)
+        self.assertIn("Restored", self.cli("sm1", "restore", "backup.tar.gz"))
+        self.start("sm1")
+        self.await_said("sm1", "job list", "kept +priority")
+
+    def test_a_member_with_other_classes_is_a_warning(self):
+        self.await_said("sm2", "status", "led by sm1, ready")
+        self.configure(self.ports, self.scratch.path, agent_url="http://127.0.0.1:1", classes=[
+            {"name": "priority", "share": 80, "dscp": 42},
+            {"name": "default", "share": 20, "dscp": 26}])
+        self.cli("sm2", "config", "reload")
+        self.await_said("sm1", "check", "WARNING.*sm2 has other classes")
 
     def test_what_belongs_to_a_subnet_is_refused(self):
         sound = self.config.read_text()

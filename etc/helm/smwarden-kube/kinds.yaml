@@ -95,6 +95,9 @@
 - {group: batch, kind: CronJob}
 - {group: "", kind: ReplicationController}
 - {group: "", kind: Node}
+- {group: ray.io, kind: RayCronJob}
+- {group: disaggregatedset.x-k8s.io, kind: DisaggregatedSet, jobKind: inference}
+- {group: workload.codeflare.dev, kind: AppWrapper}
 - {group: argoproj.io, kind: Workflow}
 - {group: tekton.dev, kind: TaskRun}
 - {group: kubeflow.org, kind: Notebook}

@@ -9,8 +9,8 @@ struct fabric_view {
     /* {host, tiers: [nearest first], domain, feature}, where `feature` is the host's NodeFeature.
      * NULL until an export with hosts has come. */
     json_t *hosts;
-    json_t *groups;      /* the NodeFeatureGroups */
-    int64_t accepted_ms; /* when an operator last accepted the topology */
+    json_t *groups;          /* the NodeFeatureGroups */
+    int64_t accepted_all_ms; /* when an operator last accepted the whole topology */
 };
 
 /* Reads the exports `hostfile` and `nfd`. On failure `view` stays as it was. */

@@ -18,6 +18,7 @@ struct workload {
     int64_t gpus, own_gpus; /* the job's, and the Pod's */
     const char *traits[JOB_TRAITS];
     struct error unsized; /* why the job may be larger; empty if its size is known */
+    const char *unbacked; /* why its owner gave it no size, which does not stop its coloring */
     bool uses_fabric;     /* the Pod has a device, or its job has GPUs */
     bool has_peers;
     bool is_doubted; /* an object that it names does not back it */

@@ -6,6 +6,7 @@
 #include "smwarden/topology/hierarchy.h"
 
 #define TOPO_MOST_TIERS 8
+#define TOPO_NO_PLACE "no-topology"
 
 struct topo_placement {
     LIST(struct topo_place {

@@ -62,8 +62,8 @@ function showQos({qos, lines}) {
   if (!qos?.enabled) return show("qos", "No classes are configured.");
   show("qos", make("p", qos.recoloring ? "" : "warn",
                    lines.find(line => line.label === "QoS")?.text),
-       table(["Class", "SL:", "Share:", ""], qos.classes.map(
-         ({name, sl, share}) => [name, sl, `${share}%`, bar(0, share / 100)])));
+       table(["Class", "SL:", "Share:", ""], qos.classes.map(({name, sl, dscp, share}) => [
+         name, dscp === undefined ? sl : `${sl}, DSCP ${dscp}`, `${share}%`, bar(0, share / 100)])));
 }
 
 function railRow({cluster, health = "unknown", summary, master, links, congested, url}) {

@@ -115,6 +115,7 @@ static void get_qos(void *service, struct request *request)
     json_t *show = describe(service);
     add_rules(service, request, show);
     add_leaders_part(service, show);
+    json_object_set(show, "roce", json_boolean(request->node->config->fabric == FABRIC_ROCE));
     reply_json(request, show);
 }
 
@@ -196,9 +197,11 @@ static void report_other_tables(const struct qos_service *service, json_t *statu
     EACH_PEER(i, node) {
         const struct heartbeat *theirs = node_heartbeat(node, i);
         if (theirs && theirs->qos.told && theirs->qos.tables != service->options_tag)
-            status_problem(status, SEVERITY_NOTICE, "give every member the same qos section",
-                           "%s plans other lane tables, so a failover would change them",
-                           node_name(node, i));
+            status_problem(status, service->is_roce ? SEVERITY_WARNING : SEVERITY_NOTICE,
+                           "give every member the same qos section", "%s %s", node_name(node, i),
+                           service->is_roce
+                               ? "has other classes, so a failover would stop recoloring"
+                               : "plans other lane tables, so a failover would change them");
     }
 }
 

@@ -105,10 +105,12 @@ void qos_roce_status(const struct qos_service *service, json_t *status)
     report_hosts(status, service->is_roce ? SEVERITY_WARNING : SEVERITY_NOTICE,
                  &census.hosts[HOST_FAILED],
                  "hosts that fail the RoCE check, and so give jobs no DSCP");
-    if (!service->is_roce || !qos_obstacle(service))
+    const char *obstacle = qos_obstacle(service);
+    if (!service->is_roce || (!obstacle && clock_ms() - service->leading_since <= HEARING_MS))
         return;
-    status_problem(status, SEVERITY_WARNING, "run: smwarden doctor", "jobs are not recolored: %s",
-                   qos_obstacle(service));
+    if (obstacle)
+        status_problem(status, SEVERITY_WARNING, "run: smwarden doctor",
+                       "jobs are not recolored: %s", obstacle);
     report_hosts(status, SEVERITY_NOTICE, &census.hosts[HOST_UNCHECKED],
                  "hosts that have not reported a RoCE check of these classes");
     report_hosts(status, SEVERITY_NOTICE, &census.unheard,
@@ -117,9 +119,8 @@ void qos_roce_status(const struct qos_service *service, json_t *status)
 
 void qos_roce_metrics(const struct qos_service *service, struct metrics *metrics)
 {
-    if (!has_dscp(service))
-        return;
-    CLEANUP(census_free) struct census census = take_census(service);
+    CLEANUP(census_free)
+    struct census census = has_dscp(service) ? take_census(service) : (struct census){0};
     metrics_gauge(metrics, "smwarden_qos_roce_failing_hosts",
                   "Hosts whose Ethernet ports are not set up for the classes.",
                   (double)census.hosts[HOST_FAILED].count);

@@ -112,6 +112,13 @@ static void verify_soon(struct qos_service *service, int64_t delay_ms)
     service->survey_at = clock_ms() + delay_ms;
 }
 
+static uint32_t tag_of(const char *text)
+{
+    uint32_t tag;
+    memcpy(&tag, digest_of(text, strlen(text)).bytes, sizeof tag);
+    return tag;
+}
+
 /* Plans again, and tells OpenSM and the hosts of any change. */
 static void replan(struct qos_service *service)
 {
@@ -119,11 +126,12 @@ static void replan(struct qos_service *service)
     json_auto_t *before = service->options;
     service->options =
         service->is_roce ? json_object() : qos_plan_options(&service->plan, &service->site);
-    if (!json_equal(before, service->options)) {
+    if (service->is_roce)
+        service->options_tag = tag_of(qos_roce_tag(&service->plan.classes).text);
+    else if (!json_equal(before, service->options)) {
         AUTO_BUF struct buf text = {0};
         json_write(&text, service->options);
-        struct digest digest = digest_of(text.data, text.size);
-        memcpy(&service->options_tag, digest.bytes, sizeof service->options_tag);
+        service->options_tag = tag_of(text.data);
         verify_soon(service, SWEEP_GRACE_MS);
         node_announce(service->node, NODE_WANTS_OPTIONS);
     }

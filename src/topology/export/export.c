@@ -154,6 +154,15 @@ bool topo_export(const struct topology *topology, const char *format,
     return run(found, (struct export_job){chosen ?: topology, NULL, options, out, notes, error});
 }
 
+static void note_placeless(const struct export_job *job, const struct topo_placement *placement)
+{
+    AUTO_HOSTLIST struct hostlist hosts = {0};
+    for (size_t i = 0; i < placement->hosts.count; i++)
+        if (text_equal(placement->places.items[placement->leaves.items[i]].name, TOPO_NO_PLACE))
+            hostlist_add(&hosts, placement->hosts.items[i]);
+    export_note_hosts(job, &hosts, "without tiers, and so under " TOPO_NO_PLACE);
+}
+
 bool topo_export_placement(const struct topo_placement *placement, const char *format,
                            const struct topo_export_options *options, struct buf *out,
                            struct topo_notes *notes, struct error *error)
@@ -163,8 +172,10 @@ bool topo_export_placement(const struct topo_placement *placement, const char *f
         return false;
     if (options->adapters.count > 0)
         return FAIL(error, "a placement has no adapters to choose from");
+    struct export_job job = {NULL, placement, options, out, notes, error};
+    note_placeless(&job, placement);
     if (!found->of_cables)
-        return run(found, (struct export_job){NULL, placement, options, out, notes, error});
+        return run(found, job);
     AUTO_TOPOLOGY struct topology *graph = topo_placement_graph(placement, error);
     return graph && topo_export(graph, format, options, out, notes, error);
 }

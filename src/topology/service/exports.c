@@ -66,9 +66,14 @@ bool export_inventory(const struct inputs *in, bool live, const char *format,
 struct slurm_delivery export_delivery(const struct inputs *in, const char *path, bool reconfigure,
                                       bool may_drop)
 {
-    return (struct slurm_delivery){path, reconfigure ? in->config->topology.scontrol : NULL,
-                                   in->config->state_dir, may_drop,
-                                   inventory_of(in->inventory)->head.accepted_ms};
+    const struct inventory_head *head = &inventory_of(in->inventory)->head;
+    const struct topology *cabled = inventory_view(in->inventory, VIEW_CABLED);
+    return (struct slurm_delivery){
+        path,
+        reconfigure ? in->config->topology.scontrol : NULL,
+        in->config->state_dir,
+        may_drop,
+        {head->accepted_ms, head->accepted_all_ms, cabled ? (int64_t)cabled->hosts.count : 0}};
 }
 
 static void write_files(void *context)
@@ -209,8 +214,8 @@ static void write_exports(struct request *request, const struct run *run, json_t
              export_inventory(&run->in, false, *format, &options, &text, &notes, &error);
         json_object_set_new(texts, *format, json_string(buf_text(&text)));
     }
-    json_object_set_new(texts, "accepted_ms",
-                        json_integer(inventory_of(run->in.inventory)->head.accepted_ms));
+    json_object_set_new(texts, "accepted_all_ms",
+                        json_integer(inventory_of(run->in.inventory)->head.accepted_all_ms));
     if (ok)
         reply_json(request, json_incref(texts));
     else

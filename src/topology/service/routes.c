@@ -71,6 +71,8 @@ static void reply_summary(const char *failure, void *context)
     struct buf text = {0};
     json_object_set_new(head, "accepted_ms",
                         json_integer(inventory_of(node->inventory)->head.accepted_ms));
+    json_object_set_new(head, "accepted_all_ms",
+                        json_integer(inventory_of(node->inventory)->head.accepted_all_ms));
     json_object_set_new(head, "faults",
                         topo_changes_json(topology_faults(node), MOST_FAULTS_LISTED));
     json_write(&text, head);

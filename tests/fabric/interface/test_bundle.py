@@ -64,7 +64,7 @@ class Bundle(FabricTest):
         self.refuses(sm2, "bundle", "case.tar.gz", because="exists")
         remote = fabric.scratch.run(["smwarden", "--url", sm2.url, "bundle"]).stdout
         self.assertRegex(remote, r"wrote smwarden-\d+T\d+Z.tar.gz: 8 files.*lacks.*jobs.json")
-        self.assertIn(": 9 files", fabric.scratch.run(
+        self.assertIn(": 10 files", fabric.scratch.run(
             ["smwarden", "--url", sm2.url, "--public-key", f"{fabric.key_file}.pub", "bundle",
              "read.tar.gz"], {"SMWARDEN_TOKEN": sm2.token("read")}).stdout)
 

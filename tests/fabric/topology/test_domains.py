@@ -126,7 +126,8 @@ exec cat {answer}
         self.assertNotIn(FIRST, reported(sm1))
         tell(good * 4, f"reported NVLink domain {uuid}.7")
         self.await_text(lambda: conf.exists() and conf.read_text(), f"={uuid}.7\n")
-        self.assertEqual(dict(re.findall(r"=(\S+)\nBlockName=\S+ Nodes=(\S+)", conf.read_text())),
+        self.assertEqual(dict(re.findall(r"=(?!leaf)(\S+)\nBlockName=\S+ Nodes=(\S+)",
+                                         conf.read_text())),
                          {f"{uuid}.7": FIRST, "by-hand": "node003", "y": "node005"})
         remote = ["smwarden", "--url", sm2.url, "topology", "export", "--format", "slurm-block"]
         wait_until(lambda: self.fabric.scratch.run(remote).stdout == conf.read_text(),

@@ -54,10 +54,14 @@ class Harm(FabricTest):
         export()
         # An acceptance from before the loss is none of it.
         sm1.cli("topology", "accept")
-        export()
         before = own.read_text()
         self.assertIn("lose 15 of its 19 hosts", export("--hosts=node[001-004]").stderr)
         self.assertEqual(own.read_text(), before)
+        for name in "nfd", "graph", "placement":
+            words = [f"--format={name}", f"--output={self.files}/{name}"]
+            sm1.cli("topology", "export", *words)
+            self.assertIn("lose 15 of its 19 hosts", sm1.cli(
+                "topology", "export", *words, "--hosts=node[001-004]", check=False).stderr)
 
         self.conf.write_text(before + "SwitchName=old Nodes=gone[1-9]\n")
         sm1.cli("topology", "show", "--refresh")
@@ -70,12 +74,17 @@ class Harm(FabricTest):
         self.await_text(lambda: sm1.cli("check", check=False).stdout, "OK")
         self.assertEqual(export("--hosts=node[001-004]").returncode, 0)
 
-    def test_hosts_that_are_accepted_as_gone_leave_at_once(self):
+    def test_hosts_that_are_accepted_as_gone_leave_at_once_and_no_others(self):
         sm1, _ = self.start_members(format="slurm-tree")
         self.fabric.links.unplug("leaf04")
         self.await_text(lambda: sm1.cli("topology", "diff").stdout, "leaf04")
-        sm1.cli("topology", "accept")
+        export = ["topology", "export", "--format=slurm-tree", f"--output={self.files}/own.conf"]
+        sm1.cli(*export)
+        self.assertEqual(sm1.cli(*export, "--hosts=node[001-004]", check=False).returncode, 1)
+        sm1.cli("topology", "accept", "leaf04", "node013", "node014", "node015", "node016")
         wait_until(lambda: "node016" not in self.conf.read_text(), "they leave")
+        self.assertIn("lose 15", sm1.cli(*export, "--hosts=node[001-004]", check=False).stderr)
+        self.assertIn("wrote", sm1.cli(*export).stdout)
 
     def test_topographs_accelerator_graph_file_and_look_up(self):
         sm1, _ = self.start_members(format="slurm-tree")
