@@ -153,6 +153,9 @@ class Others(MachineTest):
         agent = "smwarden-agent.service"
         sm1.sh(f"systemctl start {agent} && systemctl reload {agent}")
         self.assertEqual(sm1.sh(f"stat -c %U /proc/{sm1.unit('MainPID', agent)}"), "smwarden-agent")
+        # A list of devices would miss those whose driver is loaded later.
+        self.assertEqual(sm1.unit("DeviceAllow", agent), "")
+        self.assertIn("smwarden-roce.service", sm1.unit("Wants", "multi-user.target"))
         fed = sm1.unit("WatchdogTimestampMonotonic", agent)
         self.assertNotEqual(fed, "0")
         as_user = "setpriv --reuid nobody --regid nogroup --clear-groups"
