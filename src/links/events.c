@@ -171,6 +171,14 @@ void link_add_changes(const struct link_table *before, const struct link_graph *
     }
 }
 
+void link_add_unwatched(int64_t since_ms, int64_t now_ms, json_t *events)
+{
+    json_t *text =
+        json_textf("no member polled the links for %s", text_duration(now_ms - since_ms).text);
+    json_t *data = add_event(events, LOG_WARNING, "link_unwatched", text, &(struct hostlist){0});
+    json_object_set_new(data, "since_ms", json_integer(since_ms));
+}
+
 /* Returns the event's data. */
 static json_t *add_act(const struct link_graph *graph, struct links links, const char *noun,
                        const char *name, struct link_act act, json_t *events)

@@ -11,7 +11,7 @@ enum {
 struct incident {
     const json_t *event;
     int64_t from, to, noticed;
-    bool is_failover;
+    bool is_failover, is_unwatched;
 };
 
 struct incidents {
@@ -60,6 +60,9 @@ static struct incidents list_incidents(const json_t *events)
         if (text_equal(kind, "serving")) {
             *LIST_ADD(&incidents) =
                 (struct incident){event, json_get_int(data, "began_ms"), time, time, true};
+        } else if (text_equal(kind, "link_unwatched")) {
+            *LIST_ADD(&incidents) = (struct incident){event, json_get_int(data, "since_ms"), time,
+                                                      time, .is_unwatched = true};
         } else if (lasts || text_equal(kind, "link_down")) {
             *LIST_ADD(&incidents) =
                 (struct incident){event, began_of(event, time), lasts ? until : time, time};
@@ -188,13 +191,19 @@ static void add_incidents(json_t *story, const struct incidents *incidents)
     json_t *faults = json_array(), *failovers = json_array();
     bool are_known = job_story_knows_routes(story);
     job_read_keys(json_get_text(story, "hosts"), &run.hosts);
+    int64_t unwatched_ms = 0;
     LIST_EACH(incident, incidents) {
         json_t *list = incident->is_failover ? failovers : faults;
         /* The record of its routes has those from before. */
-        if ((are_known ? incident->noticed : incident->to) >= run.start &&
-            incident->from <= run.end && json_array_size(list) < JOB_STORY_MOST)
+        if ((are_known ? incident->noticed : incident->to) < run.start || incident->from > run.end)
+            continue;
+        if (incident->is_unwatched)
+            unwatched_ms += MIN(incident->to, run.end) - MAX(incident->from, run.start);
+        else if (json_array_size(list) < JOB_STORY_MOST)
             add_incident(&run, incident, list);
     }
+    json_object_set_new(json_object_get(story, "routes"), "unwatched_seconds",
+                        json_seconds(unwatched_ms));
     add_old_faults(&run, faults);
     hostlist_free(&run.hosts);
     json_object_del(story, "segments");

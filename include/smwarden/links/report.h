@@ -65,6 +65,9 @@ void link_write_port_metrics(const struct link_table *table, struct metrics *met
 void link_add_changes(const struct link_table *before, const struct link_graph *after,
                       json_t *events);
 
+/* For the first poll after the verdicts were stale. */
+void link_add_unwatched(int64_t since_ms, int64_t now_ms, json_t *events);
+
 struct link_act {
     const char *verb; /* "disabled" or the like, which gives the kind */
     const char *by, *reason;

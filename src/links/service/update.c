@@ -154,6 +154,8 @@ static void put_in_force(struct link_service *service, struct update *update)
         service->acted_at = update->began_at;
     }
     service->progress = update->progress;
+    if (update->polls && !*update->poll_failure.text && links_are_stale(node))
+        link_add_unwatched(clock_to_wall(service->polled_at), clock_wall_ms(), update->events);
     replica_publish(service->table, node->state->epoch, blob_ref(update->new_table));
     JSON_EACH(event, update->events)
         journal_add(node->journal, (int)json_get_int(event, "level"), json_get_text(event, "kind"),

@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 
 from cables import BY_HAND, CableTest, poll, show, story
 from rig import fat_tree, wait_until
@@ -78,6 +79,23 @@ class Stories(CableTest):
         sm1.power_off()
         self.await_text(lambda: sm2.cli("job", "history", "half", check=False).stdout,
                         "^It met 1 failover.*What sm1 recorded is missing")
+
+    def test_time_with_no_supervisor_is_named(self):
+        members = sm1, _ = self.start(options={"links": {"poll_interval": "200ms"}})
+        sm1.cli("job", "add", "long", "--hosts", "node[005-012]")
+        self.await_text(lambda: story(sm1, "long")["answer"], "^No fault")
+        for member in reversed(members):
+            member.stop_supervisor()
+        stopped = time.monotonic()
+        wait_until(lambda: time.monotonic() > stopped + 12, "the last poll is stale")
+        for member in members:
+            member.start()
+        self.fabric.await_ready()
+        self.await_text(lambda: story(sm1, "long")["answer"],
+                        r"No member polled for \d.* of its run")
+        self.assertGreater(story(sm1, "long")["routes"]["unwatched_seconds"], 12)
+        sm1.cli("job", "add", "later", "--hosts", "node[005-012]")
+        self.await_text(lambda: story(sm1, "later")["answer"], "^No fault")
 
     def test_a_poll_after_a_reroute_counts_for_the_old_routes_too(self):
         sm1, _ = self.start(topology=fat_tree(16, spines=3), options=BY_HAND)
