@@ -47,11 +47,12 @@ static void tell_of_routes(const json_t *routes, struct buf *caveats)
                  " Its routes are not known, so only faults near its hosts were looked for.");
     else if (text_equal(known, "partly"))
         buf_puts(caveats, " Its routes are known for only a part of its run.");
-    if (json_get_real(routes, "unwatched_seconds") > 0)
+    double unwatched = json_get_real(routes, "unwatched_seconds");
+    if (unwatched > 0)
         buf_printf(
             caveats,
             " No member polled for %s of its run, so its routes and their load then are not known.",
-            text_duration((int64_t)(json_get_real(routes, "unwatched_seconds") * 1000)).text);
+            text_duration((int64_t)(unwatched * 1000)).text);
     if (*json_get_text(routes, "unknown_hosts"))
         buf_printf(caveats, " This subnet lacks %.200s.", json_get_text(routes, "unknown_hosts"));
     if (json_get_bool(routes, "adaptive"))

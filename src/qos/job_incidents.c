@@ -11,7 +11,11 @@ enum {
 struct incident {
     const json_t *event;
     int64_t from, to, noticed;
-    bool is_failover, is_unwatched;
+    enum {
+        FAULT,
+        FAILOVER,
+        UNWATCHED
+    } kind;
 };
 
 struct incidents {
@@ -59,13 +63,13 @@ static struct incidents list_incidents(const json_t *events)
                      text_equal(kind, "link_disabled") || text_equal(kind, "switch_lost");
         if (text_equal(kind, "serving")) {
             *LIST_ADD(&incidents) =
-                (struct incident){event, json_get_int(data, "began_ms"), time, time, true};
+                (struct incident){event, json_get_int(data, "began_ms"), time, time, FAILOVER};
         } else if (text_equal(kind, "link_unwatched")) {
-            *LIST_ADD(&incidents) = (struct incident){event, json_get_int(data, "since_ms"), time,
-                                                      time, .is_unwatched = true};
+            *LIST_ADD(&incidents) =
+                (struct incident){event, json_get_int(data, "since_ms"), time, time, UNWATCHED};
         } else if (lasts || text_equal(kind, "link_down")) {
             *LIST_ADD(&incidents) =
-                (struct incident){event, began_of(event, time), lasts ? until : time, time};
+                (struct incident){event, began_of(event, time), lasts ? until : time, time, FAULT};
         }
     }
     return incidents;
@@ -139,8 +143,8 @@ static json_t *describe_fault(const struct run *run, const struct incident *inci
 
 static void add_incident(const struct run *run, const struct incident *incident, json_t *list)
 {
-    int64_t noticed = incident->is_failover ? incident->from : incident->noticed;
-    json_t *item = incident->is_failover ? json_object() : describe_fault(run, incident);
+    int64_t noticed = incident->kind == FAILOVER ? incident->from : incident->noticed;
+    json_t *item = incident->kind == FAILOVER ? json_object() : describe_fault(run, incident);
     if (!item)
         return;
     json_object_update_missing_new(item, json_pack("{ss ss ss ss}", "time",
@@ -193,11 +197,11 @@ static void add_incidents(json_t *story, const struct incidents *incidents)
     job_read_keys(json_get_text(story, "hosts"), &run.hosts);
     int64_t unwatched_ms = 0;
     LIST_EACH(incident, incidents) {
-        json_t *list = incident->is_failover ? failovers : faults;
+        json_t *list = incident->kind == FAILOVER ? failovers : faults;
         /* The record of its routes has those from before. */
         if ((are_known ? incident->noticed : incident->to) < run.start || incident->from > run.end)
             continue;
-        if (incident->is_unwatched)
+        if (incident->kind == UNWATCHED)
             unwatched_ms += MIN(incident->to, run.end) - MAX(incident->from, run.start);
         else if (json_array_size(list) < JOB_STORY_MOST)
             add_incident(&run, incident, list);
