@@ -5,11 +5,14 @@ import re
 from typing import Any
 
 from reboots import engine_conf
-from rig import FabricTest, Member, wait_until
+from rig import FabricTest, Member, fat_tree, wait_until
+from rig.tables import Tables
 from rig.topology import End
 
 # Each poll is then one that the test has asked for.
-BY_HAND = {"links": {"poll_interval": "never"}}
+BY_HAND: dict[str, Any] = {"links": {"poll_interval": "never"}}
+NO_PLUGIN = {**BY_HAND, "opensm": {"keep_routes": False}}
+WIDE = fat_tree(32, leaf_size=8, spines=4)
 
 Faults = dict[str, tuple[str, ...]]
 
@@ -122,3 +125,25 @@ class RemovalTest(CableTest):
 
     def drain(self, member: Member, switch: str, *words: str) -> str:
         return member.cli("switch", "drain", switch, "--reason", "firmware", *words).stdout
+
+    def tables(self) -> Tables:
+        self.fabric.await_routed()
+        self.await_quiet(self.fabric.await_master(*self.fabric.members))
+        return self.fabric.observer.tables()
+
+    def await_disabled(self, *ends: End) -> None:
+        wait_until(lambda: self.fabric.links.disabled == set(ends), f"just {ends} are disabled")
+
+    def replace(self, switch: str) -> None:
+        guid = self.fabric.cabling.nodes[switch].guid = 0x0002c902000000ff
+        for port in "", "[0]":
+            self.fabric.simulator.console(f'Guid "{switch}"{port} {guid:#x}')
+
+    def broadcast_switches(self) -> tuple[list[str], int]:
+        """The spines on the tree of a group that has a host of each leaf."""
+        for host in "node001", "node009", "node017", "node025":
+            lid = self.fabric.observer.join_group(host, 7)
+        return wait_until(lambda: [spine for spine in self.fabric.cabling.switches()
+                                   if "spine" in spine
+                                   and lid in self.fabric.observer.lids_over(spine, 3)],
+                          "the group has its tree"), lid

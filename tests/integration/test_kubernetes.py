@@ -1,137 +1,16 @@
 """smwarden-kube, installed by its chart, between a real control plane and a simulated fabric."""
 
-import http.server
-import json
 import signal
 import ssl
-import time
-import unittest
 
-from cables import CableTest
-from k8s import MISSING, Cluster, Release, gpu_pod, is_installed, variables
+from k8s import gpu_pod, variables
+from k8s.case import NODES, TIER, KubeTest, job, owned_by
 from k8s.release import CHART
-from qos import make_certificate, serve_https
-from rig import BUILD, Scratch, fat_tree, free_port, holds_for, wait_until
+from qos import make_certificate
+from rig import Scratch, wait_until
 
-NODES = "/api/v1/nodes"
-TIER = "fabric.topograph.run/tier-"
 DOMAIN = "accelerator.topograph.run/domain"
 NFD = "nfd.k8s-sigs.io/v1alpha1"
-RULES = [{"namespace": "serve", "kind": "inference", "class": "priority"},
-         {"namespace": "lab", "queue": "urgent", "class": "priority"},
-         {"min_gpus": 256, "class": "priority"}]
-
-
-def job(name, pods, template=None, **metadata):
-    return {"metadata": {"name": name, **metadata},
-            "spec": {"parallelism": pods, "completions": pods, "template": template or gpu_pod()}}
-
-
-def owned_by(owner):
-    return {"ownerReferences": [{"apiVersion": owner["apiVersion"], "kind": owner["kind"],
-                                 "name": owner["metadata"]["name"],
-                                 "uid": owner["metadata"]["uid"]}]}
-
-
-@unittest.skipUnless(is_installed(), MISSING)
-class KubeTest(CableTest):
-    alone = True  # the API server gives a webhook only 3 s
-
-    @classmethod
-    def setUpClass(cls):
-        cls.cluster = Cluster()
-        cls.addClassCleanup(cls.cluster.close)
-        cls.cluster.start()
-        cls.release = Release(cls.cluster)
-        cls.controller, cls.webhook = cls.release.controller, cls.release.webhook
-        for name in "default", "lab", "serve", "slurm", "nfd":
-            cls.cluster.add_namespace(name)
-
-    def failure_logs(self):
-        return f"{super().failure_logs()}\n{self.cluster.scratch.logs(25)}"
-
-    def begin(self, hosts=16, options=None, **values):
-        """Nodes node001... on four leaves, and the chart; its programs are not started."""
-        self.addCleanup(self.clear)
-        self.release.start_fabric(self.build(topology=fat_tree(hosts)), RULES, **options or {})
-        for number in range(1, hosts + 1):
-            self.cluster.add_node(f"node{number:03}")
-        self.release.install(**values)
-        return self.fabric.members
-
-    def clear(self):
-        self.controller.kill()
-        self.webhook.kill()
-        for name in "default", "lab", "serve", "slurm":
-            for kind in "batch/v1/namespaces/{}/jobs", "apps/v1/namespaces/{}/statefulsets":
-                self.cluster.do("DELETE", f"/apis/{kind.format(name)}",
-                                {"propagationPolicy": "Background"})
-        self.cluster.do("DELETE", NODES)
-        wait_until(self.delete_pods, "the Pods are gone")
-
-    def delete_pods(self):
-        """True if there were none. A controller may still make one for an owner that is gone."""
-        left = {pod["metadata"]["namespace"] for pod in self.cluster.items("/api/v1/pods").values()}
-        for name in left:
-            self.cluster.do("DELETE", f"/api/v1/namespaces/{name}/pods?gracePeriodSeconds=0")
-        return not left
-
-    def labels(self, key):
-        return {name: node["metadata"]["labels"][key]
-                for name, node in self.cluster.items(NODES).items()
-                if key in node["metadata"].get("labels", {})}
-
-    def label(self, node, labels):
-        self.cluster.do("PATCH", f"{NODES}/{node}", {"metadata": {"labels": labels}})
-
-    def await_equal(self, read, expected):
-        try:
-            wait_until(lambda: read() == expected, "they are equal")
-        except AssertionError:
-            self.assertEqual(read(), expected)
-
-    def await_cabling(self, key=f"{TIER}0", hosts=16):
-        names = [f"node{number:03}" for number in range(1, hosts + 1)]
-        self.await_equal(lambda: self.labels(key),
-                         {name: self.fabric.cabling.switch_port(name)[0] for name in names})
-
-    def move(self, host, leaf):
-        self.fabric.links.recable(host, (leaf, max(self.fabric.cabling.nodes[leaf].cables) + 1))
-
-    def pods(self, namespace="default"):
-        return self.cluster.items(f"/api/v1/namespaces/{namespace}/pods")
-
-    def add_pod(self, pod, namespace="default"):
-        return self.cluster.create(namespace, "v1", "Pod", pod)
-
-    def finish(self, name, namespace="default"):
-        self.cluster.do("PATCH", f"/api/v1/namespaces/{namespace}/pods/{name}/status",
-                        {"status": {"phase": "Succeeded"}})
-
-    def set_ready(self, name, ready=True):
-        self.cluster.do("PATCH", f"/api/v1/namespaces/slurm/pods/{name}/status", {"status": {
-            "phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}})
-
-    def jobs(self, *fields, member=None):
-        """By ID without its hash; a doubled job would give a list of two."""
-        found = {}
-        said = (member or self.fabric.members[0]).cli("job", "list", "--json", check=False).stdout
-        for each in json.loads(said or "{}").get("jobs", []):
-            found.setdefault(each["id"].rpartition("-")[0], []).extend(map(each.get, fields))
-        return found
-
-    def sl(self, pod, namespace="default"):
-        return variables(self.release.admit(pod, namespace)).get("NCCL_IB_SL")
-
-    def await_problem(self, program, part, pattern):
-        self.await_text(lambda: program.problems().get(part), pattern)
-
-    def await_restart_without_writes(self, *parts):
-        self.controller.kill()
-        self.controller.start()
-        wait_until(lambda: set(parts) <= set(self.controller.problems()), "the parts have run")
-        holds_for(lambda: self.controller.metric("writes_total") == 0, "nothing is written", 1.5)
-        self.assertEqual(set(self.controller.problems().values()), {""})
 
 
 class Kubernetes(KubeTest):
@@ -491,48 +370,3 @@ class Kubernetes(KubeTest):
         self.assertIn('"--webhook-host","a-webhook.b.svc"', made)
         self.assertEqual(self.cluster.helm("template", "a", CHART, "-n", "b", "--set",
                                            f"{given},jobs.enabled=false").stdout, made)
-
-
-class CommandLine(unittest.TestCase):
-    def test_mistakes_are_named(self):
-        given = "--member http://127.0.0.1:1 --api-server https://127.0.0.1:1 "
-        with Scratch() as scratch:
-            for words, cause in [
-                    ("--labels", "--member"), ("--member sm1:9470", "takes one URL"),
-                    (given, "at least one of"), (given + "--jobs", "need --token-file"),
-                    (given + "--labels --interval 5", "--interval: expected a time"),
-                    (given + "--labels --fabric-label a/b/c", "not the key of a label"),
-                    (given + "--labels --fabric-label a --fabric-label a", "given twice"),
-                    (given + '--jobs --kinds [{"group":"a/v1","kind":"B"}]', "without a version"),
-                    (given + '--jobs --kinds [{"kind":"B","pod":[]}]', 'there is no key "pod"'),
-                    (given + "--taint NoExecute", "NoSchedule"),
-                    (given + '--slinky {"namespace":"a"}', "topologyConfigmapName"),
-                    (given + "--labels --account-dir nowhere", "nowhere/token: No such file")]:
-                result = scratch.run([BUILD / "bin/smwarden-kube", *words.split()], check=False)
-                self.assertNotEqual(result.returncode, 0)
-                self.assertIn(cause, result.stderr)
-
-    def test_an_api_server_that_asks_for_a_pause_gets_it(self):
-        asked = []
-
-        class Busy(http.server.BaseHTTPRequestHandler):
-            def do_GET(self):
-                asked.append(time.monotonic())
-                self.send_response(429)
-                self.send_header("Retry-After", "2")
-                self.send_header("Content-Length", "0")
-                self.end_headers()
-
-            def log_message(self, *arguments):
-                pass
-
-        with Scratch() as scratch:
-            certificate, key = make_certificate(scratch)
-            (scratch.path / "ca.crt").write_text(certificate.read_text())
-            (scratch.path / "token").write_text("token")
-            server = serve_https(self, Busy, certificate, key)
-            scratch.spawn([BUILD / "bin/smwarden-kube", "--labels", "--account-dir", scratch.path,
-                           "--member", f"http://127.0.0.1:{free_port()}", "--api-server", server,
-                           "--listen", f"127.0.0.1:{free_port()}"], scratch.path / "kube.log")
-            wait_until(lambda: len(asked) > 1, "it asks again")
-        self.assertGreater(asked[1] - asked[0], 1.9)

@@ -5,9 +5,9 @@ import copy
 import json
 
 from k8s import gpu_pod, variables
+from k8s.case import NODES, KubeTest, job, owned_by
 from qos.ssh import environment_of_rank, own_settings
 from rig import wait_until
-from test_kubernetes import NODES, KubeTest, job, owned_by
 
 LWS = "leaderworkerset.sigs.k8s.io/"
 KUEUE = "kueue.x-k8s.io/"
