@@ -23,8 +23,9 @@ struct search {
     void *context;
 
     struct short_text since, until;
-    char id[96];                 /* as a line has it, or empty */
-    json_t *found, *other_kinds; /* newest first */
+    char id[96];   /* as a line has it, or empty */
+    json_t *found; /* the lines that match, as strings, newest first */
+    json_t *other_kinds;
     size_t size;
     int64_t lowest;           /* sequence number so far */
     struct short_text oldest; /* its time */
@@ -74,7 +75,7 @@ static void take_line(struct search *s, const char *line, bool is_oldest)
         s->more = json_array_size(s->found) >= s->query.limit || s->size > ANSWER_LIMIT;
         s->size += strlen(line);
         if (!s->more)
-            json_array_append(s->found, event);
+            json_array_append_new(s->found, json_string_nocheck(line));
     }
     s->finished = s->more || sequence - 1 <= s->query.after;
 }
@@ -92,6 +93,23 @@ static void take_lines(struct search *s, struct buf *text)
     buf_free(text);
 }
 
+/* The lines have been parsed, so they are JSON. To keep their trees and write those is slow. */
+static void write_answer(struct search *s)
+{
+    bool cut_short = !s->finished && !*s->query.id && *s->oldest.text;
+    json_auto_t *rest =
+        json_pack("{sb sI so sO}", "more", s->more, "last", (json_int_t)s->last, "begins",
+                  json_text(cut_short ? s->oldest.text : NULL), "kinds", s->other_kinds);
+    json_write(&s->text, rest);
+    buf_truncate(&s->text, s->text.size - strlen("}"));
+    buf_puts(&s->text, ",\"events\":[");
+    for (size_t i = json_array_size(s->found); i-- > 0;) {
+        buf_puts(&s->text, json_string_value(json_array_get(s->found, i)));
+        buf_puts(&s->text, i ? "," : "");
+    }
+    buf_puts(&s->text, "]}");
+}
+
 static void run(void *context)
 {
     struct search *s = context;
@@ -102,14 +120,8 @@ static void run(void *context)
         journal_read_file(s->path, age, &s->text);
         take_lines(s, &s->text);
     }
-    json_t *events = json_array();
-    for (size_t i = json_array_size(s->found); i-- > 0;)
-        json_array_append(events, json_array_get(s->found, i));
-    bool cut_short = !s->finished && !*s->query.id && *s->oldest.text;
-    json_auto_t *answer = json_pack(
-        "{so sb sI so so}", "events", events, "more", s->more, "last", (json_int_t)s->last,
-        "begins", json_text(cut_short ? s->oldest.text : NULL), "kinds", s->other_kinds);
-    json_write(&s->text, answer);
+    write_answer(s);
+    json_decref(s->other_kinds);
     json_decref(s->found);
 }
 
