@@ -28,7 +28,7 @@ class Orders(FaultTest):
     """Each order is given, and returns its result and a test of whether it is on sm1's disk."""
 
     def pause(self, sm1, turn):
-        on = not sm1.status()["paused"]
+        on = not sm1.status().get("paused")  # another write may have met the fault already
         return (sm1.cli("pause", "on" if on else "off", check=False),
                 lambda: agreement(sm1).get("paused", [0, 0])[1] == on)
 
