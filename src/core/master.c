@@ -101,12 +101,15 @@ static void serve_at_standby_priority(struct step *step)
 }
 
 /* If the whole host stalled, we may have been replaced, and OpenSM would settle a tie by GUID
- * before any probe could show it. One step down loses that tie, unless a standby is there. */
+ * before any probe could show it. One step down loses that tie, unless a standby is there. Of one
+ * that has not been heard, and whose file differs, only the fabric tells. */
 static bool should_lower_after_stall(const struct step *step)
 {
     const struct core *core = step->core;
     EACH_PEER(i, core) {
-        if (core->config.members[i].priority == core->config.master_priority - 1)
+        const struct sighting *seen = &step->evidence->peers[i].seen;
+        if (core->config.members[i].priority == core->config.master_priority - 1 ||
+            (seen->state == SM_STANDBY && seen->priority == core->config.master_priority - 1))
             return false;
     }
     return has_just_woken(step) && !step->local->priority_costs_sweep &&
