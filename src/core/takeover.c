@@ -127,6 +127,25 @@ static void stand_back(struct step *step, const char *why)
         hold_self(step, why);
 }
 
+/* A peer that takes over holds the higher standbys first, and gets no further if ours ignores that.
+ * Only an order of our own can show it. */
+static void make_way(struct step *step)
+{
+    const struct core *core = step->core;
+    if (step->now - core->race.vacant_since < RANK_SLOT_MS)
+        return;
+    EACH_PEER(i, core) {
+        const struct peer_evidence *peer = &step->evidence->peers[i];
+        if (is_heard(step->evidence, i) && peer->report.state == SM_DISCOVERING &&
+            !is_electing(peer->seen.state) &&
+            sm_outranks(step->sm->priority, core->config.members[step->self].guid,
+                        peer->report.priority, core->config.members[i].guid)) {
+            hold_self(step, "a member with a lower priority is taking over");
+            return;
+        }
+    }
+}
+
 static void stay_out(struct step *step)
 {
     unsigned unready = step->core->report.unready;
@@ -135,7 +154,10 @@ static void stay_out(struct step *step)
         explain(step, "unfit", (int)reason,
                 "the subnet has no master, and this member cannot take over: %s",
                 unready_text(reason));
-    enforce_bar(step);
+    if (unready & BARRING)
+        enforce_bar(step);
+    else
+        make_way(step);
 }
 
 /* When the hold has run out, OpenSM's own election goes on, paused or not. */
@@ -162,6 +184,19 @@ static void apply_rules(struct step *step, bool expired)
     if (rule_best_ranked(step))
         take_over(step, accounted ? "every other member is accounted for"
                                   : "the hold has run out, so serving at standby priority");
+    else
+        make_way(step);
+}
+
+/* A standby checks orders against the M_Key that its port had when it last discovered the fabric.
+ * Beside a master this waits for the new keys; see carryover/cache.c. Without one, a cold start is
+ * the way to take over, and being stopped is as good as a hold. */
+static bool restart_if_ignoring(struct step *step)
+{
+    return step->sm->state != SM_STOPPED &&
+           step->local->ignored_at > later(step->sm->state_since, step->core->race.vacant_since) &&
+           act_kill(step, CAUSE_HANDOVER,
+                    "OpenSM ignores orders, as a standby does after the M_Key has changed");
 }
 
 void decide_in_vacancy(struct step *step)
@@ -176,6 +211,8 @@ void decide_in_vacancy(struct step *step)
     if (is_electing(state)) {
         watch_election(step, expired || forced);
         prepare_for_election(step);
+    } else if (restart_if_ignoring(step)) {
+        return;
     } else if (state != SM_STOPPED && step->sm->priority >= core->config.master_priority &&
                core->config.mode != MODE_OBSERVE) {
         act_priority(step, own_priority(core), "no handover is coming");

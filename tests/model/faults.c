@@ -171,6 +171,17 @@ static void apply_options(struct world *world, struct host *host)
     trace(world, host, "ORDER config apply, with an option that needs a restart");
 }
 
+static void change_m_key(struct world *world, struct host *host)
+{
+    if (!supervisor_works(host) || !is_working_master(host) || world->was_paused)
+        return;
+    apply_options(world, host);
+    trace(world, host, "[the option is m_key]");
+    EACH_HOST(other, world) {
+        other->opensm.stale_key = other->opensm.state == SM_STANDBY;
+    }
+}
+
 /* The operator forces a takeover on a member, and at once thinks better of it. */
 static void force_in_vain(struct world *world, struct host *host)
 {
@@ -200,7 +211,7 @@ static const struct fault {
     {apply_options, OTHER, 0},       {force_in_vain, OTHER, 0},       {NULL, OTHER, ORDER_HANDOVER},
     {NULL, OTHER, ORDER_DRAIN},      {NULL, OTHER, ORDER_RESUME},     {NULL, OTHER, ORDER_PAUSE},
     {NULL, OTHER, ORDER_UNPAUSE},    {NULL, OTHER, ORDER_TAKEOVER},   {NULL, OTHER, ORDER_STOP},
-    {NULL, OTHER, ORDER_FENCE},      {NULL, OTHER, ORDER_UNFENCE},
+    {NULL, OTHER, ORDER_FENCE},      {NULL, OTHER, ORDER_UNFENCE},    {change_m_key, OTHER, 0},
 };
 
 /* A few kinds of fault, again and again, reach states that a mixture of all seldom does. */

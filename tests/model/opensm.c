@@ -33,7 +33,7 @@ static void enter(struct world *world, struct host *host, enum sm_state state)
     }
     sm->state = state;
     sm->since = sm->polled_at = world->now;
-    sm->serving = sm->resweep = false;
+    sm->serving = sm->resweep = sm->stale_key = false;
     sm->sweep_ends_at = sm->steps_down_at = 0;
     if (state == SM_DISCOVERING)
         begin_sweep(world, host);
@@ -156,7 +156,8 @@ void opensm_tick(struct world *world, struct host *host)
 bool opensm_order(struct world *world, struct host *host, enum action_kind order, int master)
 {
     struct opensm *sm = &host->opensm;
-    if (!opensm_answers(host) || sm->state != (order == ACTION_RELEASE ? SM_NOTACTIVE : SM_STANDBY))
+    if (!opensm_answers(host) || sm->stale_key ||
+        sm->state != (order == ACTION_RELEASE ? SM_NOTACTIVE : SM_STANDBY))
         return false;
     if (order == ACTION_RELEASE)
         sm->polling = master == NOBODY && world->hosts[STRANGER].opensm.state == SM_MASTER

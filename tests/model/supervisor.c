@@ -16,6 +16,7 @@ static void read_senses(void *context, struct readings *readings)
                             .has_console = true,
                             .priority = host->opensm.priority,
                             .changed_at = host->opensm.changed_at,
+                            .ignored_at = host->opensm.ignored_at,
                             .needs_restart = running && host->opensm.options != host->options};
     readings->site = (struct site_reading){
         .hashes = {.all = host->options, .routing = host->options}, .usable = true};
@@ -56,6 +57,10 @@ static void launch(void *context, const struct action *action)
 static bool take_effect(struct world *world, struct host *host, const struct action *action)
 {
     struct host *target = &world->hosts[action->member];
+    bool is_order = action->kind == ACTION_DISCOVER || action->kind == ACTION_HOLD ||
+                    action->kind == ACTION_RELEASE;
+    if (is_order && target == host && host->opensm.stale_key && opensm_answers(host))
+        host->opensm.ignored_at = world->now;
     switch (action->kind) {
     case ACTION_START:
         check_start(world, host);

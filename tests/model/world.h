@@ -38,6 +38,8 @@ struct opensm {
     int64_t sweep_ends_at, looks_at[SMS];
     int yields_to;
     int sweeps;
+    bool stale_key; /* it ignores orders until it next discovers the fabric */
+    int64_t ignored_at;
     bool ordered; /* into the present election, by its supervisor */
 };
 

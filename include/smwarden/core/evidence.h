@@ -170,6 +170,7 @@ struct local_evidence {
     bool dying;                /* it has been killed, and has not gone yet */
     bool acting;               /* an action is under way, or its effect has not been probed yet */
     int64_t dropped_at;        /* when an action last failed, or was dropped as stale */
+    int64_t ignored_at;        /* when it last answered SMInfo, but not an order */
     enum link_state link;
     int64_t link_up_at;
     bool active;            /* some SM has brought our port up */

@@ -18,10 +18,15 @@ enum sm_order {
     SM_ORDER_DISCOVER
 };
 
+enum sm_reaction {
+    SM_OBEYS,
+    SM_IGNORES, /* it answers questions, but not the order: it expects another M_Key */
+    SM_FAILS
+};
+
 /* False unless `smp` is a valid answer from the SM on port `guid`. */
 bool sm_info_take(const struct smp *smp, uint64_t guid, struct sm_info *info);
 bool sm_info_read(struct mad_port *port, struct route route, uint64_t guid, struct sm_info *info);
-/* True if the SM obeyed. The order comes in the name of `master`, which it will poll after
- * SM_ORDER_STANDBY. */
-bool sm_order(struct mad_port *port, struct route route, enum sm_order order, uint64_t master,
-              uint64_t sm_key);
+/* The order comes in the name of `master`, which the SM will poll after SM_ORDER_STANDBY. */
+enum sm_reaction sm_order(struct mad_port *port, struct route route, enum sm_order order,
+                          uint64_t master, uint64_t sm_key);

@@ -17,7 +17,7 @@ struct readings {
     struct sm_reading {
         bool running, has_console, logs_sweeps;
         int priority; /* in its file */
-        int64_t changed_at, busy_at, sweeping_at, unrouted_at;
+        int64_t changed_at, busy_at, sweeping_at, unrouted_at, ignored_at;
         bool needs_restart;
         bool files_failed; /* its copies of the site's files are not up to date */
         bool start_waits;  /* for a slow disk */

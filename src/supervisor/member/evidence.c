@@ -96,6 +96,7 @@ void evidence_build(struct member *member, const struct readings *readings)
         .dying = member->killed_at && evidence->now - member->killed_at < KILL_WAIT_MS,
         .acting = member->performing || member->killed_at || own->seen.at < member->finished_at,
         .dropped_at = evidence->local.dropped_at,
+        .ignored_at = sm->ignored_at,
         .link = own->link,
         .link_up_at = own->link_up_at,
         .active = own->active,

@@ -17,7 +17,7 @@ struct command {
     struct route route;
     uint64_t guid, master;
     int64_t given_at;
-    bool succeeded;
+    bool to_own, succeeded, ignored;
     sm_done_fn *done;
     void *context;
 };
@@ -42,13 +42,15 @@ static bool await_effect(const struct command *command, enum sm_state unwanted, 
     return false;
 }
 
-static bool give_order(const struct command *command, enum sm_order order)
+static bool give_order(struct command *command, enum sm_order order)
 {
-    return sm_order(command->run.in.port, command->route, order, command->master,
-                    command->run.in.site->sm_key);
+    enum sm_reaction reaction = sm_order(command->run.in.port, command->route, order,
+                                         command->master, command->run.in.site->sm_key);
+    command->ignored = reaction == SM_IGNORES;
+    return reaction == SM_OBEYS;
 }
 
-static bool carry_out(const struct command *command)
+static bool carry_out(struct command *command)
 {
     if (command->kind == ACTION_PRIORITY)
         return await_effect(command, SM_STOPPED, command->priority);
@@ -69,8 +71,11 @@ static void send_command(void *context)
 static void command_sent(void *context)
 {
     const struct command *command = context;
+    struct sm *sm = command->run.owner;
+    if (command->ignored && command->to_own)
+        sm->ignored_at = clock_ms();
     if (!command->succeeded && command->kind == ACTION_PRIORITY)
-        sm_signal(command->run.owner, SIGHUP);
+        sm_signal(sm, SIGHUP);
     command->done(command->succeeded, command->context);
 }
 
@@ -96,6 +101,7 @@ void sm_command(struct sm *sm, const struct action *action, struct route route, 
         .guid = node->config->members.items[action->member].port_guid,
         .master = stranger ?: guid_to_poll(node->config, action->member, action->master),
         .given_at = clock_ms(),
+        .to_own = action->member == node->self,
         .done = done,
         .context = context};
     if (action->kind == ACTION_PRIORITY)
@@ -109,7 +115,7 @@ static bool release_own(struct mad_port *port, uint64_t master, uint64_t key)
     struct sm_info info;
     bool held = sm_info_read(port, (struct route){0}, mad_port_guid(port), &info) &&
                 info.state == SM_NOTACTIVE;
-    return !held || sm_order(port, (struct route){0}, SM_ORDER_STANDBY, master, key);
+    return !held || sm_order(port, (struct route){0}, SM_ORDER_STANDBY, master, key) == SM_OBEYS;
 }
 
 void sm_release_on_exit(struct sm *sm)

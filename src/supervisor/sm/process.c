@@ -94,6 +94,7 @@ void sm_sense(struct sm *sm, struct sm_reading *reading)
                                    .busy_at = sm->busy_at,
                                    .sweeping_at = sm->sweeping_at,
                                    .unrouted_at = sm->logged.unrouted_at,
+                                   .ignored_at = sm->ignored_at,
                                    .needs_restart = sm_restart_reason(sm),
                                    .files_failed = files_failure(sm)};
 }

@@ -24,6 +24,9 @@ struct sm {
 
     struct runner commands, examiner, autopsy_writer;
 
+    /* commands.c */
+    int64_t ignored_at; /* see struct local_evidence */
+
     /* files.c */
     struct buf conf; /* as last written */
     struct buf restart_reason;

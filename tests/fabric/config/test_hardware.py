@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 from rig import BUILD, MASTER, NOT_ACTIVE, STANDBY, FabricTest, fat_tree, wait_until
 from rig.shapes import mixed_fabric
@@ -128,6 +129,31 @@ class MKey(FabricTest):
         self.assertIs(fabric.await_ready(), sm1)
         sm1.kill_opensm()
         fabric.await_master(sm2, timeout=20)
+
+    def fail_amid_a_change(self, conf, key):
+        """OpenSM keys the ports before it routes, and writes guid2mkey afterwards."""
+        fabric = self.build(opensm_conf="m_key 0xaaaa")
+        fabric.require_m_key(0xaaaa)
+        sm1, sm2 = fabric.start()
+        self.await_quiet(sm1)
+        fabric.require_m_key(0)
+        sm1.configure(conf)
+        stall = sm1.stall_next_routing(60, busy=True)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(sm1.cli, "config", "apply", check=False)
+            wait_until(lambda: not stall.exists(), "the master is routing")
+            self.await_text(sm2.journal, "taking OpenSM's files of generation")
+            fabric.require_m_key(key)
+            sm1.kill_supervisor()
+            sm1.kill_opensm()
+        fabric.await_master(sm2, timeout=20)  # its own election would take 40 s
+        self.assertIn("OpenSM ignores orders", sm2.journal())
+
+    def test_a_standby_that_holds_the_old_key_still_takes_over(self):
+        self.fail_amid_a_change("m_key 0xbbbb", 0xbbbb)
+
+    def test_a_standby_that_holds_a_key_that_is_unset_still_takes_over(self):
+        self.fail_amid_a_change("", 0)
 
 
 class PerPortKeys(FabricTest):
