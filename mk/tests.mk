@@ -237,12 +237,17 @@ SANITIZED_TESTS := test_an_acknowledged_job_survives test_thousands_of_jobs \
 	test_slurm_is_reconfigured fenced_only_on_command test_a_hung_disk test_members_and_options \
 	test_the_timeline_tells_the_gap test_an_order_can_be_repeated test_the_last_member_serves
 
-.PHONY: test-threads test-memory
+.PHONY: rig-threads rig-memory test-threads test-memory
 
-# Takes a directory under BUILD, and CFLAGS. The rig's library must be preloaded before ASan's, and
 # TSan cannot run with every random layout of memory.
+rig-threads:
+	setarch -R $(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O1 -g -fsanitize=thread' rig
+
+rig-memory:
+	$(MAKE) BUILD=$(BUILD)/sanitize CFLAGS='$(SANITIZE)' rig
+
+# Takes a directory under BUILD. The rig's library must be preloaded before ASan's.
 define run_sanitized
-	setarch -R $(MAKE) BUILD=$(BUILD)/$(1) CFLAGS='$(2)' rig
 	@reports=$(abspath $(BUILD)/$(1)/reports); rm -rf $$reports; mkdir $$reports; \
 	log=log_path=$$reports/report; \
 	TSAN_OPTIONS=$$log ASAN_OPTIONS=$$log:verify_asan_link_order=0 \
@@ -251,11 +256,11 @@ define run_sanitized
 	status=$$?; find $$reports -type f -exec cat {} +; rmdir $$reports && exit $$status
 endef
 
-test-threads:
-	+$(call run_sanitized,threads,-O1 -g -fsanitize=thread)
+test-threads: rig-threads
+	$(call run_sanitized,threads)
 
-test-memory:
-	+$(call run_sanitized,sanitize,$(SANITIZE))
+test-memory: rig-memory
+	$(call run_sanitized,sanitize)
 
 # The last release, built from this repository's history, for tests/fabric/upgrade. It is no
 # part of `all`, which must also build from a tarball or a shallow clone.
