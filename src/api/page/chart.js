@@ -6,14 +6,14 @@ const TICK_STEPS_MS = [1e3, 5e3, 15e3, MINUTE_MS, 5 * MINUTE_MS, 15 * MINUTE_MS,
                        6 * HOUR_MS, DAY_MS, 2 * DAY_MS, 7 * DAY_MS];
 const MARKS = {errors: "error", discards: "discard", drops: "drop"};
 
-// At round times of the browser's own zone.
+// At round times of the browser's own zone. A short span may have none, and gets its middle.
 function timeTicks(from, to, width) {
   const step = TICK_STEPS_MS.find(ms => (to - from) / ms <= width / CHART.tickPx) ?? to - from;
   const offset = new Date(from).getTimezoneOffset() * MINUTE_MS, ticks = [];
   const part = step >= DAY_MS ? [5, 10] : step < MINUTE_MS ? [11] : to - from > DAY_MS ? [5, 16] : [11, 16];
   for (let at = Math.ceil((from - offset) / step) * step + offset; at <= to; at += step)
-    ticks.push({at, text: localTime(at).slice(...part)});
-  return ticks;
+    ticks.push(at);
+  return (ticks.length ? ticks : [(from + to) / 2]).map(at => ({at, text: localTime(at).slice(...part)}));
 }
 
 // Traffic and wait are those of the busier end. Errors, discards and drops each have a row of marks.

@@ -199,7 +199,11 @@ class Page(CableTest):
                    r"(?s)suspect since \d{4}-.*to node009.*Jobs\s+4711\s+Earlier\s+other, from",
                    "link")
         self.assertEqual(len(browser.each("#view rect.wait")), 2)
-        self.assertTrue(browser.each("#view rect.discards") and browser.each("#view text.time"))
+        self.assertTrue(browser.each("#view rect.discards"))
+        self.assertTrue(browser.each("#view text.time"))
+        between_round_times = [(100, 900), (500, 4500), (61_000, 239_000)]
+        for begins, ends in between_round_times:
+            self.assertTrue(browser.value(f"timeTicks({begins}, {ends}, 300)"), (begins, ends))
         browser.type("#path-form [name=from]", "node005")
         browser.type("#path-form [name=to]", "node009")
         browser.click("#path-form button")
