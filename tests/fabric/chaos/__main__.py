@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import multiprocessing.pool
+import os
 import random
 import sys
 import time
@@ -52,7 +53,8 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, help="stop after so long")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6),
                         help="of the first fabric; each further one takes the next")
-    parser.add_argument("--fabrics", type=int, default=8, help="side by side (default: 8)")
+    parser.add_argument("--fabrics", type=int, default=2 * len(os.sched_getaffinity(0)),
+                        help="side by side (default: %(default)s, two for each core)")
     parser.add_argument("--per-fabric", type=int, default=40,
                         help="faults before a fabric is replaced (default: 40)")
     arguments = parser.parse_args()
