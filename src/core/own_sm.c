@@ -79,7 +79,7 @@ void track_own_sm(struct step *step)
     if ((state == SM_STANDBY && last == SM_NOTACTIVE && core->process.self_held) ||
         (core->state.master != NOBODY && core->state.master != core->polling))
         core->polling = NOBODY;
-    /* A peer that has held it may release it too, between two of our probes. */
+    /* A peer may both hold and release it, which self_held does not show. */
     if (state == SM_NOTACTIVE && !step->local->acting)
         core->polling = NOBODY;
     if (step->local->dropped_at != core->dropped_at || stranger != core->stranger)

@@ -17,7 +17,7 @@ struct command {
     struct route route;
     uint64_t guid, master;
     int64_t given_at;
-    bool to_own, succeeded, ignored;
+    bool succeeded, ignored;
     sm_done_fn *done;
     void *context;
 };
@@ -72,7 +72,7 @@ static void command_sent(void *context)
 {
     const struct command *command = context;
     struct sm *sm = command->run.owner;
-    if (command->ignored && command->to_own)
+    if (command->ignored && command->guid == mad_port_guid(sm->node->port))
         sm->ignored_at = clock_ms();
     if (!command->succeeded && command->kind == ACTION_PRIORITY)
         sm_signal(sm, SIGHUP);
@@ -101,7 +101,6 @@ void sm_command(struct sm *sm, const struct action *action, struct route route, 
         .guid = node->config->members.items[action->member].port_guid,
         .master = stranger ?: guid_to_poll(node->config, action->member, action->master),
         .given_at = clock_ms(),
-        .to_own = action->member == node->self,
         .done = done,
         .context = context};
     if (action->kind == ACTION_PRIORITY)
