@@ -23,6 +23,12 @@ def record(text):
             print(text, file=figures)
 
 
+def disable_ipv6(guest):
+    """It joins groups at moments of its own. Such a join, if an SM's death or a new SM LID catches
+    it in flight, holds up the host for the 3.3 s that the manual states."""
+    guest.run("echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6")
+
+
 def new_peers(guest):
     return Probe(guest, "RDMA-CM, new peer", "cm", 0.1, "10.2.0.0", ADDRESSES)
 
@@ -75,9 +81,8 @@ class Failovers(GuestTest):
         self.master, self.standby = fabric.start()
         self.hosts = self.start_neighbours()
         if not move_sm_lid:
-            # IPv6 joins a group about a second after the link comes up, just as the master dies.
-            # That join goes to the dead LID, and costs the 3.3 s that the manual states.
-            self.latecomers.run("echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6")
+            for guest in guests:
+                disable_ipv6(guest)
         self.asker.start_ipoib("10.0.0.1")
         self.peer.start_ipoib("10.0.0.2")
         self.peer.run("busybox ip route add local 10.3.0.0/16 dev lo")
@@ -212,6 +217,7 @@ class QuickHosts(GuestTest):
         self.lids = fabric.observer.tables().lids
         self.hosts = self.start_neighbours()
         self.hosts.ask(self.QUICK, "node016")
+        disable_ipv6(guest)
         guest.start_ipoib("10.0.0.1")
         self.clock, self.probe = Clock(self.relay, guest), new_peers(guest)
         for step in (self.a_new_sm_lid_alone_moves_neither, self.an_open_join_is_not_cut_short,
