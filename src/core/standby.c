@@ -4,9 +4,9 @@
 enum {
     ABANDONED_AFTER_MS = 2000,
     RELEASE_REPEAT_MS = 5000,
-    /* A standby's discovery would slow a master's first sweep, which takes minutes on the largest
-     * fabrics. Should the master fail meanwhile, a cold start takes over as fast as a standby. */
-    FIRST_SWEEP_COURTESY_MS = 300000,
+    /* A sweep takes minutes on the largest fabrics. Should the master fail while we wait for one, a
+     * cold start takes over as fast as a standby. */
+    SWEEP_COURTESY_MS = 300000,
     MUTE_MASTER_MS = 500,
     /* A silence after so long without one is news again. */
     MUTE_NEWS_MS = 600000,
@@ -67,6 +67,22 @@ void release_abandoned_holds(struct step *step)
     }
 }
 
+/* Our OpenSM's discovery would slow a master's first sweep. In the sweep that our own link has set
+ * off, the master may be too busy to answer it, and it would elect itself. */
+static bool awaits_sweep(struct step *step, const struct master_view *master)
+{
+    const struct core *core = step->core;
+    if (core->state.master == NOBODY || !is_heard(step->evidence, core->state.master))
+        return false;
+    if (!step->evidence->peers[core->state.master].report.serving)
+        return step->now - core->master_seen_since < SWEEP_COURTESY_MS;
+    if (step->local->active || step->now - step->local->link_up_at >= SWEEP_COURTESY_MS)
+        return false;
+    explain(step, "init", core->state.master,
+            "OpenSM starts once %s has brought this member's port up", master->name);
+    return true;
+}
+
 static void start_as_standby(struct step *step, const struct master_view *master)
 {
     struct core *core = step->core;
@@ -74,12 +90,8 @@ static void start_as_standby(struct step *step, const struct master_view *master
     if (core->report.unready &
         (UNREADY_BACKING_OFF | UNREADY_LINK | UNREADY_FENCED | UNREADY_LEAVING | UNREADY_ISOLATION))
         return;
-    if (core->state.master != NOBODY) {
-        const struct report *report = &step->evidence->peers[core->state.master].report;
-        bool sweeping = is_heard(step->evidence, core->state.master) && !report->serving;
-        if (step->now - core->master_seen_since < (sweeping ? FIRST_SWEEP_COURTESY_MS : 0))
-            return;
-    }
+    if (awaits_sweep(step, master))
+        return;
     /* Beside a master that has not been raised, start below it. */
     bool keep_below = core->state.master != NOBODY || core->report.unready & BARRING ||
                       core->config.mode == MODE_PACEMAKER;

@@ -111,8 +111,7 @@ static void split_fabric(struct world *world, struct host *unused)
     world->split = !world->split;
     world->recabled_at = world->now;
     trace(world, NULL, "FAULT the fabric %s", world->split ? "splits" : "merges");
-    EACH_SM(host, world)
-    {
+    EACH_SM(host, world) {
         host->on_island = world->split && chance(world, 40);
         if (host->on_island)
             trace(world, host, "[on the smaller side]");

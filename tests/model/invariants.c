@@ -61,8 +61,7 @@ void check_takeover(struct world *world, const struct host *host, const char *re
                 host->index + 1);
     if (within(world, world->recabled_at, LAG_MS))
         return;
-    EACH_SM(other, world)
-    {
+    EACH_SM(other, world) {
         member_elsewhere |= other->index != STRANGER && !other->on_island;
         if (other == host || !are_connected(world, host, other))
             continue;
@@ -227,8 +226,7 @@ void check_tick(struct world *world)
 {
     struct host *masters[SMS];
     int count = 0;
-    EACH_SM(host, world)
-    {
+    EACH_SM(host, world) {
         if (host->opensm.state == SM_MASTER)
             masters[count++] = host;
     }

@@ -15,8 +15,7 @@ static void begin_sweep(struct world *world, struct host *host)
     sm->resweep = false;
     sm->yields_to = NOBODY;
     sm->sweep_ends_at = world->now + length;
-    EACH_SM(other, world)
-    {
+    EACH_SM(other, world) {
         sm->looks_at[other->index] = other == host ? 0 : world->now + draw(world, 1, length);
     }
 }
@@ -66,8 +65,7 @@ void opensm_kill(struct world *world, struct host *host)
 static void look_around(struct world *world, struct host *host)
 {
     struct opensm *sm = &host->opensm;
-    EACH_SM(other, world)
-    {
+    EACH_SM(other, world) {
         if (!sm->looks_at[other->index] || sm->looks_at[other->index] > world->now)
             continue;
         sm->looks_at[other->index] = 0;

@@ -72,6 +72,9 @@ static void probe_self(struct world *world, struct host *host)
     if (link != own->link)
         own->link_up_at = link == LINK_UP ? world->now : 0;
     own->link = link;
+    EACH_SM(other, world)
+        own->active |= other->opensm.serving && are_connected(world, host, other);
+    own->active &= link == LINK_UP;
     own->seen.at = world->now;
     own->seen.presence = opensm_answers(host)       ? SEEN_SM
                          : sm->state <= SM_STARTING ? SEEN_NO_SM
@@ -144,8 +147,7 @@ static void read_inbox(struct world *world, struct host *host)
 void sense(struct world *world, struct host *host)
 {
     struct supervisor *supervisor = &host->supervisor;
-    EACH_SM(target, world)
-    {
+    EACH_SM(target, world) {
         bool watched = target->index != STRANGER || supervisor->readings.strangers[0].guid;
         if (watched && world->now >= supervisor->probes[target->index].next_at)
             target == host ? probe_self(world, host) : probe_peer(world, host, target);

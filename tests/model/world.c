@@ -47,8 +47,7 @@ void violate(struct world *world, const char *format, ...)
 
 void fabric_changed(struct world *world, const struct host *near)
 {
-    EACH_SM(host, world)
-    {
+    EACH_SM(host, world) {
         if (host != near && host->opensm.state == SM_MASTER &&
             (!near || !world->split || host->on_island == near->on_island))
             host->opensm.resweep = true;

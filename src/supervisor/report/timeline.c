@@ -178,6 +178,17 @@ static json_t *own_timeline(const struct timelines *timelines)
     return ours ? timeline : NULL;
 }
 
+/* A master takes a new epoch after any rival's, and its story is still the same. */
+static void follow_epoch(struct timelines *timelines)
+{
+    const struct cluster_state *state = timelines->node->state;
+    json_t *timeline = own_timeline(timelines);
+    if (!timeline || !state->reigning || (uint64_t)json_get_int(timeline, "epoch") == state->epoch)
+        return;
+    json_object_set_new(timeline, "epoch", json_integer((json_int_t)state->epoch));
+    publish(timelines);
+}
+
 /* The repair of broken routes, and the failed member's return, each stall the SA again. */
 static void follow_aftermath(struct timelines *timelines)
 {
@@ -244,6 +255,7 @@ static void on_event(void *state, enum node_event event)
         timelines->errors_before = timelines->logged->errors;
     } else if (event == NODE_STEPPED) {
         tell_if_due(timelines, false);
+        follow_epoch(timelines);
         follow_aftermath(timelines);
     }
 }

@@ -145,6 +145,20 @@ class Health(FabricTest):
         self.assertIs(self.fabric.await_ready(), sm1)
         self.assertEqual((sm1.opensm_pid(), self.fabric.links.ever_disabled), (pid, []))
         self.assertNotIn("to keep the role", sm2.journal())
+        for member in sm1, sm2:
+            self.await_text(lambda each=member: each.cli("status").stdout, "sm1, epoch 3, since")
+
+    def test_a_member_that_returns_starts_no_opensm_until_its_port_is_swept(self):
+        sm1, sm2 = self.start()
+        sm2.power_off()
+        sm1.stop_sweeping()
+        sm2.plug()
+        sm2.start()
+        self.await_text(sm2.journal, "once sm1 has brought this member's port up")
+        holds_for(lambda: not sm2.opensm_pid(), "sm2 runs no OpenSM", 1)
+        self.assertEqual(self.fabric.observer.port_info(sm2.host).state, "init")
+        sm1.power_off()
+        self.fabric.await_master(sm2)
 
     def test_a_master_that_computes_for_ever_is_killed_in_the_end(self):
         sm1, sm2 = self.start(options={"health": {"hang_timeout": "3s", "busy_timeout": "5s"}})
