@@ -48,8 +48,10 @@ const struct option_spec topology_options[] = {
      .help = "A link flaps once it has gone down this often within flap_window."},
     {"topology.flap_window", OPTION_DURATION, TOPOLOGY(flap_window), "10m", .min = 1000,
      .max = 24 * HOUR_MS, .help = "The time within which flap_count applies."},
-    {"topology.stuck_after", OPTION_DURATION, TOPOLOGY(stuck_after), "30s", .min = 100,
-     .max = HOUR_MS, .help = "A port is stuck once it has been in Init or Armed for this long."},
+    {"topology.stuck_after", OPTION_DURATION, TOPOLOGY(stuck_after), "45s", .min = 100,
+     .max = HOUR_MS,
+     .help = "A port is stuck once it has been in Init or Armed for this long. Keep it well above "
+             "half of health.init_timeout, when a master that overlooked it is told to sweep."},
     {"topology.node_name_map", OPTION_PATH, TOPOLOGY(node_name_map),
      .help = "Lines of GUID and \"name\", as infiniband-diags reads them. By default OpenSM's "
              "node_name_map_name."},

@@ -11,11 +11,14 @@ from rig import fat_tree, wait_until
 from rig.shapes import planed_fabric, rail_fabric
 
 HOSTS = ["node009", "node010", "node011", "node012"]
+# A master that has overlooked a port is told to sweep after 30 s.
+OVERLOOKED_SECONDS = 70
 
 
 class BlameTest(CableTest):
-    def begin(self, stuck_after="2s", **arguments):
-        self.build(options={**BY_HAND, "topology": {"stuck_after": stuck_after}}, **arguments)
+    def begin(self, by_default=False, **arguments):
+        sooner = {} if by_default else {"topology": {"stuck_after": "2s"}}
+        self.build(options={**BY_HAND, **sooner}, **arguments)
         self.fabric.simulator.hub("fec", "leaf01", 1, 0)
         self.runs = self.fabric.path / "runs"
         self.runs.touch()
@@ -26,7 +29,7 @@ class BlameTest(CableTest):
 
     def await_state(self, link, *states):
         wait_until(lambda: poll(self.sm1) is not None and show(self.sm1, link)["state"] in states,
-                   f"{link} is {states}")
+                   f"{link} is {states}", OVERLOOKED_SECONDS)
 
     def set_traffic(self, node, ports, words):
         for port in ports:
@@ -54,6 +57,16 @@ class NoFault(BlameTest):
             self.await_state("leaf03/4", "up")
             wait_until(lambda: poll(self.sm1) == {}, "no link is blamed")
         self.assertEqual(self.runs.read_text(), "")
+
+    def test_a_port_that_opensm_has_overlooked(self):
+        self.begin(by_default=True, opensm_conf="sweep_on_trap FALSE\nsweep_interval 0")
+        self.fabric.links.unplug("node009")
+        self.fabric.links.plug("node009")
+        self.await_state("leaf03/1", "init")
+        self.await_state("leaf03/1", "up")
+        self.assertEqual(self.fabric.observer.port_info("node009").state, "active")
+        self.assertIn("ports have been in Init", self.sm1.journal())
+        self.assertEqual(events(self.sm1, "port_stuck"), [])
 
     def test_our_own_fences(self):
         self.begin()
@@ -178,7 +191,7 @@ class ManyHosts(BlameTest):
                     for link in json.loads(self.sm1.get("/v1/links"))["links"]}
             return all(seen[host] in states for host in hosts)
 
-        wait_until(are_so, f"they are {states}")
+        wait_until(are_so, f"they are {states}", OVERLOOKED_SECONDS)
 
     def drop(self, node):
         for far in self.fabric.cabling.nodes[node].cables.values():
@@ -245,7 +258,7 @@ class ManyHosts(BlameTest):
         self.sm1.cli("link", "clear", link)
 
     def test_boots_power_cycles_and_fences_blame_no_link_and_each_fault_is_named(self):
-        self.begin(topology=fat_tree(640), stuck_after="30s")
+        self.begin(topology=fat_tree(640), by_default=True)
         self.downs, self.planted = collections.Counter(), []
         rack = [f"node{number:03}" for number in range(129, 161)]
         for number in range(5):
