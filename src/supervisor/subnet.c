@@ -42,6 +42,7 @@ static void heard(struct supervisor *supervisor, int member, const struct heartb
     const struct node *node = &supervisor->node;
     if (member_heard(supervisor->member, member, &heartbeat->report, &heartbeat->site))
         timer_start(node->tick, 0);
+    carryover_hear_leader(supervisor->carryover);
     if (heartbeat->guid == node->config->members.items[member].port_guid)
         watch_locate(supervisor->watch, member, heartbeat->at);
 }

@@ -193,7 +193,7 @@ static void capture_if_due(struct carryover *carryover)
     RUN_ON_FABRIC(carryover, snapshot.reader, read_back, captured, capture);
 }
 
-static void hear_leader(struct carryover *carryover)
+void carryover_hear_leader(struct carryover *carryover)
 {
     const struct node *node = carryover->node;
     int leader = node->state->leader;
@@ -252,7 +252,7 @@ void snapshot_event(struct carryover *carryover, enum node_event event)
         snapshot->retry_at = 0;
         watch_request_walk(carryover->watch);
     }
-    hear_leader(carryover);
+    carryover_hear_leader(carryover);
     capture_if_due(carryover);
 }
 

@@ -1,6 +1,7 @@
 """With opensm.keep_routes, routes move only for a link between switches, or on request."""
 
 import json
+import signal
 
 from reboots import await_tables, engine_conf, reboot_hosts
 from rig import PLUGIN_CONF, fat_tree, wait_until
@@ -177,6 +178,19 @@ class Failovers(Routes):
         sm1.cli("rebalance")
         sm1.kill_opensm()
         self.await_text(sm2.journal, "routing afresh, because the snapshot is stale")
+
+    def test_nor_by_a_standby_that_reads_the_last_heartbeats_all_at_once(self):
+        sm1, sm2 = self.begin(cuttable=True)
+        self.leave(*LEFT)
+        self.fabric.await_ready()
+        self.fabric.network.cut_streams()
+        sm2.signal_supervisor(signal.SIGSTOP)
+        sm1.cli("rebalance")
+        sm1.kill_opensm()
+        self.await_text(sm1.journal, "OpenSM died")
+        sm2.signal_supervisor(signal.SIGCONT)
+        self.fabric.await_master(sm1, sm2)
+        self.assertNotIn("replaying the saved routes", sm2.journal())
 
 
 class Rebalancing(Routes):
