@@ -29,7 +29,9 @@ static enum progress check_member(const struct site_manager *manager, int member
     bool is_master = member == node->state->master;
     if (is_master && !heartbeat)
         return BECAUSE(WAITING, why, "the master's supervisor, %s, is silent", name);
-    if (!heartbeat || view.unready & (UNREADY_UNSUPERVISED | UNREADY_FENCED | UNREADY_LINK))
+    /* A master's supervisor that has just started does not know its link yet. */
+    unsigned excused = UNREADY_UNSUPERVISED | (is_master ? 0 : UNREADY_FENCED | UNREADY_LINK);
+    if (!heartbeat || view.unready & excused)
         return SETTLED;
     const struct site_status *site = &heartbeat->site;
     if (!site_hashes_equal(&site->hashes, &manager->applying.hashes))

@@ -54,6 +54,7 @@ struct site_manager {
         int64_t files;         /* their site_hashes_identity */
         int64_t began_wall_ms; /* zero unless an apply awaits its verdict */
         unsigned old_complaints;
+        int64_t listening_since;
     } trial;
 
     struct applying {

@@ -63,6 +63,9 @@ bool trial_falls_to_us(const struct site_manager *manager)
     const struct node *node = manager->node;
     if (!trial_is_open(manager) || replica_is_behind(manager->trial.replica))
         return false;
+    /* A peer that we have yet to hear may be seeing it through. */
+    if (!node_hears_all(node) && clock_ms() - manager->trial.listening_since < 2 * PEER_SILENT_MS)
+        return false;
     EACH_PEER(i, node)
         if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
             return false;
@@ -74,5 +77,6 @@ void trial_open(struct site_manager *manager)
     manager->trial.replica = replicas_add(
         manager->node->replicas,
         &(struct replica_spec){.name = "trial", .arrived = take_note, .context = &manager->trial});
+    manager->trial.listening_since = clock_ms();
     take_note(&manager->trial);
 }

@@ -35,7 +35,17 @@ static void reread_if_due(struct sm *sm)
         return;
     sm_signal(sm, SIGHUP);
     sm->reread_at = clock_ms();
-    mark_read(sm);
+    sm->unread = false;
+    if (!state->reigning)
+        mark_read(sm);
+}
+
+/* A master's note stays until it has swept by its files. A supervisor that starts meanwhile would
+ * take an earlier sweep for that one, and so has them read again. */
+static void mark_read_if_swept(struct sm *sm)
+{
+    if (!sm->unread && !runner_is_busy(&sm->copier) && sm->logged.routed_at >= sm->reread_at)
+        mark_read(sm);
 }
 
 static void note_restart(struct sm *sm, const char *option)
@@ -263,6 +273,8 @@ void files_event(struct sm *sm, enum node_event event)
         refresh(sm);
     if (event == NODE_SECOND && sm->priority_unwritten && sm_pid(sm))
         files_write_conf(sm, sm->priority, NULL);
+    if (event == NODE_SWEPT)
+        mark_read_if_swept(sm);
     if (event == NODE_STEPPED)
         reread_if_due(sm);
 }

@@ -242,11 +242,14 @@ class Complaints(ApplyTest):
 class Abandoned(ApplyTest):
     """The supervisor that took the command dies while the master sweeps."""
 
-    def abandon(self, where, level, restart=True):
-        sm1 = self.fabric.members[0]
+    def policy(self, where, level):
         (policy := where.directory / "policy.conf").write_text(
             f"qos-levels\n qos-level\n name: default\n {level}\n end-qos-level\nend-qos-levels\n")
-        where.configure(f"qos TRUE\nqos_policy_file {policy}",
+        return f"qos TRUE\nqos_policy_file {policy}"
+
+    def abandon(self, where, level, restart=True):
+        sm1 = self.fabric.members[0]
+        where.configure(self.policy(where, level),
                         "Default=0x7fff, ipoib : ALL=full;\n" + self.tenant("t", 0x10, "node002"))
         self.await_quiet(sm1)
         self.pid, stall = sm1.opensm_pid(), sm1.stall_next_routing(4, busy=True)
@@ -279,6 +282,23 @@ class Abandoned(ApplyTest):
         sm1, _ = self.start(opensm_conf="qos TRUE")
         self.abandon(sm1, "sl: 2\n rate-limit: 60")
         self.await_outcome("It was rolled back", {0xffff}, 0)
+
+    def test_a_supervisor_that_returns_amid_the_discovery_waits_for_the_sweep(self):
+        sm1, sm2 = self.start(opensm_conf="qos TRUE\nsweep_interval 0")
+        sm2.configure(self.policy(sm2, "sl: 2\n rate-limit: 60") + "\nsweep_interval 0")
+        self.await_quiet(sm1)
+        pid, traffic = sm1.opensm_pid(), self.fabric.simulator.traffic
+        before = traffic(sm1.host, "opensm").requests
+        self.fabric.impair(sm1.host, pid=pid, delay=0.1)
+        with ThreadPoolExecutor(1) as pool:
+            order = pool.submit(sm2.cli, "config", "apply", check=False)
+            wait_until(lambda: traffic(sm1.host, "opensm").requests > before + 5, "it sweeps")
+            sm1.kill_supervisor()
+            sm1.start()
+            wait_until(lambda: order.done() or sm1.log_count("ERR AC05"), "it reads the policy")
+            self.fabric.impair(sm1.host, pid=pid)
+            self.assertRegex(order.result().stdout + order.result().stderr,
+                             "rejects the QoS policy.*It was rolled back")
 
     def test_files_on_which_opensm_no_longer_starts_are_rolled_back_without_a_leader(self):
         sm1, = self.build(members=1, opensm_conf="qos TRUE").members
