@@ -115,7 +115,8 @@ class Links:
     def _port_changed(self, what: str, end: End) -> None:
         with self._lock:
             if what == "disable":
-                self.ever_disabled.append(end)
+                if end not in self.disabled:  # an order that we were slow to answer comes again
+                    self.ever_disabled.append(end)
                 self.disabled.add(end)
                 self._train(end)
                 return
