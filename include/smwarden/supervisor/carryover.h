@@ -9,8 +9,7 @@ struct carryover;
 
 struct carryover *carryover_start(struct node *node, const struct member *member, struct sm *sm,
                                   struct watch *watch, struct ledger *ledger);
-/* Call for each heartbeat. What a leader last said of its routes may not last until our next step.
- */
+/* Call for each heartbeat: what a leader said of its routes may be gone by our next step. */
 void carryover_hear_leader(struct carryover *carryover);
 /* Whether a takeover now would use state that is out of date. */
 bool carryover_is_behind(const struct carryover *carryover);

@@ -68,12 +68,15 @@ class BothWays:
         master = members[0]
         for fault in kill, die, hand_over:
             successor, = set(members) - {master}
-            told = successor.journal().count('"reregistered"')
+            told = [host.reregistrations for host in hosts.all()]
             fault(master)
             self.fabric.await_master(successor)
             if fault is die:
                 master.power_on()
-            wait_until(lambda: successor.journal().count('"reregistered"') > told, "hosts are told")
+            # OpenSM tells them itself if it has read their ports before they were pointed.
+            wait_until(lambda: not any(successor.run_dir.glob("bridge.owed*")), "nothing is owed")
+            wait_until(lambda: all(host.reregistrations > count
+                                   for host, count in zip(hosts.all(), told)), "hosts are told")
             self.assertIs(master := self.await_all_well(before), successor)
             await_armed(self.fabric)
             moved = wait_until(lambda: master.status()["timelines"][0].get("moved"), "it is told")
