@@ -77,8 +77,8 @@ class Links:
                     self.unplug(*one)
                     far = nodes[one[0]].cables.pop(one[1])
                     del nodes[far[0]].cables[far[1]]
-            nodes[node].cables[port], nodes[end[0]].cables[end[1]] = end, (node, port)
-            self._cabling.down |= {end}
+            with self._cabling.change({end}, up=False):
+                nodes[node].cables[port], nodes[end[0]].cables[end[1]] = end, (node, port)
             self.plug(node, port)
 
     def is_disabled(self, end: End) -> bool:
@@ -93,13 +93,13 @@ class Links:
         ends = {near, far}
         usable = not ends & (self._unplugged | self.disabled)
         if usable and near in self._cabling.down:
-            self._cabling.down -= ends
-            self._simulator.hub("link", *near, *far)
-            self._simulator.link_up(f'Link "{near[0]}"[{near[1]}] "{far[0]}"[{far[1]}]')
+            with self._cabling.change(ends, up=True):
+                self._simulator.hub("link", *near, *far)
+                self._simulator.link_up(f'Link "{near[0]}"[{near[1]}] "{far[0]}"[{far[1]}]')
         elif not usable and near not in self._cabling.down:
-            self._simulator.hub("unlink", *near)
-            self._simulator.console(f'Unlink "{near[0]}"[{near[1]}]')
-            self._cabling.down |= ends
+            with self._cabling.change(ends, up=False):
+                self._simulator.hub("unlink", *near)
+                self._simulator.console(f'Unlink "{near[0]}"[{near[1]}]')
 
     def _target(self, sender: str, lid: int, route: tuple[int, ...]) -> Optional[str]:
         request = directed(route, NODE_INFO) if lid == 0xffff else lid_routed(lid, NODE_INFO)

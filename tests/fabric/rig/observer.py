@@ -7,13 +7,13 @@ import struct
 import threading
 import time
 from datetime import datetime
-from typing import Collection, Optional
+from typing import Callable, Collection, Optional
 
 from . import mad
 from .paths import path_query
 from .simulator import Simulator
 from .tables import Tables, group_reaches, routes_out_of
-from .waiting import PATIENCE
+from .waiting import PATIENCE, T
 
 SAMPLE_SECONDS = 0.05
 SILENCE_SECONDS = 0.5
@@ -140,8 +140,21 @@ class Observer:
             for _ in range(count):
                 port.send(query, 1)
 
+    def _steadily(self, read: Callable[[], T]) -> T:
+        """Reads again if a link changed meanwhile, since the routes taken may have led over it."""
+        while True:
+            down = self._simulator.cabling.down
+            try:
+                return read()
+            except AssertionError:
+                if self._simulator.cabling.down is down:
+                    raise
+
     def port_info(self, node: str, port: int = 0) -> mad.PortInfo:
         """Read from the observer's host if it has a route, otherwise on the node itself."""
+        return self._steadily(lambda: self._port_info(node, port))
+
+    def _port_info(self, node: str, port: int) -> mad.PortInfo:
         route = self._simulator.cabling.routes_from(self.host).get(node)
         with self._simulator.port(node if route is None else self.host) as local:
             return local.info(route or (), port)
@@ -179,7 +192,8 @@ class Observer:
 
     def tables(self) -> Tables:
         with self._simulator.port(self.host) as port:
-            return Tables(port, self._simulator.cabling, self.host, self.members)
+            return self._steadily(
+                lambda: Tables(port, self._simulator.cabling, self.host, self.members))
 
     def lids_over(self, switch: str, number: int) -> set[int]:
         """Those that a switch sends over a link, either way. A group must have it at both ends."""

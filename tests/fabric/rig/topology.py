@@ -1,10 +1,12 @@
 """Fat trees in ibnetdiscover's format, and the cabling of a running fabric."""
 
+import contextlib
 import math
 import re
+import threading
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Iterator, Optional
 
 End = tuple[str, int]  # a node's name and one of its ports
 Route = tuple[int, ...]
@@ -101,7 +103,8 @@ class Cabling:
 
     def __init__(self, dump: str, descriptions: dict[str, str]) -> None:
         self.nodes: dict[str, Node] = {}
-        self.down: frozenset[End] = frozenset()
+        self._down: frozenset[End] = frozenset()
+        self._changing = threading.Lock()
         self._routes: dict[str, tuple[frozenset[End], dict[str, Route]]] = {}
         for block in dump.split("\n\n"):
             if header := re.match(r'(\w+) \d+ "([^"]+)"\tnodeguid (\w+)', block):
@@ -112,6 +115,18 @@ class Cabling:
                 for port, far, far_port in re.findall(r'\t\[([1-9]\d*)\]\t"(.+)"\[(\d+)\]', block):
                     node.cables[int(port)] = (far, int(far_port))
                 self.nodes[name] = node
+
+    @property
+    def down(self) -> frozenset[End]:
+        """Waits for a change that is under way, so that it agrees with the simulator."""
+        with self._changing:
+            return self._down
+
+    @contextlib.contextmanager
+    def change(self, ends: set[End], up: bool) -> Iterator[None]:
+        with self._changing:
+            yield
+            self._down = self._down - ends if up else self._down | ends
 
     def hosts(self) -> list[str]:
         """The adapters whose first port has a cable: the simulator attaches to no other."""
