@@ -153,7 +153,8 @@ static void merge_if_due(struct carryover *carryover)
                              ? replica_blob(groups->replica)
                              : NULL;
     bool current = dump == groups->merged_dump && joins == groups->merged_joins;
-    groups->own = node->state->reigning && (groups->own || (current && groups->dumped_wall_ms));
+    groups->own = groups->restored ||
+                  (node->state->reigning && (groups->own || (current && groups->dumped_wall_ms)));
     node->carried.groups = groups->own || carryover->restore.sa_offered ? groups->table : NULL;
     node->carried.restores_groups = carryover->restore.sa_offered || groups->restored;
     if (current || !dump || runner_is_busy(&groups->merger) || node->stopping)
@@ -179,7 +180,9 @@ void groups_event(struct carryover *carryover, enum node_event event)
         return;
     if (!state->reigning)
         groups->dumped_wall_ms = 0;
-    groups->restored &= state->reigning && !state->subnet_up;
+    /* On a small fabric OpenSM may have routed before a probe shows that it is master. */
+    bool is_elected = state->seeks_role && state->sm.state > SM_STARTING;
+    groups->restored &= state->reigning ? !state->subnet_up : is_elected;
     follow_bridge(carryover);
     merge_if_due(carryover);
 }

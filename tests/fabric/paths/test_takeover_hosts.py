@@ -101,8 +101,6 @@ class BothWays:
 
     def test_a_gap_is_not_whole_if_joins_may_have_gone_to_a_dead_lid(self):
         second, third = self.start_with_a_successor_that_routes()
-        # If it routes before its supervisor has seen it as master, no gap counts as whole.
-        third.stall_next_routing(1, busy=False)
         second.power_off()
         timeline = wait_until(lambda: "moved" in (first := third.status()["timelines"][0])
                               and first["master"] == "sm3" and first, "the failover is told")
