@@ -3,6 +3,14 @@
 #include "smwarden/opensm/isolation.h"
 #include "state.h"
 
+int applying_peer(const struct node *node)
+{
+    EACH_PEER(i, node)
+        if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
+            return i;
+    return NOBODY;
+}
+
 bool apply_must_wait(const struct site_manager *manager, struct error *why)
 {
     const struct node *node = manager->node;

@@ -190,6 +190,8 @@ json_t *plan_to_json(const struct plan *plan);
 
 /* apply.c */
 void apply_watch(struct site_manager *manager);
+/* A peer on which a change is under way, or NOBODY. */
+int applying_peer(const struct node *node);
 bool apply_is_possible(const struct site_manager *manager, struct error *error);
 /* Whether it is not yet, but should be soon. */
 bool apply_must_wait(const struct site_manager *manager, struct error *why);

@@ -84,10 +84,9 @@ static bool is_its_turn(const struct site_manager *manager, struct error *why)
         return FAIL(why, "no master serves the subnet");
     if (!node->inventory)
         return FAIL(why, "the fabric has not been discovered yet");
-    EACH_PEER(i, node)
-        if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
-            return FAIL(why, "a change of configuration is under way on %s", node_name(node, i));
-    return true;
+    int peer = applying_peer(node);
+    return peer == NOBODY ||
+           FAIL(why, "a change of configuration is under way on %s", node_name(node, peer));
 }
 
 static void start_next(struct site_manager *manager)

@@ -66,10 +66,7 @@ bool trial_falls_to_us(const struct site_manager *manager)
     /* A peer that we have yet to hear may be seeing it through. */
     if (!node_hears_all(node) && clock_ms() - manager->trial.listening_since < 2 * PEER_SILENT_MS)
         return false;
-    EACH_PEER(i, node)
-        if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
-            return false;
-    return is_judge(node);
+    return applying_peer(node) == NOBODY && is_judge(node);
 }
 
 void trial_open(struct site_manager *manager)

@@ -233,11 +233,8 @@ static void tell(void *context)
 /* An apply tells them itself, just before it is acknowledged. Until then it may be rolled back. */
 static bool files_are_settled(const struct site_manager *manager)
 {
-    const struct node *node = manager->node;
-    EACH_PEER(i, node)
-        if (node_heartbeat(node, i) && node_heartbeat(node, i)->site.applying)
-            return false;
-    return manager->applying.stage == APPLY_IDLE && !trial_is_open(manager) && !manager->taking &&
+    return applying_peer(manager->node) == NOBODY && manager->applying.stage == APPLY_IDLE &&
+           !trial_is_open(manager) && !manager->taking &&
            !replica_is_behind(manager->trial.replica) && !replica_is_behind(manager->applied);
 }
 

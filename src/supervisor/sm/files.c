@@ -35,8 +35,9 @@ static void reread_if_due(struct sm *sm)
         return;
     sm_signal(sm, SIGHUP);
     sm->reread_at = clock_ms();
-    sm->unread = false;
-    if (!state->reigning)
+    if (state->reigning)
+        sm->unread = false;
+    else
         mark_read(sm);
 }
 
