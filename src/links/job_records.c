@@ -60,7 +60,7 @@ static void close_segment(struct watched_job *job, int64_t to_ms, json_t *record
         return;
     json_object_del(job->segment, "faults");
     json_object_set_new(job->segment, "to_ms", json_integer(to_ms));
-    add_record(records, "routed", json_copy(job->segment));
+    add_record(records, "routed", json_deep_copy(job->segment));
 }
 
 /* Other places by the same tables come of a change of its hosts or their links. */
@@ -99,7 +99,7 @@ static void tell_routes(struct watched_job *job, const struct link_table *table,
                   "faults", is_known ? list_faults(job, table) : json_array());
     if (is_known && job->unknown_hosts.count)
         json_object_set_new(job->segment, "unknown_hosts", link_hosts_json(&job->unknown_hosts));
-    add_record(records, "routed", json_copy(job->segment));
+    add_record(records, "routed", json_deep_copy(job->segment));
 }
 
 static json_t *describe_hot(const struct hot_port *hot)

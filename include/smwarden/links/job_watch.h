@@ -34,7 +34,8 @@ void job_watch_route(struct job_watch *watch, const struct link_router *router,
                      const struct job_facts *facts);
 /* For each new poll. */
 void job_watch_measure(struct job_watch *watch, const struct link_loads *loads);
-/* Appends to `records` what is news, each as {kind, data}. */
+/* Appends to `records` what is news, each as {kind, data}. They share nothing with `watch`, so
+ * another thread may have them. */
 void job_watch_tell(struct job_watch *watch, const struct link_table *table,
                     const struct job_facts *facts, json_t *records);
 /* Drops the jobs of which no more can be learned. */
