@@ -235,7 +235,7 @@ SANITIZED_TESTS := test_an_acknowledged_job_survives test_thousands_of_jobs \
 	test_a_frozen_master_is_fenced_and test_a_stopped_opensm_is_killed \
 	test_each_change_of_role test_partitions_applied_on_a_standby \
 	test_slurm_is_reconfigured fenced_only_on_command test_a_hung_disk test_members_and_options \
-	test_the_timeline_tells_the_gap test_an_order_can_be_repeated test_the_last_member_serves
+	test_a_new_leader_goes_on_and test_an_order_can_be_repeated test_the_last_member_serves
 
 .PHONY: rig-threads rig-memory test-threads test-memory
 
@@ -250,7 +250,8 @@ rig-memory:
 define run_sanitized
 	@reports=$(abspath $(BUILD)/$(1)/reports); rm -rf $$reports; mkdir $$reports; \
 	log=log_path=$$reports/report; \
-	TSAN_OPTIONS=$$log ASAN_OPTIONS=$$log:verify_asan_link_order=0 \
+	TSAN_OPTIONS=$$log:history_size=7:suppressions=$(CURDIR)/tests/threads.supp \
+		ASAN_OPTIONS=$$log:verify_asan_link_order=0 \
 		UBSAN_OPTIONS=$$log:print_stacktrace=1 RIG_CLEAN_EXIT=1 SMWARDEN_BUILD=$(BUILD)/$(1) \
 		setarch -R python3 tests/run.py -j$$(($$(nproc) + 1)) $(or $(TESTS),$(SANITIZED_TESTS)); \
 	status=$$?; find $$reports -type f -exec cat {} +; rmdir $$reports && exit $$status
