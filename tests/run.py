@@ -245,10 +245,12 @@ def main() -> int:
     names = [name.removeprefix("tests/").removesuffix(".py") for name in arguments.names]
     jobs = [job for suite in SUITES for file in sorted(TESTS.glob(suite))
             for job in find_jobs(file, names)] * arguments.repeat
-    if not jobs:
-        parser.error("no test has such a name")
+    labels = [job.label(test) for job in jobs for test in job.tests]
+    unknown = [name for name in names if not any(name in label for label in labels)]
+    if unknown and not any(job.tests == ["import"] for job in jobs):
+        parser.error(f"no test has such a name: {', '.join(unknown)}")
     if arguments.list:
-        print("\n".join(job.label(test) for job in jobs for test in job.tests))
+        print("\n".join(labels))
         return 0
     outcomes = [report(outcome) for alone, width in ((False, arguments.jobs), (True, 1))
                 for outcome in run_jobs([job for job in jobs if job.alone == alone], width)]
