@@ -39,10 +39,7 @@ class RandomOrders(RemovalTest):
                        if far[0].startswith("core") and not {far, (name, port)} & without}
 
     def harm(self):
-        try:
-            tables = self.fabric.observer.tables()
-        except AssertionError as error:  # a link changed during the reading
-            return [str(error)]
+        tables = self.fabric.observer.tables()
         lost = set(self.fabric.cabling.hosts()) - set(tables.hosts)
         return tables.faults() + tables.credit_loop() + sorted(lost)
 
